@@ -3,11 +3,13 @@
 import math
 from contextlib import contextmanager
 from fractions import Fraction
+from unittest.mock import patch
 
 import pyarrow as pa
 
 import reticent as rt
 from reticent._tables.engines.inputs import wanted_columns
+from reticent._tables.engines.piles import dealing
 from reticent._tables.engines.runs import started
 from reticent._tables.parse import parse
 from reticent._tables.planning import make_plans
@@ -76,6 +78,11 @@ def run_of(opened, plan, secret=""):
     sources = {name: opened._desk.source(name) for name in wanted_columns([plan])}
     with started([plan], sources, None, secret) as (run,):
         yield run
+
+
+def in_sql():
+    """Within this, every table is too large for piles, so DuckDB bounds people in SQL."""
+    return patch.object(dealing, "MOST_ROWS", -1)
 
 
 def totals_of(opened, plan):

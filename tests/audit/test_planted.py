@@ -13,7 +13,8 @@ import pytest
 from reticent._accounting import Cost
 from reticent._audit import suite
 from reticent._tables import auto_limits, ballots, noises, planning, private_keys, steps
-from reticent._tables.engines import bounding, debits, rows, screening
+from reticent._tables.engines import bounding, debits, rows
+from reticent._tables.engines.piles import bounding as pile_bounding
 from reticent._tables.plan import FULL_WEIGHT
 from reticent.learn import _clipping, _sampling, _trainer
 from reticent.local import _categorical, _sketches
@@ -59,8 +60,13 @@ def no_clamp(real, sql, measure, names):
     return real(sql, replace(measure, grid=replace(measure.grid, high=1e3)), names)
 
 
-@fault(bounding, "_factor", "tables/count", DRAWS, REPLAY)
-def no_scaling(real, *arguments):
+@fault(pile_bounding, "factors", "tables/count", DRAWS, REPLAY)
+def no_scaling(real, weights, *arguments):
+    return weights
+
+
+@fault(bounding, "_factor", "tables/every-step", REPLAY)
+def no_scaling_in_sql(real, *arguments):
     return "weight"
 
 
@@ -79,15 +85,15 @@ def threshold_applied_without_noise(real, totals, noise):
     return totals
 
 
-@fault(screening, "doubtful_sql", "tables/count-gaussian", REPLAY)
-def short_cut_taken_by_someone_over_the_bound(real, *arguments):
-    return real(*arguments).replace(" * (n - d + 1)", "")
+@fault(pile_bounding, "rows_are_cells", "tables/count-gaussian", REPLAY)
+def l2_norm_taken_over_rows_and_not_groups(real, plan):
+    return True
 
 
-@fault(bounding, "_weight", "tables/affine", REPLAY)
-def weight_rounded_up(real, *arguments):
+@fault(pile_bounding, "factors", "tables/affine", REPLAY)
+def weight_rounded_up(real, weights, *arguments):
     """By four parts in a billion."""
-    return f"least(({real(*arguments)} // 4 + 1) * 4, {FULL_WEIGHT})"
+    return real(np.minimum((weights // 4 + 1) * 4, FULL_WEIGHT), *arguments)
 
 
 @fault(planning, "charged", "tables/affine", DRAWS, REPLAY)
@@ -101,9 +107,9 @@ def rho_undercharged(real, noise, loss, offer):
     return real(noise, loss * Fraction(99, 100), offer)
 
 
-@fault(bounding, "members_sql", "tables/threshold", "names two tiers")
-def highest_tier_of_a_persons_rows(real, *arguments):
-    return real(*arguments).replace("min(lowest)", "max(lowest)")
+@fault(pile_bounding, "_lowest", "tables/threshold", "names two tiers")
+def highest_tier_of_a_persons_rows(real, owners, tiers, count):
+    return -real(owners, -tiers, count)
 
 
 @fault(planning, "amplified", "tables/count-sampled", DRAWS)

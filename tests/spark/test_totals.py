@@ -1,7 +1,6 @@
 """Every step's exact integers, on Spark, on DuckDB and in the reference."""
 
 import os
-from dataclasses import replace
 
 import numpy as np
 import pyarrow as pa
@@ -92,8 +91,7 @@ def test_one_person_with_a_norm_beyond_64_bits_and_one_with_too_many_keys(spark)
     for engine in run_of, run_on_spark:
         with engine(opened, plan) as run:
             keys, weights = run.key_totals(100)
-            run.use_keys(keys)
-            totals = run.totals(replace(plan, keys=keys))
+            totals = run.totals(run.use_keys(keys))
             found.append((keys.to_pylist(), list(weights), as_lists(totals)))
     assert found[0] == found[1]
     assert 100 <= len(found[0][0]) <= 101

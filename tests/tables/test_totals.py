@@ -23,12 +23,11 @@ from generated import (
 )
 from hypothesis import assume, given, settings
 from hypothesis import strategies as st
-from tables_kit import TIERS, plan_of, table, totals_of, values
+from tables_kit import TIERS, in_sql, plan_of, table, totals_of, values
 
 from reticent import QueryError, _sources
 from reticent._tables import steps
-from reticent._tables.engines import screening
-from reticent._tables.engines.runs import by_group
+from reticent._tables.engines.people import by_group
 
 
 @st.composite
@@ -62,6 +61,13 @@ def opened(rows, policy):
     return table(pa.Table.from_pylist(rows, SCHEMA), **policy)
 
 
+def totals_both_ways(opened, plan):
+    in_piles = totals_of(opened, plan)
+    with in_sql():
+        assert plan.single_rows or totals_of(opened, plan) == in_piles
+    return in_piles
+
+
 def planned(policy, sql, options):
     try:
         return plan_of(opened([], policy), sql, **options)
@@ -78,7 +84,7 @@ def test_the_reference_gives_exactly_the_engines_totals(case, rows, random):
     shuffled = [
         rows[at] for at in np.random.default_rng(random.getrandbits(16)).permutation(len(rows))
     ]
-    assert totals_of(opened(shuffled, case[0]), plan) == expected
+    assert totals_both_ways(opened(shuffled, case[0]), plan) == expected
 
 
 def assert_within_charge(plan, before, after, paid):
@@ -126,7 +132,7 @@ def test_one_person_with_a_million_rows(noise, groups, items):
     columns = {"x": {"bounds": [-4, 3]}, "k": {"keys": range(1000)}}
     heavy = table(data, columns=columns)
     plan = plan_of(heavy, f"SELECT {items} FROM t GROUP BY k", epsilon=1, delta=1e-6, noise=noise)
-    after = totals_of(heavy, plan)
+    after = totals_both_ways(heavy, plan)
     before = [dict.fromkeys(measure, [0] * 1000) for measure in after]
     assert_within_charge(plan, before, after, plan.paid["everyone"])
     # Scaled just enough, and not erased.
@@ -141,7 +147,7 @@ def test_a_person_at_the_limits_counts_in_full(noise):
     full = table(data, columns=columns, limits={"max_rows": 7, "max_rows_per_group": 3})
     plan = plan_of(full, "SELECT SUM(x) FROM t GROUP BY g", epsilon=1, delta=1e-6, noise=noise)
     unit = plan.measures[0].unit
-    assert totals_of(full, plan) == [{"sum": [3 * unit, 3 * unit, unit]}]
+    assert totals_both_ways(full, plan) == [{"sum": [3 * unit, 3 * unit, unit]}]
     assert plan.bounds == (7 * unit if noise == "laplace" else (2 * 3**2 + 1) * unit**2,)
 
 
@@ -189,11 +195,9 @@ def test_what_outgrows_the_memory_spills_to_a_private_folder_that_goes(tmp_path,
 
     monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
     monkeypatch.setattr(steps, "add_noise", looking)
-    opened = table(data, memory_gb=0.25, limits={})
-    assert values(opened, "SELECT g, SUM(x) FROM t GROUP BY g") == [
-        ("a", 49 * 750_000),
-        ("b", 50 * 750_000),
-    ]
+    with in_sql():
+        found = values(table(data, memory_gb=0.25, limits={}), "SELECT g, SUM(x) FROM t GROUP BY g")
+    assert found == [("a", 49 * 750_000), ("b", 50 * 750_000)]
     assert set(seen) == {0o700}
     assert not list(tmp_path.iterdir())
 
@@ -224,7 +228,7 @@ def test_extreme_dates_are_values():
 
 @pytest.mark.parametrize("budget", [TIERS, {"epsilon": 3, "delta": 1e-3}])
 @pytest.mark.parametrize("items", ["COUNT(*), VARIANCE(x)", "SUM(x - 50), COUNT(x)", "AVG(x)"])
-def test_people_shown_to_fit_without_totalling_them_give_the_references_totals(budget, items):
+def test_people_on_either_side_of_an_l2_bound_give_the_references_totals(budget, items):
     rng = np.random.default_rng(2)
     rows = [
         {"p": p, "consent": ["strict", "public", "public"][p % 3], "k": float(k), "x": x}
@@ -236,5 +240,4 @@ def test_people_shown_to_fit_without_totalling_them_give_the_references_totals(b
     limits = {"max_rows": 5, "max_rows_per_group": 3}
     crowd = table(pa.Table.from_pylist(rows), budget=budget, columns=columns, limits=limits)
     plan = plan_of(crowd, f"SELECT {items} FROM t GROUP BY k", share=0.1, noise="gaussian")
-    assert screening.applies(plan)
     assert totals_of(crowd, plan) == reference.totals(plan, rows)

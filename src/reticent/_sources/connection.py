@@ -3,15 +3,18 @@
 import signal
 import tempfile
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Generator, Iterator
 from contextlib import ExitStack, closing, contextmanager
 from contextvars import ContextVar
 from functools import cache
 
 import duckdb
+import pyarrow as pa
 
 from reticent._errors import DataError
 from reticent._progress import working
+
+NO_ROOM = "(private) Memory or temporary disk space ran out. Free some, or ask for less."
 
 _Opener = Callable[[float | None], duckdb.DuckDBPyConnection]
 _shared: ContextVar[_Opener | None] = ContextVar("shared", default=None)
@@ -59,10 +62,25 @@ def connect(memory_gb: float | None = None) -> Iterator[duckdb.DuckDBPyConnectio
             yield db
         except duckdb.Error as error:
             raise DataError(_explain(error)) from None
+        except MemoryError:
+            raise DataError(NO_ROOM) from None
         except RuntimeError as error:
             if str(error) == "Query interrupted":  # how DuckDB reports Ctrl-C
                 raise KeyboardInterrupt from None
             raise
+
+
+def stream(
+    db: duckdb.DuckDBPyConnection, sql: str, rows: int
+) -> Generator[pa.RecordBatch, None, None]:
+    """A query's result in one or more batches. `db` may run nothing else until the last is read."""
+    with db.sql(sql).to_arrow_reader(rows) as reader:
+        yield pa.RecordBatch.from_pylist([], reader.schema)
+        try:
+            yield from reader
+        except (OSError, pa.ArrowException) as error:  # Arrow passes on only DuckDB's text
+            full = isinstance(error, MemoryError) or str(error).startswith("Out of Memory")
+            raise (duckdb.OutOfMemoryException if full else duckdb.IOException) from None
 
 
 @contextmanager
@@ -93,5 +111,5 @@ def _heeding_ctrl_c() -> Iterator[None]:
 def _explain(error: duckdb.Error) -> str:
     """Our own words for a failure. DuckDB's quote the rows."""
     if isinstance(error, duckdb.OutOfMemoryException):
-        return "(private) Memory or temporary disk space ran out. Free some, or ask for less."
+        return NO_ROOM
     return f"(private) The source could not be read ({type(error).__name__}). Check it for damage."

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from reticent._noise import widen
 from reticent._noise.choices import PER_STEP, choose, step_for
-from reticent._tables.engines.runs import VOTE_BITS
+from reticent._tables.engines.people import VOTE_BITS
 from reticent._tables.measures import Total
 from reticent._tables.plan import FULL_WEIGHT, Plan
 from reticent._tables.quantiles import Votes, pick_quantiles, slack_in_steps

@@ -5,7 +5,7 @@ fixed share of the budget, and passes on only the result. Such steps compose eve
 depends on the last.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -13,7 +13,8 @@ from reticent._noise import add
 from reticent._tables.auto_limits import choose_limits
 from reticent._tables.ballots import Picks, pick
 from reticent._tables.cut_offs import CutOff, measure_cut_offs
-from reticent._tables.engines.runs import Run, Totals
+from reticent._tables.engines.people import Totals
+from reticent._tables.engines.runs import Run
 from reticent._tables.measures import Total
 from reticent._tables.plan import Plan
 from reticent._tables.private_keys import choose_keys, key_cap
@@ -38,9 +39,7 @@ class Outcome:
 def take_steps(run: Run) -> Outcome:
     plan = run.plan
     if plan.query.private_groups:
-        keys = choose_keys(plan, *run.key_totals(key_cap(plan)))
-        run.use_keys(keys)
-        plan = replace(plan, keys=keys)
+        plan = run.use_keys(choose_keys(plan, *run.key_totals(key_cap(plan))))
     if plan.limits is None:
         plan = choose_limits(plan, run.people_above)
     noisy = add_noise(plan, run.totals(plan))
@@ -57,8 +56,7 @@ def rehearse(run: Run) -> None:
     """Put a run on no rows through its main statements, and draw nothing."""
     plan = run.plan
     if plan.query.private_groups:
-        plan = replace(plan, keys=run.key_totals(key_cap(plan))[0])
-        run.use_keys(plan.keys)
+        plan = run.use_keys(run.key_totals(key_cap(plan))[0])
     run.totals(plan)
     for at, measure in enumerate(plan.measures):
         if measure.ballot:

@@ -10,7 +10,7 @@ import pyarrow as pa
 TIERS = {"strict": (2, 4), "standard": (4, 30), "public": (math.inf, 2)}
 """Each tier's lifetime epsilon, and its declared size in one group."""
 BUDGET = {"epsilon": 8, "delta": 0.4}
-GROUPS = 8  # enough for the short cut in `engines.screening`
+GROUPS = 8
 _SCHEMA = pa.schema(
     dict.fromkeys("pgh", pa.int64()) | {"x": pa.float64(), "k": pa.int64(), "tier": pa.string()}
 )

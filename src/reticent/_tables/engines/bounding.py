@@ -24,7 +24,7 @@ def single_rows_sql(sql: Dialect, plan: Plan, rows: str) -> str:
     return f"(SELECT *, {_amounts(sql, plan, summed=False)}, {factors} FROM {rows})"
 
 
-def _rows_are_cells(plan: Plan) -> bool:
+def rows_are_cells(plan: Plan) -> bool:
     """Whether the costly totalling of each person in each group can be skipped.
 
     Amounts that are never negative have the same L1 norm however they are split up.
@@ -35,11 +35,11 @@ def _rows_are_cells(plan: Plan) -> bool:
     )
 
 
-def cells_sql(sql: Dialect, plan: Plan, rows: str, whole: str = "BIGINT") -> str:
+def cells_sql(sql: Dialect, plan: Plan, rows: str) -> str:
     """The least from which `amounts_sql` can work, since this is stored."""
-    summed, columns = not _rows_are_cells(plan), ["person", "cell"]
+    summed, columns = not rows_are_cells(plan), ["person", "cell"]
     columns += [f"{'min(tier)' if summed else 'tier'} AS lowest"] * plan.tiered
-    columns += [f"{'sum' * summed}(over{at}) AS over{at}" for at in _clamped(plan)]
+    columns += [f"{'sum' * summed}(over{at}) AS over{at}" for at in clamped(plan)]
     columns += ["count(*) AS n"] * (summed and any("missing" in m.totals for m in plan.measures))
     for at, measure in enumerate(plan.measures):
         if not summed:
@@ -51,10 +51,10 @@ def cells_sql(sql: Dialect, plan: Plan, rows: str, whole: str = "BIGINT") -> str
             columns.append(f"{value} AS v{at}")
             continue
         columns += [f"count(v{at}) AS n{at}"] * (measure.totals not in {("people",), ("sum",)})
-        columns += [f"CAST(sum(v{at}) AS {whole}) AS v{at}"] * bool(measure.grid)
+        columns += [f"CAST(sum(v{at}) AS BIGINT) AS v{at}"] * bool(measure.grid)
         if "square" in measure.totals:
             squares = f"sum(v{at} * v{at} {sql.over} {measure.unit})"
-            columns.append(f"CAST({squares} AS {whole}) AS q{at}")
+            columns.append(f"CAST({squares} AS BIGINT) AS q{at}")
     return (
         f"SELECT {', '.join(columns)} FROM {sql.by_person(rows)}"
         + " GROUP BY person, cell" * summed
@@ -63,7 +63,7 @@ def cells_sql(sql: Dialect, plan: Plan, rows: str, whole: str = "BIGINT") -> str
 
 def amounts_sql(sql: Dialect, plan: Plan, cells: str) -> str:
     """Each cell with what it adds to each total, before scaling."""
-    return f"(SELECT *, {_amounts(sql, plan, summed=not _rows_are_cells(plan))} FROM {cells})"
+    return f"(SELECT *, {_amounts(sql, plan, summed=not rows_are_cells(plan))} FROM {cells})"
 
 
 def members_sql(
@@ -83,7 +83,7 @@ def people_sql(sql: Dialect, plan: Plan, cells: str) -> str:
     """The members with their norms; for a check of the limits, their L1 sizes and overshoots."""
     columns = [
         f"{sql.wide_sum(f'CASE WHEN cell IS NOT NULL THEN over{at} END')} AS over{at}"
-        for at in _clamped(plan)
+        for at in clamped(plan)
     ]
     for at in range(len(plan.measures)):
         columns.append(f"{_norm(sql, plan, at, plan.noise.power)} AS norm{at}")
@@ -101,7 +101,7 @@ def factors_sql(sql: Dialect, plan: Plan, people: str) -> str:
 
 
 def sums_sql(sql: Dialect, plan: Plan, cells: str) -> str:
-    small = _rows_are_cells(plan)
+    small = rows_are_cells(plan)
     sums = "".join(
         f", {sql.wide_sum(_scaled(sql, f'{total}{at}', f'factor{at}', measure.signed, small))} "
         f"AS {total}{at}"
@@ -109,15 +109,18 @@ def sums_sql(sql: Dialect, plan: Plan, cells: str) -> str:
         for total in measure.totals
         if not measure.ballot
     )
-    cell = "cell"
-    if plan.bands and plan.tiered:
-        band = {name: at for at, names in enumerate(plan.bands) for name in names}
-        # A tier in no band has no weight, so it adds nothing to the first.
-        cell = by_rank(sql, [0, *(band.get(name, 0) for name in plan.weights)], "INTEGER")
+    cell = by_rank(sql, tier_bands(plan), "INTEGER") if plan.bands and plan.tiered else "cell"
     return f"SELECT {cell} AS cell{sums} FROM {cells} WHERE cell IS NOT NULL GROUP BY 1"
 
 
-def _clamped(plan: Plan) -> list[int]:
+def tier_bands(plan: Plan) -> list[int]:
+    """For LEFT_OUT and then each tier. One in no band has no weight, so band 0 will do."""
+    band = {name: at for at, names in enumerate(plan.bands) for name in names}
+    return [0, *(band.get(name, 0) for name in plan.weights)]
+
+
+def clamped(plan: Plan) -> list[int]:
+    """The measures for which the check of the limits asks what clamping cut off."""
     return [at for at, measure in enumerate(plan.measures) if measure.grid and plan.shares.check]
 
 
@@ -161,7 +164,7 @@ def _norm(sql: Dialect, plan: Plan, at: int, power: int) -> str:
     amounts = [f"{total}{at}" for total in measure.totals]
     if power == 2:
         return sql.sum_of_squares(amounts, entered)
-    if _rows_are_cells(plan) and measure.totals != ("sum",):
+    if rows_are_cells(plan) and measure.totals != ("sum",):
         # A row's amounts add up to one unit, if it counts at all, so counting rows is enough.
         counted = "cell" if "missing" in measure.totals else f"CASE WHEN {entered} THEN v{at} END"
         return f"count({counted}) * {measure.unit}"

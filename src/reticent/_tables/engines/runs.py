@@ -5,8 +5,9 @@ Guarantees, for every answer here, that it is a sum over people of what their ow
 
 import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
-from functools import partial
+from contextlib import contextmanager, suppress
+from dataclasses import replace
+from functools import cached_property, partial
 
 import numpy as np
 import pyarrow as pa
@@ -14,21 +15,17 @@ import pyarrow as pa
 from reticent._ledger.balances import Balances
 from reticent._noise import Integers
 from reticent._sources import Source, connect
-from reticent._sources.cell_sql import bisection
-from reticent._tables.engines import bounding, debits, screening
+from reticent._tables.engines import bounding, debits
 from reticent._tables.engines.inputs import Inputs, load
+from reticent._tables.engines.people import SqlPeople, Totals, integers, summed
+from reticent._tables.engines.piles.bench import Bench
+from reticent._tables.engines.piles.dealing import TooManyRows
+from reticent._tables.engines.piles.people import PiledPeople
 from reticent._tables.engines.rendering import render
 from reticent._tables.engines.rows import rows_sql
 from reticent._tables.engines.workspace import DuckSpace, Workspace
-from reticent._tables.measures import Total
 from reticent._tables.plan import FULL_WEIGHT, WEIGHT_BITS, Plan
 from reticent._tables.quantiles import Votes
-
-Totals = list[dict[Total, Integers]]
-"""For each measure and each of its totals, one integer a group. A ballot has none."""
-
-VOTE_BITS = 10
-"""Votes are this much coarser than totals, so that their running sums fit 64 bits."""
 
 
 @contextmanager
@@ -40,10 +37,10 @@ def started(
     With `balances`, each person is debited first, once, and only those debited go on. The sample
     is drawn afterwards, so that a balance does not tell who was in it.
     """
-    with connect(plans[0].policy.memory_gb) as db:
+    with connect(plans[0].policy.memory_gb) as db, Bench(db, len(plans)) as bench:
         space = DuckSpace(db)
         debit = partial(debits.debit, space, balances, plans[0]) if balances else None
-        yield admitted_runs(space, plans, load(db, plans, sources), debit, secret)
+        yield admitted_runs(space, plans, load(db, plans, sources), debit, secret, bench)
 
 
 def admitted_runs(
@@ -52,9 +49,10 @@ def admitted_runs(
     inputs: Inputs,
     debit: Callable[[str], str] | None,
     secret: str,
+    bench: Bench | None = None,
 ) -> list["Run"]:
     """`started`, on any engine. `debit` goes from SQL for who enters to a table of who paid."""
-    runs = [Run(space, plan, inputs, str(at), bool(debit)) for at, plan in enumerate(plans)]
+    runs = [Run(space, plan, inputs, str(at), bool(debit), bench) for at, plan in enumerate(plans)]
     tests = []
     if debit:
         entered = " UNION ".join(
@@ -73,29 +71,28 @@ class Run:
     """Call `use_keys` first if keys are private, and `totals` before `votes` or `cut_off`."""
 
     def __init__(
-        self, space: Workspace, plan: Plan, inputs: Inputs, tag: str, debited: bool
+        self,
+        space: Workspace,
+        plan: Plan,
+        inputs: Inputs,
+        tag: str,
+        debited: bool,
+        bench: Bench | None,
     ) -> None:
         self.plan, self.admitted = plan, "TRUE"
         self._space, self._sql, self._fetch = space, space.sql, space.fetch
-        self._tag, self._inputs, self._identified = tag, inputs, inputs.identified
-        reread = plan.query.private_groups or any(measure.ballot for measure in plan.measures)
-        # Stages that several statements use are tables. One statement alone is quicker without.
-        self._stored = bool(reread or debited or plan.shares.limits or plan.shares.check)
+        self._tag, self._inputs, self._debited, self._bench = tag, inputs, debited, bench
+        self._has_ballots = any(measure.ballot for measure in plan.measures)
+        self._reread = bool(plan.query.private_groups) or self._has_ballots
         rows = rows_sql(space, plan, inputs, tag)
-        self._rows = self._stage("rows", rows) if reread else f"({rows})"
-        self._unscreened: str | None = None
-        plain = isinstance(space, DuckSpace) and not (self._stored or plan.sample)
-        if plain and screening.applies(plan):
-            rows = self._stage("rows", rows)
-            doubtful = self._stage("doubtful", screening.doubtful_sql(plan, rows))
-            self._rows, self._unscreened = (
-                f"(FROM {rows} SEMI JOIN {doubtful} USING (person))",
-                rows,
-            )
-        if plan.query.private_groups:
-            self.members = self._stage("members", bounding.members_sql(self._sql, plan, self._rows))
-        elif self._identified:
-            self.members = self._total_people()
+        self._rows = self._store("rows", rows) if self._reread else f"({rows})"
+
+    @cached_property
+    def members(self) -> str:
+        """A table as `bounding.members_sql` gives it."""
+        if self.plan.query.private_groups:
+            return self._store("members", bounding.members_sql(self._sql, self.plan, self._rows))
+        return self._people.members()
 
     def key_totals(self, cap: int) -> tuple[pa.Table, Integers]:
         """The private keys that anyone holds, in order, and the weight that their holders give.
@@ -117,13 +114,14 @@ class Run:
             f"capped AS (SELECT *, 1 AS place FROM holders WHERE held <= {cap} UNION ALL "
             f"SELECT *, row_number() OVER ({order}) AS place FROM holders WHERE held > {cap}) "
             f"SELECT * FROM (SELECT {keys}, {given} "
-            f"AS total FROM capped JOIN {self._only_admitted(self.members)} USING (person) "
+            f"AS total FROM capped JOIN (SELECT * FROM {self.members} WHERE {self.admitted}) "
+            "USING (person) "
             f"WHERE place <= {cap} GROUP BY {keys}) WHERE total > 0 ORDER BY {keys}"
         )
-        return found.drop_columns("total"), _integers(found["total"])
+        return found.drop_columns("total"), integers(found["total"])
 
-    def use_keys(self, keys: pa.Table) -> None:
-        """Number the groups by these keys first, and then by the public ones."""
+    def use_keys(self, keys: pa.Table) -> Plan:
+        """Number the groups by these keys first, then by the public ones. Returns the new plan."""
         coded = keys.append_column("code", pa.array(np.arange(keys.num_rows)))
         name = self._space.register(f"chosen{self._tag}", coded)
         columns, others = ", ".join(self._key_columns()), self._sql.without("cell")
@@ -131,64 +129,26 @@ class Run:
             f"(SELECT {others}, code * {self.plan.query.public_count} + cell AS cell FROM "
             f"{self._rows} {'LEFT' * self.plan.tiered} JOIN {name} USING ({columns}))"
         )
-        self._total_people()
+        self.plan = replace(self.plan, keys=keys)
+        return self.plan
 
     def people_above(self, at: int, bounds: Sequence[int]) -> Integers:
         """For each of the rising bounds, the weight of the people whose norm is above it."""
-        rung = bisection(
-            f"norm{at}", [str(bound + 1) for bound in bounds], [*map(str, range(len(bounds) + 1))]
-        )
-        found = self._fetch(
-            f"SELECT {rung} AS cell, {self._sql.wide_sum('weight')} AS total "
-            f"FROM {self._only_admitted(self._people)} GROUP BY 1"
-        )
-        passed = by_group(found["total"], found["cell"].to_numpy(), len(bounds) + 1)
-        return np.cumsum(passed[::-1].astype(object))[::-1][1:]
+        return self._admitted_people.people_above(at, bounds)
 
     def totals(self, plan: Plan) -> Totals:
-        """`plan` is this run's, with its keys and limits settled."""
-        if self._identified:
-            people = self._only_admitted(self._people)
-            self._factors = self._stage("factors", bounding.factors_sql(self._sql, plan, people))
-            cells = f"{self._cells} JOIN {self._factor_columns(plan)} USING (person)"
-        else:
-            cells = bounding.single_rows_sql(self._sql, plan, self._rows)
-        sums = bounding.sums_sql(self._sql, plan, cells)
-        if self._unscreened:
-            sums = screening.with_the_rest_sql(plan, sums, self._cells, self._unscreened)
-        found = self._fetch(sums)
-        groups = found["cell"].to_numpy()
-        return [
-            {
-                total: by_group(found[f"{total}{at}"], groups, plan.cell_count)
-                for total in measure.totals
-                if not measure.ballot
-            }
-            for at, measure in enumerate(plan.measures)
-        ]
+        """`plan` is this run's, with its keys and limits settled. Call this once."""
+        if self._inputs.identified:
+            return self._admitted_people.totals(plan)
+        return summed(self._space, plan, bounding.single_rows_sql(self._sql, plan, self._rows))
 
     def votes(self, at: int) -> Votes:
-        """Each row votes for its value with its person's factor, since a unit is a full weight."""
-        mass = self._sql.shifted(f"factor{at}", VOTE_BITS)
-        found = self._fetch(
-            f"SELECT cell, v{at} AS candidate, sum({mass}) AS mass FROM "
-            f"{self._rows} JOIN {self._factor_columns(self.plan)} USING (person) "
-            f"WHERE cell IS NOT NULL AND v{at} IS NOT NULL GROUP BY 1, 2 ORDER BY 1, 2"
-        )
-        return Votes(*map(_integers, found.columns))
+        assert isinstance(self._admitted_people, SqlPeople)
+        return self._admitted_people.votes(at)
 
     def cut_off(self, at: int, cause: str, most: int) -> int:
         """The units lost to "scaling" or "clamping", with each person's within +- most x weight."""
-        sql, wide = self._sql, self._sql.wide
-        scaled = (
-            f"least(CAST(size{at} AS {wide}) * (weight - factor{at}), "
-            f"CAST({most} AS {wide}) * weight)"
-        )
-        clamped = f"least(greatest(COALESCE(over{at}, 0), {-most}), {most}) * weight"
-        lost = scaled if cause == "scaling" else clamped
-        total = sql.wide_sum(f"{lost} {sql.over} {FULL_WEIGHT}")
-        found = self._fetch(f"SELECT COALESCE({total}, 0) FROM {self._factors}")
-        return int(found[0][0].as_py())
+        return self._admitted_people.cut_off(at, cause, most)
 
     def unlisted(self, at: int) -> int:
         """The rows whose value for a public group is none of its keys. This is exact and unbounded:
@@ -205,39 +165,26 @@ class Run:
         )
         return int(found[0][0].as_py())
 
-    def _total_people(self) -> str:
-        cells = self._stage("cells", bounding.cells_sql(self._sql, self.plan, self._rows))
-        self._cells = bounding.amounts_sql(self._sql, self.plan, cells)
-        people = bounding.people_sql(self._sql, self.plan, self._cells)
-        self._people = self._stage("people", people) if self._stored else f"({people})"
+    @cached_property
+    def _people(self) -> PiledPeople | SqlPeople:
+        """Both give the same integers, so it tells nothing that the choice depends on the rows."""
+        plan, space = self.plan, self._space
+        if self._bench and not (plan.sample or self._has_ballots):
+            with suppress(TooManyRows):  # nothing that was read is used, so reading again is safe
+                return PiledPeople(space, self._bench, plan, self._rows, self._tag)
+        # Stages that several statements use are tables. One statement alone is quicker without.
+        stored = bool(self._reread or self._debited or plan.shares.limits or plan.shares.check)
+        return SqlPeople(space, plan, self._rows, self._tag, stored=stored)
+
+    @cached_property
+    def _admitted_people(self) -> PiledPeople | SqlPeople:
+        if self.admitted != "TRUE":
+            self._people.admit(self.admitted)
         return self._people
 
     def _key_columns(self) -> list[str]:
         return [f"k{at}" for at in range(len(self.plan.query.private_groups))]
 
-    def _factor_columns(self, plan: Plan) -> str:
-        factors = "".join(f", factor{at}" for at in range(len(plan.measures)))
-        return (
-            f"(SELECT {self._sql.hashed(self._factors)} person, tier{factors} FROM {self._factors})"
-        )
-
-    def _only_admitted(self, people: str) -> str:
-        return f"(SELECT * FROM {people} WHERE {self.admitted})"
-
-    def _stage(self, name: str, sql: str) -> str:
+    def _store(self, name: str, sql: str) -> str:
         # A source has tables of its own, so the name says whose this is.
-        return self._space.stage(f"run{self._tag}_{name}", sql, stored=self._stored)
-
-
-def _integers(sums: pa.ChunkedArray) -> Integers:
-    try:
-        return np.asarray(sums.cast(pa.int64()).to_numpy())
-    except pa.ArrowInvalid:  # beyond 64 bits
-        return np.asarray(np.frompyfunc(int, 1, 1)(sums.cast(pa.string()).to_numpy()))
-
-
-def by_group(sums: pa.ChunkedArray, cells: Integers, count: int) -> Integers:
-    values = _integers(sums)
-    totals = np.zeros(count, dtype=values.dtype)
-    totals[cells] = values
-    return totals
+        return self._space.stage(f"run{self._tag}_{name}", sql, stored=True)

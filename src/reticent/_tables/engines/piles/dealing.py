@@ -1,0 +1,77 @@
+"""Rows dealt into piles by a hash of the person, so that all of a person's rows are in one pile.
+
+A pile is small enough to be worked on in the processor's cache, and by a thread of its own.
+"""
+
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+from itertools import pairwise
+from typing import TypeVar
+
+import numpy as np
+import pyarrow as pa
+
+from reticent._sources.connection import stream
+from reticent._tables.engines.piles.arithmetic import MOST_ROWS
+from reticent._tables.engines.piles.bench import Bench
+from reticent._tables.engines.piles.shelf import Sections
+
+_SECTIONS = 256
+_BATCH_ROWS = 1 << 19
+_PILE_ROWS = 1 << 17  # small sections are put together, up to about this many
+
+Result = TypeVar("Result")
+
+
+class TooManyRows(Exception):
+    """One section has more rows than the arithmetic, or the memory, allows."""
+
+
+class Piles:
+    def __init__(self, bench: Bench, rows: str, bytes_a_row: int) -> None:
+        """Read `rows`, which has a `person`. Work on a pile takes about `bytes_a_row`."""
+        room = bench.room
+        self._shelf, self._batches = bench.shelf(), list[Sections]()
+        most, sizes = min(max(room // bytes_a_row, _PILE_ROWS), MOST_ROWS), np.zeros(_SECTIONS, int)
+        section = f"CAST(hash(person) & {_SECTIONS - 1} AS UTINYINT) AS section"
+        with closing(
+            stream(bench.db, f"SELECT *, {section} FROM ({rows})", _BATCH_ROWS)
+        ) as batches:
+            for batch in batches:
+                sections = batch["section"].to_numpy()
+                order = np.argsort(sections, kind="stable")
+                firsts = np.searchsorted(sections, np.arange(_SECTIONS, dtype="u1"), sorter=order)
+                starts = [*firsts.tolist(), len(batch)]
+                sizes += np.diff(starts)
+                if sizes.max() > most:
+                    self.clear()
+                    raise TooManyRows
+                dealt = batch.drop_columns("section").take(order)
+                self._batches.append(self._shelf.keep(dealt, starts))
+        largest = max(int(sizes.max()), 1)
+        together = max(_PILE_ROWS // largest, 1)
+        self._spans = list(pairwise([*range(0, _SECTIONS, together), _SECTIONS]))
+        fitting = room // (largest * together * bytes_a_row)
+        self._threads = min(bench.threads, len(self._spans), fitting)
+
+    def map(self, work: Callable[[int, pa.Table], Result]) -> Iterator[Result]:
+        """What `work` makes of each pile's number and rows, in order. Rows keep their order too."""
+
+        def on_pile(number: int) -> Result:
+            parts = [part for batch in self._batches for part in batch(*self._spans[number])]
+            return work(number, pa.Table.from_batches(parts).combine_chunks())
+
+        # Once it has freed a block this large, glibc keeps smaller ones for reuse. Otherwise it
+        # returns each pile's arrays to the system, and getting them back takes half of the time.
+        np.empty(30 << 20, np.uint8)
+        numbers = range(len(self._spans))
+        if self._threads <= 1:
+            yield from map(on_pile, numbers)
+            return
+        with ThreadPoolExecutor(self._threads) as pool:
+            yield from pool.map(on_pile, numbers)
+
+    def clear(self) -> None:
+        self._batches.clear()
+        self._shelf.clear()

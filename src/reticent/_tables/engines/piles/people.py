@@ -1,0 +1,131 @@
+"""The answers of `engines.people`, added up over piles."""
+
+import threading
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+import pyarrow as pa
+
+from reticent._noise import Integers
+from reticent._tables.engines import bounding as in_sql
+from reticent._tables.engines.people import Totals
+from reticent._tables.engines.piles import bounding
+from reticent._tables.engines.piles.arithmetic import Int64s, Wide, scaled
+from reticent._tables.engines.piles.bench import Bench
+from reticent._tables.engines.piles.bounding import Cells, Pile, column
+from reticent._tables.engines.piles.dealing import Piles
+from reticent._tables.engines.piles.shelf import Sections
+from reticent._tables.engines.workspace import Workspace
+from reticent._tables.plan import Plan
+
+
+class PiledPeople:
+    """Raises `TooManyRows` at the start or never. Totals fit 64 bits, as piles have few rows."""
+
+    def __init__(self, space: Workspace, bench: Bench, plan: Plan, rows: str, tag: str) -> None:
+        self._space, self._plan, self._name = space, plan, f"run{tag}_members"
+        bytes_a_row = 100 + 40 * sum(len(measure.totals) for measure in plan.measures)
+        self._piles = Piles(bench, bounding.columns_sql(plan, rows), bytes_a_row)
+        self._shelf, self._summaries = bench.shelf(), list[Sections]()
+        self._admitted: list[Int64s] | None = None
+        self._counts: list[int] = []
+
+    def members(self) -> str:
+        def listed(_: int, rows: pa.Table) -> pa.Table:
+            pile = Pile(self._plan, rows)
+            entered = np.bincount(pile.owners, minlength=pile.size) > 0
+            tiers = pile.tiers.astype(np.int16)
+            return pa.table(
+                {"person": pile.ids, "tier": tiers, "weight": pile.weights, "entered": entered}
+            )
+
+        tables = list(self._piles.map(listed))
+        self._counts, everyone = [*map(len, tables)], pa.concat_tables(tables)
+        places = pa.array(np.arange(len(everyone)))
+        return self._space.register(self._name, everyone.append_column("place", places))
+
+    def admit(self, test: str) -> None:
+        if not self._counts:
+            self.members()
+        admitted = np.zeros(sum(self._counts), np.int8)
+        admitted[
+            column(self._space.fetch(f"SELECT place FROM {self._name} WHERE {test}"), "place")
+        ] = 1
+        self._admitted = np.split(admitted, np.cumsum(self._counts)[:-1])
+
+    def people_above(self, at: int, bounds: Sequence[int]) -> Integers:
+        if not self._summaries:
+            self._keep(self._piles.map(self._norms))
+        above = np.zeros(len(bounds), object)
+        for people in self._kept():
+            norms = Wide(column(people, f"high{at}"), column(people, f"low{at}"))
+            weights = column(people, "weight")
+            for rung, bound in enumerate(bounds):
+                over = np.flatnonzero(norms.exceeds(bound))
+                norms, weights = Wide(norms.high[over], norms.low[over]), weights[over]
+                above[rung] += int(weights.sum())
+                if not over.size:
+                    break
+        return above
+
+    def totals(self, plan: Plan) -> Totals:
+        """Once only: the rows are let go."""
+        totals: Totals = [
+            {total: np.zeros(plan.cell_count, np.int64) for total in measure.totals}
+            for measure in plan.measures
+        ]
+        adding = threading.Lock()
+
+        def add(number: int, rows: pa.Table) -> dict[str, Int64s]:
+            pile = self._pile(number, rows)
+            cells, people = Cells(self._plan, pile), {"weight": pile.weights}
+            for at, bound in enumerate(plan.bounds):
+                factors = bounding.factors(pile.weights, cells.norms(at), bound, plan.noise.power)
+                each = factors[cells.owners]
+                for total, amounts in cells.amounts[at].items():
+                    if amounts.any():
+                        added = scaled(amounts, each)
+                        with adding:
+                            np.add.at(totals[at][total], cells.groups, added)
+                if plan.shares.check:
+                    people[f"scaling{at}"] = scaled(cells.sizes(at), pile.weights - factors)
+            people |= {f"clamping{at}": pile.overshoots(at) for at in in_sql.clamped(plan)}
+            return people if plan.shares.check else {}
+
+        self._keep(self._piles.map(add))
+        self._piles.clear()
+        return totals
+
+    def cut_off(self, at: int, cause: str, most: int) -> int:
+        total = 0
+        for people in self._kept():
+            weights, lost = column(people, "weight"), column(people, f"{cause}{at}")
+            if cause == "clamping":
+                lost = scaled(lost, weights)
+            # Rounding keeps order, so clamping after it gives what clamping before it would.
+            caps = scaled(np.full_like(weights, min(most, 2**62)), weights)
+            total += int(np.clip(lost, -caps, caps).sum())
+        return total
+
+    def _pile(self, number: int, rows: pa.Table) -> Pile:
+        pile = Pile(self._plan, rows)
+        if self._admitted is not None:
+            pile.weights *= self._admitted[number]
+        return pile
+
+    def _norms(self, number: int, rows: pa.Table) -> dict[str, Int64s]:
+        pile = self._pile(number, rows)
+        cells, people = Cells(self._plan, pile), {"weight": pile.weights}
+        for at in range(len(self._plan.measures)):
+            people[f"high{at}"], people[f"low{at}"] = cells.norms(at)
+        return people
+
+    def _keep(self, summaries: Iterator[dict[str, Int64s]]) -> None:
+        """A row for each person, in place of what was kept before."""
+        self._summaries.clear()
+        self._shelf.clear()
+        for batch in map(pa.record_batch, summaries):
+            self._summaries.append(self._shelf.keep(batch, [0, len(batch)]))
+
+    def _kept(self) -> Iterator[pa.RecordBatch]:
+        return (batch for sections in self._summaries for batch in sections(0, 1))
