@@ -15,6 +15,7 @@ from reticent._audit import suite
 from reticent._tables import auto_limits, ballots, noises, planning, private_keys, steps
 from reticent._tables.engines import bounding, debits, rows
 from reticent._tables.engines.piles import bounding as pile_bounding
+from reticent._tables.engines.piles.people import PiledPeople
 from reticent._tables.plan import FULL_WEIGHT
 from reticent.learn import _clipping, _sampling, _trainer
 from reticent.local import _categorical, _sketches
@@ -110,6 +111,21 @@ def rho_undercharged(real, noise, loss, offer):
 @fault(pile_bounding, "_lowest", "tables/threshold", "names two tiers")
 def highest_tier_of_a_persons_rows(real, owners, tiers, count):
     return -real(owners, -tiers, count)
+
+
+@fault(bounding, "members_sql", "tables/median-tiers", "names two tiers")
+def highest_tier_in_sql(real, *arguments):
+    return real(*arguments).replace("min(lowest)", "max(lowest)")
+
+
+@fault(bounding, "_weight", "tables/median-tiers", REPLAY)
+def weight_rounded_up_in_sql(real, *arguments):
+    return f"least(({real(*arguments)} // 4 + 1) * 4, {FULL_WEIGHT})"
+
+
+@fault(PiledPeople, "cut_off", "tables/checked", REPLAY)
+def loss_to_the_limits_not_capped(real, people, at, cause, most):
+    return real(people, at, cause, 2**62)
 
 
 @fault(planning, "amplified", "tables/count-sampled", DRAWS)

@@ -135,7 +135,7 @@ def answers(opened, plan):
 )
 def test_piles_on_disk_and_on_several_threads_give_the_answers_of_sql(noise, ids):
     opened = table(crowd(ids), budget=TIERS, limits={})
-    sql = "SELECT AVG(x), VARIANCE(x / 2), AVG(x - 70) z FROM t WHERE COALESCE(x, 0) < 150 GROUP BY g"
+    sql = "SELECT AVG(x), AVG(x / 2) y, AVG(x - 70) z FROM t WHERE COALESCE(x, 0) < 150 GROUP BY g"
     plan = plan_of(opened, sql, share=0.1, noise=noise, method="affine", check_limits=True)
     assert len(set(plan.weights.values())) > 1
     way, found = answers(opened, plan)

@@ -129,6 +129,9 @@ _CASES = {
     "bias": Case(Table.bias, {"column": "x", "share": 0.125} | _PURE, tiered=True),
     "every-step": Case(f"SELECT g, {_ALL} FROM t GROUP BY g", _PURE | _EVERY_STEP),
     "every-step-gaussian": Case(f"SELECT h, {_ALL} FROM t GROUP BY h", _GAUSSIAN | _EVERY_STEP),
+    # Quantiles and modes are bounded in SQL, and totals alone in NumPy. Each way needs its cases.
+    "checked": Case(_by_group("SUM(x)"), _PURE | {"check_limits": True}),
+    "median-tiers": Case(_by_group("AVG(x), MEDIAN(k)"), {"share": 0.125} | _PURE, tiered=True),
     "individual": Case(
         _by_group("COUNT(*)"),
         _PURE | {"epsilon": 0.5},
