@@ -290,14 +290,14 @@ def _steps(
 ) -> Iterator[None]:
     """Show DuckDB the files' rows as `view`, a few batches at a time."""
     waiting: list[pa.Table] = []
-    size = 0
+    size, shown = 0, False
     for number, file in enumerate(files):
         with _reading(file.path):
             for table in file.part.batches(places, lines):
                 waiting.append(_batch(table, number))
                 if (size := size + table.nbytes) >= _STEP:
                     db.register(view, pa.concat_tables(waiting))
-                    waiting, size = [], 0
+                    waiting, size, shown = [], 0, True
                     yield
         if file.part.ends_in_total:
             notes.append(
@@ -306,5 +306,6 @@ def _steps(
             )
     if waiting:
         db.register(view, pa.concat_tables(waiting))
+    if waiting or not shown:
         yield
     db.unregister(view)

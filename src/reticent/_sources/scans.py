@@ -23,7 +23,7 @@ class Scan:
 
     sql: str
     steps: Iterator[object] | None = None
-    """If given, `sql` gives no rows at first, and further rows after each step."""
+    """If given, `sql` gives no rows at first, and the next rows after each of one or more steps."""
     mixed: bool = False
     """Whether it also gives n0, n1, ...: true where a cell is a number that we wrote as text."""
     delimiter: str | None = None

@@ -168,9 +168,9 @@ class _Stages:
             sql = f"SELECT {', '.join(stage)} FROM ({sql})"
         if self._scan.steps is None:
             return sql
-        db.execute(f"CREATE TEMP TABLE {table} AS {sql}")
-        for _ in self._scan.steps:
-            db.execute(f"INSERT INTO {table} {sql}")
+        for step, _ in enumerate(self._scan.steps):
+            into = f"INSERT INTO {table}" if step else f"CREATE TEMP TABLE {table} AS"
+            db.execute(f"{into} {sql}")
         sql = f"FROM {table}"
         for alias in self._integers:
             ids = f"whole_{alias}"
