@@ -40,6 +40,12 @@ def test_format_1_balances_and_ladder(stored):
     assert [table.balance(id)["spent"]["epsilon"] for id in (7, "Jos\u00e9")] == [0.3, 0.5]
 
 
+def test_format_1_balances_that_are_compressed(stored):
+    shutil.copytree(stored / "compressed", stored, dirs_exist_ok=True)
+    table = rt.open(stored / "individual.toml")
+    assert table.balance("Jos\u00e9")["spent"] == {"epsilon": 0.3, "delta": 1e-6}
+
+
 def test_a_format_1_zcdp_ledger_with_bounds_a_join_and_a_file_of_queries(cli, stored):
     policy = stored / "zcdp.toml"
     asked = "--file", str(stored / "queries.toml"), "--rho", "0.25", "--delta", "1e-6"

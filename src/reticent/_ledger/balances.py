@@ -154,8 +154,9 @@ class Balances:
             listing = json.dumps(vars(spending.table)).encode()
             _write(self._paths[0], {"format": PARQUET_FORMAT, **mark}, listing)
         elif self._paths:
-            sink = pa.BufferOutputStream()
-            with pa.ipc.new_stream(sink, SCHEMA) as writer:
+            # Most of an amount's bytes are zero, and the disk is slower than LZ4.
+            sink, options = pa.BufferOutputStream(), pa.ipc.IpcWriteOptions(compression="lz4")
+            with pa.ipc.new_stream(sink, SCHEMA, options=options) as writer:
                 writer.write_table(spending.table)
             _write(self._paths[0], mark, memoryview(sink.getvalue()))
         else:

@@ -1,6 +1,7 @@
 """Exact uniform draws and biased coins, many at a time.
 
 Each loop runs over rounds, on the draws that are still undecided, and never over single draws.
+Those are picked with `compress`, which is several times as quick as indexing by a random mask.
 """
 
 from collections.abc import Callable
@@ -22,7 +23,7 @@ def uniform(bound: int, count: int) -> Integers:
     again = np.flatnonzero(draws > bound - 1)
     while again.size:
         draws[again] = fresh = _random_bits(bits, again.size)
-        again = again[fresh > bound - 1]
+        again = again.compress(fresh > bound - 1)
     return draws
 
 
@@ -61,7 +62,7 @@ def exp_series(coin: Callable[[Positions, int], Flags], count: int) -> Flags:
     alive = np.arange(count)
     k = 1
     while alive.size:
-        alive = alive[coin(alive, k)]
+        alive = alive.compress(coin(alive, k))
         heads[alive] = k % 2 == 0
         k += 1
     return heads
@@ -80,7 +81,8 @@ def bernoulli_exp_half_square(numerators: Integers, denominator: int) -> Flags:
 
     def coin(at: Positions, k: int) -> Flags:
         heads = bernoulli(numerators[at], 2 * denominator * k)
-        heads[heads] = bernoulli(numerators[at[heads]], denominator)
+        first = np.flatnonzero(heads)
+        heads[first] = bernoulli(numerators[at[first]], denominator)
         return heads
 
     return exp_series(coin, numerators.size)
@@ -92,7 +94,7 @@ def geometric(count: int) -> NDArray[np.int64]:
     alive = np.arange(count)
     length = 0
     while alive.size:
-        alive = alive[exp_series(_one_in_k, alive.size)]
+        alive = alive.compress(exp_series(_one_in_k, alive.size))
         length += 1
         runs[alive] = length
     return runs

@@ -12,7 +12,7 @@ import numpy as np
 from reticent._noise import coins
 from reticent._noise.integers import Integers, magnitude, widen
 
-_BATCH = 1 << 16  # keeps the working arrays in cache, and memory bounded
+_BATCH = 1 << 15  # keeps the working arrays in cache, and memory bounded
 
 
 def discrete_laplace(scale: Fraction, count: int) -> Integers:
@@ -38,13 +38,13 @@ def _try_laplace(scale: Fraction, tries: int) -> Integers:
     """With scale = t/s: x = u + t v has P(x) ~ exp(-x/t), so x // s has P(y) ~ exp(-y s/t)."""
     t, s = scale.as_integer_ratio()
     u = coins.uniform(t, tries)
-    u = u[coins.bernoulli_exp_below_one(u, t)]
+    u = u.compress(coins.bernoulli_exp_below_one(u, t))
     v = coins.geometric(u.size)
     reach = max(t * (magnitude(v) + 1), s)
     size = (widen(u, reach) + widen(v, reach) * t) // s
     negative = coins.uniform(2, size.size)
     # Without dropping "minus zero", zero would come up twice as often as it should.
-    draws: Integers = (size * (1 - 2 * negative))[size >= negative]
+    draws: Integers = (size * (1 - 2 * negative)).compress(size >= negative)
     return draws
 
 
@@ -64,4 +64,4 @@ def _try_gaussian(sigma: Fraction, tries: int) -> Integers:
     q = widen(q, reach)
     kept = np.flatnonzero(coins.bernoulli_exp_half_square(r, t))
     q, r = q[kept], r[kept]
-    return draws[kept[coins.bernoulli_exp(q * (q * t + 2 * r), 2 * t)]]
+    return draws[kept.compress(coins.bernoulli_exp(q * (q * t + 2 * r), 2 * t))]

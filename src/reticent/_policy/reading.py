@@ -42,15 +42,12 @@ def read_policy(policy: str | os.PathLike[str] | Mapping[str, Any]) -> Policy:
 
 
 def _with_paths_as_text(settings: Mapping[str, Any]) -> dict[str, Any]:
-    def plain(keys: Any) -> Any:
-        if not isinstance(keys, Mapping):
-            return keys
-        return {k: os.fspath(v) if isinstance(v, os.PathLike) else v for k, v in keys.items()}
+    def plain(value: Any, depth: int) -> Any:
+        if isinstance(value, Mapping) and depth:
+            return {key: plain(each, depth - 1) for key, each in value.items()}
+        return os.fspath(value) if isinstance(value, os.PathLike) else value
 
-    raw = {key: plain(value) if key == "spark" else value for key, value in plain(settings).items()}
-    if isinstance(raw.get("tables"), Mapping):
-        raw["tables"] = {name: plain(table) for name, table in raw["tables"].items()}
-    return raw
+    return dict(plain(settings, 3))  # as deep as tables.NAME.source
 
 
 def read_draft(file: Path) -> Policy:

@@ -79,7 +79,7 @@ def debit(space: Workspace, balances: Balances, plan: Plan, entered: str) -> str
 
 
 def _hidden(space: Workspace, key: str, person: str) -> str:
-    return f"unhex(substr({space.sql.sha256(f'{space.secret(key)} || {person}')}, 1, 32))"
+    return f"unhex(left({space.sql.sha256(f'{space.secret(key)} || {person}')}, 32))"
 
 
 def look_up(
