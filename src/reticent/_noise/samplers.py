@@ -64,4 +64,4 @@ def _try_gaussian(sigma: Fraction, tries: int) -> Integers:
     q = widen(q, reach)
     kept = np.flatnonzero(coins.bernoulli_exp_half_square(r, t))
     q, r = q[kept], r[kept]
-    return draws[kept.compress(coins.bernoulli_exp(q * (q * t + 2 * r), 2 * t))]
+    return draws.take(kept.compress(coins.bernoulli_exp(q * (q * t + 2 * r), 2 * t)))
