@@ -6,6 +6,7 @@ import tempfile
 from dataclasses import replace
 from pathlib import Path
 
+import duckdb
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -157,14 +158,53 @@ def test_in_every_pile_exactly_the_people_who_paid_are_counted():
 
 
 @pytest.mark.parametrize(("rows", "way"), [(MOST_ROWS, PiledPeople), (MOST_ROWS + 1, SqlPeople)])
-def test_a_person_too_large_for_a_pile_is_bounded_in_sql(monkeypatch, rows, way):
-    monkeypatch.setattr(dealing, "_PILE_ROWS", MOST_ROWS)  # whatever the machine's memory
-    opened = table({"p": np.ones(rows, np.int8)})
+def test_a_person_too_large_for_a_pile_is_bounded_in_sql(rows, way):
+    opened = table({"p": np.ones(rows, np.int8)}, memory_gb=8)
     plan = plan_of(opened, "SELECT COUNT(*) FROM t", epsilon=1, delta=1e-6, noise="gaussian")
     with run_of(opened, plan) as run:
         ((total,),) = run.totals(plan)[0].values()
         assert type(run._people) is way
     assert total == 4 * 2**30 // rows * rows
+
+
+STEPS = {
+    "public": "SELECT g, COUNT(*) FROM t WHERE x > 0 GROUP BY g",
+    "private": "SELECT h, COUNT(*) FROM t GROUP BY h",
+    "both": "SELECT g, h, COUNT(*) FROM t WHERE x < 8 GROUP BY g, h",
+    "median": "SELECT MEDIAN(x) FROM t",
+}
+
+
+@pytest.mark.parametrize("accounting", ["tiers", "individual"])
+@pytest.mark.parametrize(
+    "options", [{}, {"max_rows": "auto", "check_limits": True}, {"sample": 0.999999999}]
+)
+def test_a_batch_is_answered_whichever_of_its_queries_one_person_makes_too_large(
+    monkeypatch, accounting, options
+):
+    monkeypatch.setattr(dealing, "MOST_ROWS", 100)
+    columns = {"x": {"bounds": [0, 100]}, "g": {"keys": ["a"]}, "h": {"type": "text"}}
+    budget = {"epsilon": 1e9, "delta": 0.5, "accounting": accounting}
+    for heavy in 0, 101:
+        people = np.concatenate([np.arange(1, 501), np.zeros(heavy, int)])
+        data = {"p": people, "x": 7 + (people == 0), "g": ["a"] * people.size}
+        opened = table(data | {"h": data["g"]}, columns=columns, budget=budget)
+        parts = opened.query(STEPS, epsilon=1e8, delta=1e-3, **options).parts
+        assert parts["both"].rows[0]["count"] == pytest.approx(500, abs=0.5)
+        assert 499.5 < parts["private"].rows[0]["count"] < 602
+
+
+@pytest.mark.parametrize("way", [PiledPeople, SqlPeople])
+@pytest.mark.parametrize("step", ["members", "admit", "people_above", "totals", "cut_off"])
+def test_a_fault_in_either_way_shows_before_the_charge(monkeypatch, way, step):
+    def broken(*_):
+        raise duckdb.BinderException
+
+    opened = table(budget={"epsilon": 1, "accounting": "individual"}, limits={})
+    monkeypatch.setattr(way, step, broken)
+    with pytest.raises(DataError):
+        opened.query("SELECT SUM(x) FROM t", epsilon=1, check_limits=True)
+    assert opened.history() == []
 
 
 @pytest.mark.own_databases

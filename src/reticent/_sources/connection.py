@@ -74,13 +74,16 @@ def stream(
     db: duckdb.DuckDBPyConnection, sql: str, rows: int
 ) -> Generator[pa.RecordBatch, None, None]:
     """A query's result in one or more batches. `db` may run nothing else until the last is read."""
-    with db.sql(sql).to_arrow_reader(rows) as reader:
-        yield pa.RecordBatch.from_pylist([], reader.schema)
-        try:
+    db.execute("SET arrow_large_buffer_size = true")  # or a batch could hold only 2 GB of text
+    try:
+        with db.sql(sql).to_arrow_reader(rows) as reader:
+            yield pa.RecordBatch.from_pylist([], reader.schema)
             yield from reader
-        except (OSError, pa.ArrowException) as error:  # Arrow passes on only DuckDB's text
-            full = isinstance(error, MemoryError) or str(error).startswith("Out of Memory")
-            raise (duckdb.OutOfMemoryException if full else duckdb.IOException) from None
+    except (OSError, pa.ArrowException) as error:  # Arrow passes on only DuckDB's text
+        full = isinstance(error, MemoryError) or str(error).startswith("Out of Memory")
+        raise (duckdb.OutOfMemoryException if full else duckdb.IOException) from None
+    finally:
+        db.execute("RESET arrow_large_buffer_size")
 
 
 @contextmanager

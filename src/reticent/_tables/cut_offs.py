@@ -25,15 +25,19 @@ class CutOff:
     margin: float
 
 
-def measure_cut_offs(plan: Plan, cut_off: Callable[[int, str, int], int]) -> list[CutOff]:
-    """One noisy number for each cause in each measure. They share `shares.check` equally."""
-    asked = [
+def causes(plan: Plan) -> list[tuple[int, str]]:
+    """Each measure's position, with each thing that can cut it off."""
+    return [
         (at, cause)
         for at, measure in enumerate(plan.measures)
         for cause in ["scaling"] * (not plan.single_rows) + ["clamping"] * bool(measure.grid)
         if not measure.ballot
     ]
-    found, noise = [], plan.noise
+
+
+def measure_cut_offs(plan: Plan, cut_off: Callable[[int, str, int], int]) -> list[CutOff]:
+    """One noisy number for each cause in each measure. They share `shares.check` equally."""
+    asked, found, noise = causes(plan), [], plan.noise
     for at, cause in asked:
         unit = plan.measures[at].unit
         most = MOST_OVERSHOOT * _rows_in_full(plan, at) * unit

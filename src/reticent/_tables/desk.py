@@ -21,7 +21,7 @@ from reticent._tables.by_tier import sizes_for_planning
 from reticent._tables.display.answer import Asked
 from reticent._tables.engines.debits import check_payable, look_up
 from reticent._tables.engines.inputs import published_columns, wanted_columns
-from reticent._tables.engines.runs import Run, started
+from reticent._tables.engines.runs import Run, started, started_both_ways
 from reticent._tables.engines.spark.frames import SparkFrame, is_spark_frame
 from reticent._tables.plan import Plan
 from reticent._tables.receipts import batch_receipt, may_be_missing, receipt
@@ -138,7 +138,7 @@ class Desk:
             names = list(dict.fromkeys(name for name, _ in wanted.values()))
             self.source(table).check(names)
             blanks[table] = FrameSource(pa.table({n: pa.array([], pa.int64()) for n in names}))
-        with started(plans, blanks, None, "") as runs:
+        with started_both_ways(plans, blanks) as runs:
             for run in runs:
                 rehearse(run)
         self._hold_to_people(plans, record=False)

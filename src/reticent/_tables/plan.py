@@ -74,6 +74,10 @@ class Plan:
         return self.policy.person is None and not self.query.joins
 
     @property
+    def has_ballots(self) -> bool:
+        return any(measure.ballot for measure in self.measures)
+
+    @property
     def cell_count(self) -> int:
         return len(self.bands) or self.query.public_count * (
             1 if self.keys is None else self.keys.num_rows

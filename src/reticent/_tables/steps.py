@@ -10,9 +10,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from reticent._noise import add
-from reticent._tables.auto_limits import choose_limits
+from reticent._tables.auto_limits import candidates, choose_limits
 from reticent._tables.ballots import Picks, pick
-from reticent._tables.cut_offs import CutOff, measure_cut_offs
+from reticent._tables.cut_offs import CutOff, causes, measure_cut_offs
 from reticent._tables.engines.people import Totals
 from reticent._tables.engines.runs import Run
 from reticent._tables.measures import Total
@@ -53,14 +53,18 @@ def take_steps(run: Run) -> Outcome:
 
 
 def rehearse(run: Run) -> None:
-    """Put a run on no rows through its main statements, and draw nothing."""
+    """Put a run on no rows through its statements, and draw nothing."""
     plan = run.plan
     if plan.query.private_groups:
         plan = run.use_keys(run.key_totals(key_cap(plan))[0])
+    if plan.limits is None:
+        run.people_above(0, candidates(plan, 0))
     run.totals(plan)
     for at, measure in enumerate(plan.measures):
         if measure.ballot:
             run.votes(at)
+    for at, cause in causes(plan) if plan.shares.check else ():
+        run.cut_off(at, cause, plan.measures[at].unit)
 
 
 def add_noise(plan: Plan, totals: Totals) -> Noisy:

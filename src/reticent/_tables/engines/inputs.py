@@ -73,8 +73,8 @@ def are_numbered(plans: Sequence[Plan]) -> bool:
 
 
 def _needs_people(plan: Plan) -> bool:
-    query, ballots = plan.query, any(measure.ballot for measure in plan.measures)
-    return bool(query.joins or query.private_groups or plan.sample or plan.shares.check or ballots)
+    apart = plan.query.joins or plan.query.private_groups or plan.has_ballots
+    return bool(apart or plan.sample or plan.shares.check)
 
 
 def published_columns(policy: Policy, table: str, source: Source) -> dict[str, Column]:

@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 from functools import cached_property, partial
+from itertools import count
 
 import numpy as np
 import pyarrow as pa
@@ -43,6 +44,24 @@ def started(
         yield admitted_runs(space, plans, load(db, plans, sources), debit, secret, bench)
 
 
+@contextmanager
+def started_both_ways(plans: Sequence[Plan], blanks: Mapping[str, Source]) -> Iterator[list["Run"]]:
+    """Runs to rehearse. Rows decide between piles and SQL, so a fault in either must show now."""
+    policy = plans[0].policy
+    with connect(policy.memory_gb) as db, Bench(db, len(plans)) as bench:
+        space, inputs = DuckSpace(db), load(db, plans, blanks)
+        debit = (lambda entered: f"({entered})") if policy.budget.individual else None
+        either = [plan for plan in plans if inputs.identified and _suits_piles(plan)]
+        yield [
+            *admitted_runs(space, plans, inputs, debit, ""),
+            *(admitted_runs(space, either, inputs, debit, "", bench) if either else ()),
+        ]
+
+
+def _suits_piles(plan: Plan) -> bool:
+    return not (plan.sample or plan.has_ballots)
+
+
 def admitted_runs(
     space: Workspace,
     plans: Sequence[Plan],
@@ -52,7 +71,8 @@ def admitted_runs(
     bench: Bench | None = None,
 ) -> list["Run"]:
     """`started`, on any engine. `debit` goes from SQL for who enters to a table of who paid."""
-    runs = [Run(space, plan, inputs, str(at), bool(debit), bench) for at, plan in enumerate(plans)]
+    tags = (f"{at}{'p' * bool(bench)}" for at in count())
+    runs = [Run(space, plan, inputs, next(tags), bool(debit), bench) for plan in plans]
     tests = []
     if debit:
         entered = " UNION ".join(
@@ -82,8 +102,7 @@ class Run:
         self.plan, self.admitted = plan, "TRUE"
         self._space, self._sql, self._fetch = space, space.sql, space.fetch
         self._tag, self._inputs, self._debited, self._bench = tag, inputs, debited, bench
-        self._has_ballots = any(measure.ballot for measure in plan.measures)
-        self._reread = bool(plan.query.private_groups) or self._has_ballots
+        self._reread = bool(plan.query.private_groups) or plan.has_ballots
         rows = rows_sql(space, plan, inputs, tag)
         self._rows = self._store("rows", rows) if self._reread else f"({rows})"
 
@@ -169,7 +188,7 @@ class Run:
     def _people(self) -> PiledPeople | SqlPeople:
         """Both give the same integers, so it tells nothing that the choice depends on the rows."""
         plan, space = self.plan, self._space
-        if self._bench and not (plan.sample or self._has_ballots):
+        if self._bench and _suits_piles(plan):
             with suppress(TooManyRows):  # nothing that was read is used, so reading again is safe
                 return PiledPeople(space, self._bench, plan, self._rows, self._tag)
         # Stages that several statements use are tables. One statement alone is quicker without.

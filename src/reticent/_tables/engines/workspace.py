@@ -46,4 +46,5 @@ class DuckSpace:
 
     def fetch(self, sql: str) -> pa.Table:
         stages = f"WITH {', '.join(self._pending)} " if self._pending else ""
+        self._pending.clear()  # they were for this statement alone
         return self._db.sql(stages + sql).to_arrow_table()

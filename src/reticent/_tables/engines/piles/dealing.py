@@ -3,8 +3,9 @@
 A pile is small enough to be worked on in the processor's cache, and by a thread of its own.
 """
 
+from collections import deque
 from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import closing
 from itertools import pairwise
 from typing import TypeVar
@@ -30,30 +31,24 @@ class TooManyRows(Exception):
 
 class Piles:
     def __init__(self, bench: Bench, rows: str, bytes_a_row: int) -> None:
-        """Read `rows`, which has a `person`. Work on a pile takes about `bytes_a_row`."""
-        room = bench.room
+        """Read `rows`, which has a `person`. Work on a pile takes `bytes_a_row`, and its copies."""
         self._shelf, self._batches = bench.shelf(), list[Sections]()
-        most, sizes = min(max(room // bytes_a_row, _PILE_ROWS), MOST_ROWS), np.zeros(_SECTIONS, int)
+        sizes, held = np.zeros(_SECTIONS, int), 0
         section = f"CAST(hash(person) & {_SECTIONS - 1} AS UTINYINT) AS section"
-        with closing(
-            stream(bench.db, f"SELECT *, {section} FROM ({rows})", _BATCH_ROWS)
-        ) as batches:
+        at_once = min(max(bench.room // (4 * bytes_a_row), _SECTIONS), _BATCH_ROWS)
+        with closing(stream(bench.db, f"SELECT *, {section} FROM ({rows})", at_once)) as batches:
             for batch in batches:
-                sections = batch["section"].to_numpy()
-                order = np.argsort(sections, kind="stable")
-                firsts = np.searchsorted(sections, np.arange(_SECTIONS, dtype="u1"), sorter=order)
-                starts = [*firsts.tolist(), len(batch)]
-                sizes += np.diff(starts)
-                if sizes.max() > most:
+                dealt, starts = _by_section(batch)
+                sizes, held = sizes + np.diff(starts), held + dealt.nbytes
+                fitting = bench.room // (bytes_a_row + 3 * held // max(int(sizes.sum()), 1))
+                if sizes.max() > min(fitting, MOST_ROWS):
                     self.clear()
                     raise TooManyRows
-                dealt = batch.drop_columns("section").take(order)
                 self._batches.append(self._shelf.keep(dealt, starts))
         largest = max(int(sizes.max()), 1)
-        together = max(_PILE_ROWS // largest, 1)
+        together = max(min(_PILE_ROWS, fitting) // largest, 1)
         self._spans = list(pairwise([*range(0, _SECTIONS, together), _SECTIONS]))
-        fitting = room // (largest * together * bytes_a_row)
-        self._threads = min(bench.threads, len(self._spans), fitting)
+        self._threads = min(bench.threads, len(self._spans), fitting // (largest * together))
 
     def map(self, work: Callable[[int, pa.Table], Result]) -> Iterator[Result]:
         """What `work` makes of each pile's number and rows, in order. Rows keep their order too."""
@@ -70,8 +65,20 @@ class Piles:
             yield from map(on_pile, numbers)
             return
         with ThreadPoolExecutor(self._threads) as pool:
-            yield from pool.map(on_pile, numbers)
+            ahead = deque[Future[Result]]()  # few, lest results heap up behind a slow disk
+            for number in numbers:
+                ahead.append(pool.submit(on_pile, number))
+                if len(ahead) > 2 * self._threads:
+                    yield ahead.popleft().result()
+            yield from (future.result() for future in ahead)
 
     def clear(self) -> None:
         self._batches.clear()
         self._shelf.clear()
+
+
+def _by_section(batch: pa.RecordBatch) -> tuple[pa.RecordBatch, list[int]]:
+    sections = batch["section"].to_numpy()
+    order = np.argsort(sections, kind="stable")
+    firsts = np.searchsorted(sections, np.arange(_SECTIONS, dtype=np.uint8), sorter=order)
+    return batch.drop_columns("section").take(order), [*firsts.tolist(), len(batch)]

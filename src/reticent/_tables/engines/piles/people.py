@@ -10,7 +10,7 @@ from reticent._noise import Integers
 from reticent._tables.engines import bounding as in_sql
 from reticent._tables.engines.people import Totals
 from reticent._tables.engines.piles import bounding
-from reticent._tables.engines.piles.arithmetic import Int64s, Wide, scaled
+from reticent._tables.engines.piles.arithmetic import MOST_ROWS, Int64s, Wide, scaled
 from reticent._tables.engines.piles.bench import Bench
 from reticent._tables.engines.piles.bounding import Cells, Pile, column
 from reticent._tables.engines.piles.dealing import Piles
@@ -23,35 +23,36 @@ class PiledPeople:
     """Raises `TooManyRows` at the start or never. Totals fit 64 bits, as piles have few rows."""
 
     def __init__(self, space: Workspace, bench: Bench, plan: Plan, rows: str, tag: str) -> None:
-        self._space, self._plan, self._name = space, plan, f"run{tag}_members"
+        self._space, self._plan, self._name = space, plan, f"run{tag}_piled"
         bytes_a_row = 100 + 40 * sum(len(measure.totals) for measure in plan.measures)
         self._piles = Piles(bench, bounding.columns_sql(plan, rows), bytes_a_row)
         self._shelf, self._summaries = bench.shelf(), list[Sections]()
-        self._admitted: list[Int64s] | None = None
-        self._counts: list[int] = []
+        self._admitted: list[Integers] | None = None
+        self._counts: Sequence[int] = ()
 
     def members(self) -> str:
-        def listed(_: int, rows: pa.Table) -> pa.Table:
+        """Only those with a row in a group, as the others add nothing."""
+
+        def listed(number: int, rows: pa.Table) -> tuple[int, pa.Table]:
             pile = Pile(self._plan, rows)
             entered = np.bincount(pile.owners, minlength=pile.size) > 0
-            tiers = pile.tiers.astype(np.int16)
-            return pa.table(
-                {"person": pile.ids, "tier": tiers, "weight": pile.weights, "entered": entered}
-            )
+            columns = {"person": pile.ids, "tier": pile.tiers.astype(np.int16)}
+            columns |= {"weight": pile.weights, "entered": entered}
+            columns["place"] = np.arange(pile.size) + number * MOST_ROWS
+            return pile.size, pa.table(columns).filter(entered)
 
-        tables = list(self._piles.map(listed))
-        self._counts, everyone = [*map(len, tables)], pa.concat_tables(tables)
-        places = pa.array(np.arange(len(everyone)))
-        return self._space.register(self._name, everyone.append_column("place", places))
+        self._counts, tables = zip(*self._piles.map(listed), strict=True)
+        return self._space.register(self._name, pa.concat_tables(tables))
 
     def admit(self, test: str) -> None:
         if not self._counts:
             self.members()
-        admitted = np.zeros(sum(self._counts), np.int8)
-        admitted[
-            column(self._space.fetch(f"SELECT place FROM {self._name} WHERE {test}"), "place")
-        ] = 1
-        self._admitted = np.split(admitted, np.cumsum(self._counts)[:-1])
+        found = self._space.fetch(f"SELECT place FROM {self._name} WHERE {test}")
+        piles, places = np.divmod(column(found, "place"), MOST_ROWS)
+        starts = np.cumsum([0, *self._counts])
+        admitted = np.zeros(starts[-1], np.int8)
+        admitted[starts[piles] + places] = 1
+        self._admitted = np.split(admitted, starts[1:-1])
 
     def people_above(self, at: int, bounds: Sequence[int]) -> Integers:
         if not self._summaries:

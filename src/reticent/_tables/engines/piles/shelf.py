@@ -38,7 +38,7 @@ class Shelf:
         messages = [between(*ends).serialize() for ends in pairwise(starts)]
         with self._opened() as file:
             offsets = list(accumulate(map(len, messages), initial=file.seek(0, os.SEEK_END)))
-            file.write(b"".join(messages))
+            file.writelines(messages)
         return partial(self._read, batch.schema, offsets)
 
     def clear(self) -> None:
