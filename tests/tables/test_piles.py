@@ -2,6 +2,8 @@
 
 import errno
 import math
+import subprocess
+import sys
 import tempfile
 from dataclasses import replace
 from pathlib import Path
@@ -234,6 +236,19 @@ def test_a_full_disk_is_a_clear_error(monkeypatch):
     monkeypatch.setattr(tempfile, "TemporaryFile", full)
     with pytest.raises(DataError, match=r"disk space ran out.*was charged and has no answer"):
         table(crowd()).query("SELECT SUM(x) FROM t", epsilon=1)
+
+
+def test_a_query_is_answered_on_a_thread_that_outlives_the_main_one():
+    script = """
+import threading, numpy, pyarrow, reticent
+policy = {"name": "t", "person": "p", "ledger": ":memory:", "budget": {"epsilon": 1e9}}
+table = reticent.open(policy, data=pyarrow.table({"p": numpy.arange(400_000)}))
+ask = lambda: table.query("SELECT COUNT(*) FROM t", epsilon=1e6, max_rows=1).rows[0]["count"]
+ask()
+threading.Thread(target=lambda: (threading.main_thread().join(), print(round(ask())))).start()
+"""
+    ended = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
+    assert ended.stdout == "400000\n", ended.stderr
 
 
 def test_a_failure_in_the_middle_of_a_stream_quotes_no_row():

@@ -4,6 +4,7 @@ import signal
 import tempfile
 import threading
 from collections.abc import Callable, Generator, Iterator
+from concurrent.futures import Future, wait
 from contextlib import ExitStack, closing, contextmanager
 from contextvars import ContextVar
 from functools import cache
@@ -13,24 +14,35 @@ import pyarrow as pa
 
 from reticent._errors import DataError
 from reticent._progress import working
+from reticent._threads import begun
 
 NO_ROOM = "(private) Memory or temporary disk space ran out. Free some, or ask for less."
 
-_Opener = Callable[[float | None], duckdb.DuckDBPyConnection]
-_shared: ContextVar[_Opener | None] = ContextVar("shared", default=None)
+_Starter = Callable[[float | None], Future[duckdb.DuckDBPyConnection]]
+_shared: ContextVar[_Starter | None] = ContextVar("shared", default=None)
 
 
 @contextmanager
-def one_database() -> Iterator[_Opener]:
-    """Connections made in this block share a database, which is slow to start. Each has temporary
-    tables of its own. The database and its spill folder go when the outermost block ends."""
+def one_database() -> Iterator[_Starter]:
+    """Connections made in this block share a database, and each has temporary tables of its own.
+
+    A database is slow to start, so call what this gives with `memory_gb` as early as possible.
+    The database and its spill folder go when the outermost block ends.
+    """
     if outer := _shared.get():
         yield outer
         return
     with ExitStack() as stack:
-        opener = cache(lambda memory_gb: stack.enter_context(_database(memory_gb)))
-        stack.callback(_shared.reset, _shared.set(opener))
-        yield opener
+
+        @cache
+        def start(memory_gb: float | None) -> Future[duckdb.DuckDBPyConnection]:
+            own = stack.enter_context(ExitStack())
+            database = begun(lambda: own.enter_context(_database(memory_gb)))
+            stack.callback(wait, [database])
+            return database
+
+        stack.callback(_shared.reset, _shared.set(start))
+        yield start
 
 
 @contextmanager
@@ -52,10 +64,10 @@ def _database(memory_gb: float | None) -> Iterator[duckdb.DuckDBPyConnection]:
 def connect(memory_gb: float | None = None) -> Iterator[duckdb.DuckDBPyConnection]:
     """A connection that fetches nothing, spills only to a private folder, and quotes no rows."""
     with (
-        one_database() as database,
+        one_database() as start,
         working("Working"),
         _heeding_ctrl_c(),
-        closing(database(memory_gb).cursor()) as db,
+        closing(start(memory_gb).result().cursor()) as db,
     ):
         db.execute("SET TimeZone = 'UTC'; SET enable_progress_bar = false")
         try:

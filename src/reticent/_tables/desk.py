@@ -77,7 +77,8 @@ class Desk:
     ) -> Release:
         id = id or secrets.token_hex(6)
         try:
-            with one_database():
+            with one_database() as start:
+                start(self.policy.memory_gb)  # while the SQL is parsed
                 return self._publish(kind, asked, id, planner, answer, engine)
         except KeyboardInterrupt:
             _log.warning("Stopped. %s", self._fate(id))

@@ -3,9 +3,7 @@
 A pile is small enough to be worked on in the processor's cache, and by a thread of its own.
 """
 
-from collections import deque
-from collections.abc import Callable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
+from collections.abc import Callable, Generator
 from contextlib import closing
 from itertools import pairwise
 from typing import TypeVar
@@ -17,6 +15,7 @@ from reticent._sources.connection import stream
 from reticent._tables.engines.piles.arithmetic import MOST_ROWS
 from reticent._tables.engines.piles.bench import Bench
 from reticent._tables.engines.piles.shelf import Sections
+from reticent._threads import mapped
 
 _SECTIONS = 256
 _BATCH_ROWS = 1 << 19
@@ -50,7 +49,7 @@ class Piles:
         self._spans = list(pairwise([*range(0, _SECTIONS, together), _SECTIONS]))
         self._threads = min(bench.threads, len(self._spans), fitting // (largest * together))
 
-    def map(self, work: Callable[[int, pa.Table], Result]) -> Iterator[Result]:
+    def map(self, work: Callable[[int, pa.Table], Result]) -> Generator[Result, None, None]:
         """What `work` makes of each pile's number and rows, in order. Rows keep their order too."""
 
         def on_pile(number: int) -> Result:
@@ -60,17 +59,7 @@ class Piles:
         # Once it has freed a block this large, glibc keeps smaller ones for reuse. Otherwise it
         # returns each pile's arrays to the system, and getting them back takes half of the time.
         np.empty(30 << 20, np.uint8)
-        numbers = range(len(self._spans))
-        if self._threads <= 1:
-            yield from map(on_pile, numbers)
-            return
-        with ThreadPoolExecutor(self._threads) as pool:
-            ahead = deque[Future[Result]]()  # few, lest results heap up behind a slow disk
-            for number in numbers:
-                ahead.append(pool.submit(on_pile, number))
-                if len(ahead) > 2 * self._threads:
-                    yield ahead.popleft().result()
-            yield from (future.result() for future in ahead)
+        return mapped(on_pile, range(len(self._spans)), self._threads)
 
     def clear(self) -> None:
         self._batches.clear()

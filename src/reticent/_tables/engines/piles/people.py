@@ -1,7 +1,8 @@
 """The answers of `engines.people`, added up over piles."""
 
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing
 
 import numpy as np
 import pyarrow as pa
@@ -56,7 +57,7 @@ class PiledPeople:
 
     def people_above(self, at: int, bounds: Sequence[int]) -> Integers:
         if not self._summaries:
-            self._keep(self._piles.map(self._norms))
+            self._keep(self._norms)
         above = np.zeros(len(bounds), object)
         for people in self._kept():
             norms = Wide(column(people, f"high{at}"), column(people, f"low{at}"))
@@ -93,7 +94,7 @@ class PiledPeople:
             people |= {f"clamping{at}": pile.overshoots(at) for at in in_sql.clamped(plan)}
             return people if plan.shares.check else {}
 
-        self._keep(self._piles.map(add))
+        self._keep(add)
         self._piles.clear()
         return totals
 
@@ -121,12 +122,13 @@ class PiledPeople:
             people[f"high{at}"], people[f"low{at}"] = cells.norms(at)
         return people
 
-    def _keep(self, summaries: Iterator[dict[str, Int64s]]) -> None:
-        """A row for each person, in place of what was kept before."""
+    def _keep(self, summary: Callable[[int, pa.Table], dict[str, Int64s]]) -> None:
+        """Go through the piles, and keep a row for each person in place of what was kept before."""
         self._summaries.clear()
         self._shelf.clear()
-        for batch in map(pa.record_batch, summaries):
-            self._summaries.append(self._shelf.keep(batch, [0, len(batch)]))
+        with closing(self._piles.map(summary)) as found:
+            for batch in map(pa.record_batch, found):
+                self._summaries.append(self._shelf.keep(batch, [0, len(batch)]))
 
     def _kept(self) -> Iterator[pa.RecordBatch]:
         return (batch for sections in self._summaries for batch in sections(0, 1))

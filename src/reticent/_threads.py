@@ -1,0 +1,52 @@
+"""Work on other threads. Python's own pools refuse work once the main thread has ended."""
+
+from collections import deque
+from collections.abc import Callable, Generator, Iterable
+from concurrent.futures import Future, wait
+from functools import partial
+from queue import SimpleQueue
+from threading import Thread
+from typing import TypeVar
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+
+def begun(work: Callable[[], Result]) -> Future[Result]:
+    Thread(target=_settle, args=(future := Future[Result](), work)).start()
+    return future
+
+
+def mapped(
+    work: Callable[[Item], Result], items: Iterable[Item], threads: int
+) -> Generator[Result, None, None]:
+    """In order, and only a few items ahead, lest results heap up. Finish it, or close it."""
+    if threads <= 1:
+        yield from map(work, items)
+        return
+    jobs, ahead = SimpleQueue[Callable[[], None] | None](), deque[Future[Result]]()
+
+    def serve() -> None:
+        while job := jobs.get():
+            job()
+
+    workers: list[Future[None]] = []
+    try:
+        workers.extend(begun(serve) for _ in range(threads))
+        for item in items:
+            ahead.append(Future())
+            jobs.put(partial(_settle, ahead[-1], partial(work, item)))
+            if len(ahead) > 2 * threads:
+                yield ahead.popleft().result()
+        yield from (future.result() for future in ahead)
+    finally:
+        for _ in range(threads):
+            jobs.put(None)
+        wait(workers)
+
+
+def _settle(future: Future[Result], work: Callable[[], Result]) -> None:
+    try:
+        future.set_result(work())
+    except BaseException as error:
+        future.set_exception(error)
