@@ -85,7 +85,10 @@ def opendp():
 def size():
     visits_file(10 * ROWS)
     for side in "laplace", "gaussian":
-        small, (large, peak) = min(fresh(side)[0] for _ in range(3)), fresh(side, 10 * ROWS, 4)
+        # In turn, and the best of each: the first reading of a file also waits for the disk.
+        runs = [(fresh(side, ROWS, 4)[0], *fresh(side, 10 * ROWS, 4)) for _ in range(3)]
+        small, large, peaks = zip(*runs, strict=True)
+        small, large, peak = min(small), min(large), max(peaks)
         memory = f"; {peak:.1f} GB of 4, {verdict(peak <= 4)}"
         row(f"100M rows, {side}", large, small, "at most 13 times 10M", most=13, more=memory)
 

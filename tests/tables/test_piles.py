@@ -134,6 +134,8 @@ def answers(opened, plan):
     [
         ("laplace", lambda people: np.strings.add("é", people.astype(str))),
         ("gaussian", lambda people: 2**64 - 1 - people.astype(np.uint64) * 2**32),
+        # One batch alone has an id beyond 32 bits, whose low bits are another person's.
+        ("gaussian", lambda people: people + (np.arange(people.size) == 20_000) * 2**32),
     ],
 )
 def test_piles_on_disk_and_on_several_threads_give_the_answers_of_sql(noise, ids):
@@ -221,7 +223,7 @@ def test_rows_beyond_the_memory_go_to_a_nameless_file_in_the_private_folder(tmp_
 
     monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
     monkeypatch.setattr(tempfile, "TemporaryFile", noted)
-    people = np.arange(2_000_000)
+    people = np.arange(3_000_000)
     opened = table({"p": people, "x": people % 100}, memory_gb=0.25, limits={})
     assert values(opened, "SELECT SUM(x) FROM t") == [(49.5 * people.size,)]
     assert [file.closed for file in files] == [True, True]  # the rows, and the people's norms

@@ -14,6 +14,8 @@ from reticent._tables.plan import Plan
 from reticent._tables.query import ENDS, Query
 from reticent._tables.steps import Outcome
 
+_BLOCK = 1 << 14  # groups estimated at once, so that the working arrays stay in cache
+
 
 def result_table(outcome: Outcome) -> pa.Table:
     query = outcome.plan.query
@@ -22,7 +24,8 @@ def result_table(outcome: Outcome) -> pa.Table:
         interval = zip(("", *ENDS), _estimate(outcome, at), strict=False)
         columns |= {f"a{at}{end}": part for end, part in interval}
     table = pa.table({**columns, "cell": order})
-    table = table.take(order).set_column(len(columns), "cell", pa.array(np.arange(order.size)))
+    if outcome.plan.keys is not None:
+        table = table.take(order).set_column(len(columns), "cell", pa.array(np.arange(order.size)))
     table = _arranged(query, table)
     modes = {f"a{at}" for at, each in enumerate(query.aggregates) if each.kind == "mode"}
     fields = [
@@ -59,7 +62,13 @@ def _estimate(outcome: Outcome, at: int) -> tuple[Any, ...]:
     aggregate, of = plan.query.aggregates[at], plan.answered_by[at]
     ballot = plan.measures[of].ballot
     if ballot is None:
-        return estimate(aggregate, plan.measures[of], outcome.noisy[of], plan.spread(of))
+        totals, spread = outcome.noisy[of], plan.spread(of)
+        blocks = (
+            {name: total[start : start + _BLOCK] for name, total in totals.items()}
+            for start in range(0, max(plan.cell_count, 1), _BLOCK)
+        )
+        parts = [estimate(aggregate, plan.measures[of], block, spread) for block in blocks]
+        return tuple(map(np.concatenate, zip(*parts, strict=True)))
     if ballot.grid is None:
         return (key_array(ballot.keys).take(outcome.picks[of]),)
     grid, ticks = ballot.grid, outcome.picks[of][ballot.fractions.index(aggregate.fraction)]

@@ -1,5 +1,7 @@
 """How a cell becomes a declared column's value, or a tier's rank."""
 
+from typing import cast
+
 from reticent._policy import Budget, Column
 from reticent._policy.tiers import LEFT_OUT as LEFT_OUT
 from reticent._policy.tiers import rank_reader
@@ -9,7 +11,8 @@ from reticent._tables.engines.dialect import DUCKDB, Dialect
 
 def column_reader(column: Column) -> Reader:
     """Given to `select`, it follows the source's settings and matches text to the column's keys."""
-    return Declared(column.type, tuple(key for key in column.keys or () if isinstance(key, str)))
+    keys = column.keys if column.type == "text" else None
+    return Declared(column.type, cast(tuple[str, ...], keys or ()))
 
 
 def tier_reader(budget: Budget, sql: Dialect = DUCKDB) -> Reader:

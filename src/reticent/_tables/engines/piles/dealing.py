@@ -4,7 +4,7 @@ A pile is small enough to be worked on in the processor's cache, and by a thread
 """
 
 from collections.abc import Callable, Generator
-from contextlib import closing
+from contextlib import closing, suppress
 from itertools import pairwise
 from typing import TypeVar
 
@@ -30,7 +30,7 @@ class TooManyRows(Exception):
 
 class Piles:
     def __init__(self, bench: Bench, rows: str, bytes_a_row: int) -> None:
-        """Read `rows`, which has a `person`. Work on a pile takes `bytes_a_row`, and its copies."""
+        """`person` is the first column of `rows`. Work takes `bytes_a_row` beyond their copies."""
         self._shelf, self._batches = bench.shelf(), list[Sections]()
         sizes, held = np.zeros(_SECTIONS, int), 0
         section = f"CAST(hash(person) & {_SECTIONS - 1} AS UTINYINT) AS section"
@@ -53,8 +53,9 @@ class Piles:
         """What `work` makes of each pile's number and rows, in order. Rows keep their order too."""
 
         def on_pile(number: int) -> Result:
-            parts = [part for batch in self._batches for part in batch(*self._spans[number])]
-            return work(number, pa.Table.from_batches(parts).combine_chunks())
+            parts = [pa.Table.from_batches(batch(*self._spans[number])) for batch in self._batches]
+            rows = pa.concat_tables(parts, promote_options="permissive")  # ids differ in width
+            return work(number, rows.combine_chunks())
 
         # Once it has freed a block this large, glibc keeps smaller ones for reuse. Otherwise it
         # returns each pile's arrays to the system, and getting them back takes half of the time.
@@ -70,4 +71,7 @@ def _by_section(batch: pa.RecordBatch) -> tuple[pa.RecordBatch, list[int]]:
     sections = batch["section"].to_numpy()
     order = np.argsort(sections, kind="stable")
     firsts = np.searchsorted(sections, np.arange(_SECTIONS, dtype=np.uint8), sorter=order)
+    if (ids := batch[0]).type == pa.int64():
+        with suppress(pa.ArrowInvalid):  # most fit 32 bits, and each byte kept takes time
+            batch = batch.set_column(0, "person", ids.cast(pa.int32()))
     return batch.drop_columns("section").take(order), [*firsts.tolist(), len(batch)]
