@@ -5,6 +5,7 @@ foreign or out-of-date balance file is noticed, and is never taken for a fresh s
 """
 
 import hashlib
+import io
 import json
 import secrets
 import shutil
@@ -155,10 +156,10 @@ class Balances:
             _write(self._paths[0], {"format": PARQUET_FORMAT, **mark}, listing)
         elif self._paths:
             # Most of an amount's bytes are zero, and the disk is slower than LZ4.
-            sink, options = pa.BufferOutputStream(), pa.ipc.IpcWriteOptions(compression="lz4")
+            sink, options = io.BytesIO(), pa.ipc.IpcWriteOptions(compression="lz4")
             with pa.ipc.new_stream(sink, SCHEMA, options=options) as writer:
                 writer.write_table(spending.table)
-            _write(self._paths[0], mark, memoryview(sink.getvalue()))
+            _write(self._paths[0], mark, sink.getvalue())
         else:
             self._memory = spending
         notes.add("balances", mark)
@@ -186,7 +187,7 @@ class Balances:
         )
 
 
-def _write(path: Path, header: dict[str, object], body: bytes | memoryview) -> None:
+def _write(path: Path, header: dict[str, object], body: bytes) -> None:
     """A line of JSON, the body, and the SHA-256 of both."""
     line = json.dumps({"format": FORMAT_VERSION, **header}).encode() + b"\n"
     digest = hashlib.sha256(line)

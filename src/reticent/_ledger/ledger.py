@@ -109,9 +109,10 @@ class Ledger:
 
     def store_answer(self, id: str, receipt: Mapping[str, Any], body: bytes) -> None:
         """Keep what a charge bought. Both parts must be safe to publish."""
+        row = id, json.dumps(receipt), body
         with self._store.transaction(write=True) as db:
-            db.execute("INSERT INTO answers VALUES (?, ?, ?)", (id, json.dumps(receipt), body))
-            seal(db, answer=id)
+            db.execute("INSERT INTO answers VALUES (?, ?, ?)", row)
+            seal(db, answer=row)
 
     def answer(self, id: str) -> tuple[dict[str, Any], bytes]:
         """The stored receipt and body of a charge."""

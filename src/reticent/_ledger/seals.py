@@ -6,7 +6,7 @@ There is no secret key: whoever can edit the ledger can also work the chain out 
 import hashlib
 import json
 import sqlite3
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 _SCHEMA = """CREATE TABLE seals (
     number INTEGER PRIMARY KEY, entry INTEGER, answer TEXT, digest TEXT NOT NULL
@@ -22,15 +22,23 @@ def has_seals(db: sqlite3.Connection) -> bool:
     return db.execute("SELECT 1 FROM sqlite_master WHERE name = 'seals'").fetchone() is not None
 
 
-def seal(db: sqlite3.Connection, *, entry: int | None = None, answer: str | None = None) -> None:
-    """Seal the record that was just written. A ledger with no seals gets one for each record."""
-    records: list[Record] = [(entry, answer)]
+def seal(
+    db: sqlite3.Connection,
+    *,
+    entry: int | None = None,
+    answer: tuple[str, str, bytes] | None = None,
+) -> None:
+    """Seal the record that was just written. A ledger with no seals gets one for each record.
+
+    An answer is given as its row, which can be too large to read back quickly.
+    """
+    records: list[Record] = [(entry, answer and answer[0])]
     if not has_seals(db):
         db.execute(_SCHEMA)
-        records = _unsealed(db)
+        records, answer = _unsealed(db), None
     digest = last_seal(db)[1]
     for record in records:
-        digest = _digest(db, digest, record) or ""
+        digest = _chained(digest, answer) if answer else _digest(db, digest, record) or ""
         db.execute("INSERT INTO seals VALUES (NULL, ?, ?, ?)", (*record, digest))
 
 
@@ -68,7 +76,10 @@ def _unsealed(db: sqlite3.Connection) -> list[Record]:
 def _digest(db: sqlite3.Connection, previous: str, record: Record) -> str | None:
     entry, answer = record
     query, key = (_ENTRY, entry) if answer is None else (_ANSWER, answer)
-    if (row := db.execute(query, (key,)).fetchone()) is None:
-        return None
+    row = db.execute(query, (key,)).fetchone()
+    return None if row is None else _chained(previous, row)
+
+
+def _chained(previous: str, row: Sequence[object]) -> str:
     spelled = json.dumps([previous, *row], default=lambda body: hashlib.sha256(body).hexdigest())
     return hashlib.sha256(spelled.encode()).hexdigest()

@@ -101,9 +101,15 @@ def geometric(count: int) -> NDArray[np.int64]:
 
 
 def _one_in_k(at: Positions, k: int) -> Flags:
+    """`bernoulli` of 1 / k, where the first byte needs no arithmetic."""
     if k == 1:
         return np.ones(at.size, dtype=bool)
-    return bernoulli(np.ones(at.size, dtype=np.int64), k)
+    whole, rest = divmod(256, k)
+    digits = np.frombuffer(random_bytes(at.size), dtype=np.uint8)
+    heads: Flags = digits < whole
+    if rest and (close := np.flatnonzero(digits == whole)).size:
+        heads[close] = bernoulli(np.full(close.size, rest), k)
+    return heads
 
 
 def bernoulli_exp(numerators: Integers, denominator: int) -> Flags:

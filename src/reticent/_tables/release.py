@@ -1,5 +1,6 @@
 """A published answer, and its stored form."""
 
+import io
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
@@ -89,11 +90,11 @@ class Release:
 
 def to_bytes(tables: Sequence[pa.Table]) -> bytes:
     """Arrow IPC streams, one after another. They keep every type and every bit."""
-    sink = pa.BufferOutputStream()
+    sink = io.BytesIO()  # unlike Arrow's own, it grows and is handed over without a copy
     for table in tables:
         with pa.ipc.new_stream(sink, table.schema) as writer:
             writer.write_table(table)
-    return bytes(sink.getvalue())
+    return sink.getvalue()
 
 
 def from_bytes(body: bytes) -> list[pa.Table]:
