@@ -37,7 +37,10 @@ def main():
     print("| Noise | Scale | Reticent | OpenDP | Ratio | Target of 50 |\n|---|---|---|---|---|---|")
     for noise in "laplace", "gaussian":
         for name, scale in SCALES.items():
-            mine, theirs = ours(noise, scale), run_json(python, __file__, noise, scale)
+            runs = [
+                (ours(noise, scale), run_json(python, __file__, noise, scale)) for _ in range(3)
+            ]
+            mine, theirs = map(max, zip(*runs, strict=True))
             result = f"{mine / theirs:.0f} | {verdict(mine >= 50 * theirs)}"
             print(f"| {noise} | {name} | {mine:,.0f} | {theirs:,.0f} | {result} |")
 

@@ -1,7 +1,7 @@
 """Count, sum and average by region on local Spark. Target: 3 times as fast as Tumult Analytics.
 
 Each run is a fresh process with the same Spark settings. The query is timed from the ready session
-to the answer, and again with the start of Spark.
+to the answer, with the start of Spark as well, and once more after Java has compiled its code.
 """
 
 import json
@@ -12,7 +12,7 @@ import time
 from importlib import import_module
 from pathlib import Path
 
-from common import rival_python, run_json, verdict
+from common import best_seconds, rival_python, run_json, verdict
 
 ROWS, ROUNDS = 10_000_000, int(os.environ.get("ROUNDS", "2"))
 RHO = 0.0245  # about (1, 1e-6)
@@ -61,7 +61,7 @@ def tumult(spark, source):
 
 
 def measure(side, source):
-    """Seconds with the start of Spark, without it, and of processor; and the rows counted."""
+    """Seconds with the start of Spark, without it, of processor and again; and the rows counted."""
     from pyspark.sql import SparkSession
 
     import_module("reticent" if side == "Reticent" else "tmlt.analytics")
@@ -73,8 +73,10 @@ def measure(side, source):
         spark = SparkSession.builder.master("local[*]").config(map=SETTINGS).getOrCreate()
         ready = time.perf_counter()
         counted = work(spark, source)
-        end = time.perf_counter()
-        return end - start, end - ready, processor_seconds(os.getpid()), counted
+        end, processor = time.perf_counter(), processor_seconds(os.getpid())
+        spark.catalog.clearCache()
+        again = best_seconds(lambda: work(spark, source), repeats=1)
+        return end - start, end - ready, processor, again, counted
 
 
 def processor_seconds(process):
@@ -95,8 +97,8 @@ def main():
         for side, python in sides.items():
             runs[side].append(run_json(python, __file__, side, source))
     ours = min(runs["Reticent"])
-    print("| On Spark | With the start | Without | Processor | Rows counted | Target |")
-    print("|---" * 6 + "|")
+    print("| On Spark | With the start | Without | Processor | Again | Rows counted | Target |")
+    print("|---" * 7 + "|")
     for side, found in runs.items():
         *times, counted = min(found)
         cells = (f"{t:.0f} s ({t / own:.1f})" for t, own in zip(times, ours, strict=False))
