@@ -54,10 +54,17 @@ def _database(memory_gb: float | None) -> Iterator[duckdb.DuckDBPyConnection]:
             "preserve_insertion_order": False,
             "python_enable_replacements": False,
         }
-        if memory_gb:  # DuckDB counts its buffers alone, so leave room for the rest
-            settings["memory_limit"] = f"{memory_gb * 700:.0f}MB"
         with closing(duckdb.connect(config=settings)) as database:
+            # DuckDB counts its own buffers alone, so leave room for the rest.
+            whole = memory_gb * 1e9 if memory_gb else memory_limit(database)
+            database.execute(f"SET memory_limit = '{whole * 0.7:.0f}B'")
             yield database
+
+
+def memory_limit(db: duckdb.DuckDBPyConnection) -> int:
+    """In bytes. DuckDB's default is 80% of the machine's, or of the container's."""
+    asked = "SELECT parse_formatted_bytes(current_setting('memory_limit'))"
+    return int(db.execute(asked).fetchall()[0][0])
 
 
 @contextmanager

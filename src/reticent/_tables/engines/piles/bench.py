@@ -4,6 +4,7 @@ from contextlib import ExitStack
 
 import duckdb
 
+from reticent._sources.connection import memory_limit
 from reticent._tables.engines.piles.shelf import Shelf
 
 
@@ -15,11 +16,10 @@ class Bench(ExitStack):
 
     def __init__(self, db: duckdb.DuckDBPyConnection, queries: int) -> None:
         super().__init__()
-        ((limit, threads, self._folder),) = db.execute(
-            "SELECT parse_formatted_bytes(current_setting('memory_limit')), "
-            "current_setting('threads'), current_setting('temp_directory')"
+        ((self.threads, self._folder),) = db.execute(
+            "SELECT current_setting('threads'), current_setting('temp_directory')"
         ).fetchall()
-        self.db, self.threads, self.room, self._queries = db, int(threads), int(limit) // 7, queries
+        self.db, self.room, self._queries = db, memory_limit(db) // 7, queries
 
     def shelf(self) -> Shelf:
         """A query has two: for its rows, and for its people."""
