@@ -3,6 +3,7 @@
 from collections import deque
 from collections.abc import Callable, Generator, Iterable
 from concurrent.futures import Future, wait
+from contextlib import ExitStack
 from functools import partial
 from queue import SimpleQueue
 from threading import Thread
@@ -12,8 +13,11 @@ Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 
-def begun(work: Callable[[], Result]) -> Future[Result]:
-    Thread(target=_settle, args=(future := Future[Result](), work)).start()
+def begun(work: Callable[[], Result], stack: ExitStack) -> Future[Result]:
+    """Leaving the stack waits for the work, or keeps it from starting, wherever Ctrl-C comes."""
+    future = Future[Result]()
+    stack.callback(lambda: None if future.cancel() else wait([future]))
+    Thread(target=_settle, args=(future, work)).start()
     return future
 
 
@@ -30,22 +34,24 @@ def mapped(
         while job := jobs.get():
             job()
 
-    workers: list[Future[None]] = []
-    try:
-        workers.extend(begun(serve) for _ in range(threads))
-        for item in items:
-            ahead.append(Future())
-            jobs.put(partial(_settle, ahead[-1], partial(work, item)))
-            if len(ahead) > 2 * threads:
-                yield ahead.popleft().result()
-        yield from (future.result() for future in ahead)
-    finally:
-        for _ in range(threads):
-            jobs.put(None)
-        wait(workers)
+    with ExitStack() as stack:
+        try:
+            for _ in range(threads):
+                begun(serve, stack)
+            for item in items:
+                ahead.append(Future())
+                jobs.put(partial(_settle, ahead[-1], partial(work, item)))
+                if len(ahead) > 2 * threads:
+                    yield ahead.popleft().result()
+            yield from (future.result() for future in ahead)
+        finally:
+            for _ in range(threads):
+                jobs.put(None)
 
 
 def _settle(future: Future[Result], work: Callable[[], Result]) -> None:
+    if not future.set_running_or_notify_cancel():
+        return
     try:
         future.set_result(work())
     except BaseException as error:

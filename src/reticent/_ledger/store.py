@@ -61,11 +61,10 @@ class Store:
     @contextmanager
     def transaction(self, *, write: bool = False) -> Iterator[sqlite3.Connection]:
         """All of the block or none of it; a write is on disk before the block returns."""
-        with self._errors(), self._connection() as connection:
+        with self._errors(), self._connection() as connection, connection:
             connection.execute("BEGIN IMMEDIATE" if write else "BEGIN")
-            with connection:
-                self._check(connection)
-                yield connection
+            self._check(connection)
+            yield connection
 
     @contextmanager
     def _connection(self) -> Iterator[sqlite3.Connection]:

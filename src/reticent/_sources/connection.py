@@ -4,7 +4,7 @@ import signal
 import tempfile
 import threading
 from collections.abc import Callable, Generator, Iterator
-from concurrent.futures import Future, wait
+from concurrent.futures import Future
 from contextlib import ExitStack, closing, contextmanager
 from contextvars import ContextVar
 from functools import cache
@@ -37,9 +37,7 @@ def one_database() -> Iterator[_Starter]:
         @cache
         def start(memory_gb: float | None) -> Future[duckdb.DuckDBPyConnection]:
             own = stack.enter_context(ExitStack())
-            database = begun(lambda: own.enter_context(_database(memory_gb)))
-            stack.callback(wait, [database])
-            return database
+            return begun(lambda: own.enter_context(_database(memory_gb)), stack)
 
         stack.callback(_shared.reset, _shared.set(start))
         yield start
