@@ -23,10 +23,8 @@ def result_table(outcome: Outcome) -> pa.Table:
     for at in range(len(query.aggregates)):
         interval = zip(("", *ENDS), _estimate(outcome, at), strict=False)
         columns |= {f"a{at}{end}": part for end, part in interval}
-    table = pa.table({**columns, "cell": order})
-    if outcome.plan.keys is not None:
-        table = table.take(order).set_column(len(columns), "cell", pa.array(np.arange(order.size)))
-    table = _arranged(query, table)
+    table = pa.table(columns) if outcome.plan.keys is None else pa.table(columns).take(order)
+    table = _arranged(query, table.append_column("cell", pa.array(np.arange(order.size))))
     modes = {f"a{at}" for at, each in enumerate(query.aggregates) if each.kind == "mode"}
     fields = [
         pa.field(name, table[column].type, metadata=MODE if column in modes else None)

@@ -8,7 +8,6 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 from functools import cached_property, partial
-from itertools import count
 
 import numpy as np
 import pyarrow as pa
@@ -71,8 +70,10 @@ def admitted_runs(
     bench: Bench | None = None,
 ) -> list["Run"]:
     """`started`, on any engine. `debit` goes from SQL for who enters to a table of who paid."""
-    tags = (f"{at}{'p' * bool(bench)}" for at in count())
-    runs = [Run(space, plan, inputs, next(tags), bool(debit), bench) for plan in plans]
+    way = "p" if bench else ""  # a rehearsal has the tables of both ways in one workspace
+    runs = [
+        Run(space, plan, inputs, f"{at}{way}", bool(debit), bench) for at, plan in enumerate(plans)
+    ]
     tests = []
     if debit:
         entered = " UNION ".join(

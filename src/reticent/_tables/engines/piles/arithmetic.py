@@ -30,6 +30,9 @@ class Wide(NamedTuple):
     def of(cls, values: Int64s) -> "Wide":
         return cls(values >> 2 * _BITS, values & (2 ** (2 * _BITS) - 1))
 
+    def take(self, places: NDArray[np.intp]) -> "Wide":
+        return Wide(self.high[places], self.low[places])
+
     def narrow(self) -> Int64s:
         """Assumes that they fit."""
         return self.high << 2 * _BITS | self.low
@@ -86,7 +89,7 @@ def share_of(weights: Int64s, part: int, wholes: Int64s) -> Int64s:
 
 
 def scaled(amounts: Int64s, factors: Int64s) -> Int64s:
-    """amount x factor / FULL_WEIGHT, rounded toward zero."""
+    """amount x factor / FULL_WEIGHT, rounded toward zero. An amount may be up to 2^62."""
     if amounts.min(initial=0) < 0:
         return np.asarray(np.sign(amounts) * scaled(np.abs(amounts), factors))
     if amounts.max(initial=0) < 4 * FULL_WEIGHT:

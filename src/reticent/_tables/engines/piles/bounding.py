@@ -131,7 +131,7 @@ def factors(weights: Int64s, norms: Wide, bound: int, power: int) -> Int64s:
     """weight x min(1, bound / norm), rounded down: the bound's root down, and the norm's up."""
     found, over = weights.copy(), np.flatnonzero(norms.exceeds(bound))
     if over.size:
-        large = Wide(norms.high[over], norms.low[over])
+        large = norms.take(over)
         most, lengths = (
             (bound, large.narrow()) if power == 1 else (math.isqrt(bound), root_up(large))
         )

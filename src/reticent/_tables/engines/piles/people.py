@@ -64,7 +64,7 @@ class PiledPeople:
             weights = column(people, "weight")
             for rung, bound in enumerate(bounds):
                 over = np.flatnonzero(norms.exceeds(bound))
-                norms, weights = Wide(norms.high[over], norms.low[over]), weights[over]
+                norms, weights = norms.take(over), weights[over]
                 above[rung] += int(weights.sum())
                 if not over.size:
                     break
