@@ -178,7 +178,7 @@ def test_row_order_and_thread_count_change_nothing(monkeypatch):
             duckdb, "connect", lambda config, n=threads: connect(config=config | {"threads": n})
         )
         batches = data.take(rng.permutation(count)).to_batches(10_000)
-        found.append(totals_of(table(pa.Table.from_batches(batches)), plan))
+        found.append(totals_both_ways(table(pa.Table.from_batches(batches)), plan))
         with _sources.connect() as db:
             assert db.sql("SELECT current_setting('threads')").fetchall() == [(threads,)]
     assert found[0] == found[1]
@@ -240,4 +240,4 @@ def test_people_on_either_side_of_an_l2_bound_give_the_references_totals(budget,
     limits = {"max_rows": 5, "max_rows_per_group": 3}
     crowd = table(pa.Table.from_pylist(rows), budget=budget, columns=columns, limits=limits)
     plan = plan_of(crowd, f"SELECT {items} FROM t GROUP BY k", share=0.1, noise="gaussian")
-    assert totals_of(crowd, plan) == reference.totals(plan, rows)
+    assert totals_both_ways(crowd, plan) == reference.totals(plan, rows)
