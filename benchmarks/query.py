@@ -13,12 +13,9 @@ import time
 from pathlib import Path
 
 from common import best_seconds, rival_python, run_json, verdict
-from visits import SQL, policy, visits_file
+from visits import PLAIN, SQL, policy, visits_file
 
 ROWS, ROUNDS = 10_000_000, 5
-PLAIN = (
-    "SELECT region, COUNT(DISTINCT person_id), COUNT(*), SUM(amount) FROM visits GROUP BY region"
-)
 
 
 def measure(side, rows=ROWS, memory_gb=None):

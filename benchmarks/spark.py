@@ -60,13 +60,28 @@ def tumult(spark, source):
     return int(counts["count"].sum())
 
 
+def plain(spark, source):
+    """No privacy: what Spark itself needs to bring each person's rows together."""
+    from visits import PLAIN
+
+    spark.read.parquet(source).createOrReplaceTempView("visits")
+    return sum(row[2] for row in spark.sql(PLAIN).collect())
+
+
+SIDES = {
+    "Reticent": (reticent, "reticent"),
+    "Tumult Analytics 0.21": (tumult, "tmlt.analytics"),
+    "Plain Spark": (plain, "visits"),
+}
+
+
 def measure(side, source):
     """Seconds with the start of Spark, without it, of processor and again; and the rows counted."""
     from pyspark.sql import SparkSession
 
-    import_module("reticent" if side == "Reticent" else "tmlt.analytics")
+    work, module = SIDES[side]
+    import_module(module)
     os.environ |= {"SPARK_LOCAL_IP": "127.0.0.1", "PYSPARK_PYTHON": sys.executable}
-    work = reticent if side == "Reticent" else tumult
     with tempfile.TemporaryDirectory() as folder:
         os.chdir(folder)
         start = time.perf_counter()
@@ -91,10 +106,10 @@ def main():
     from visits import visits_file
 
     source, rival = visits_file(ROWS).resolve(), rival_python("tumult", "tmlt.analytics==0.21.*")
-    sides = {"Reticent": sys.executable, "Tumult Analytics 0.21": rival}
-    runs = {side: [] for side in sides}
+    runs = {side: [] for side in SIDES}
     for _ in range(ROUNDS):
-        for side, python in sides.items():
+        for side, (work, _) in SIDES.items():
+            python = rival if work is tumult else sys.executable
             runs[side].append(run_json(python, __file__, side, source))
     ours = min(runs["Reticent"])
     print("| On Spark | With the start | Without | Processor | Again | Rows counted | Target |")
@@ -102,7 +117,7 @@ def main():
     for side, found in runs.items():
         *times, counted = min(found)
         cells = (f"{t:.0f} s ({t / own:.1f})" for t, own in zip(times, ours, strict=False))
-        result = "" if side == "Reticent" else verdict(times[0] >= 3 * ours[0])
+        result = verdict(times[0] >= 3 * ours[0]) if SIDES[side][0] is tumult else ""
         print(f"| {side} | {' | '.join(cells)} | {counted:,} | {result} |")
 
 

@@ -43,3 +43,6 @@ def policy(source, ledger, **budget):
 
 
 SQL = "SELECT region, COUNT(*), SUM(amount), AVG(amount) FROM visits GROUP BY region"
+PLAIN = (
+    "SELECT region, COUNT(DISTINCT person_id), COUNT(*), SUM(amount) FROM visits GROUP BY region"
+)
