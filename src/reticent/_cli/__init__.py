@@ -1,7 +1,5 @@
 """The `reticent` command. Its modules wire and print, and import heavy code only when run."""
 
-import atexit
-import gc
 import logging
 import sys
 from collections.abc import Sequence
@@ -42,22 +40,8 @@ class _Announcer(logging.Handler):
         say(record.getMessage())
 
 
-class _WithoutPandas:
-    """Arrow loads pandas if it can. No command needs it, and it takes longer than a small query."""
-
-    def find_spec(self, name: str, path: object, target: object = None) -> None:
-        if name == "pandas":
-            raise ModuleNotFoundError(name=name)
-
-
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run a command. The exit status is 0 if done, 2 for bad input and 3 if budget is refused."""
-    if arguments is None:  # the process is ours
-        if sys.argv[1:2] != ["audit"]:  # it runs the user's code, which may need pandas
-            sys.meta_path.insert(0, _WithoutPandas())
-        # Imports make many objects and little garbage, and none of it matters at the end.
-        gc.set_threshold(200_000)
-        atexit.register(gc.freeze)
     logger, announcer = logging.getLogger("reticent"), _Announcer()
     logger.addHandler(announcer)
     try:
