@@ -23,7 +23,7 @@ def launch() -> int:
 
     @atexit.register  # before any other, so it runs after them, and after all threads have ended
     def end() -> None:
-        """Taking the modules apart would add up to a tenth to a small query."""
+        """Taking the modules apart would add a few per cent to a small query."""
         gc.freeze()
         if is_done and command in (["query"], ["plan"]):  # these leave no file open
             with suppress(OSError, ValueError):  # the usual way out reports a broken stream
