@@ -15,7 +15,7 @@ class _WithoutPandas:
             raise ModuleNotFoundError(name=name)
 
 
-def launch() -> int:
+def _launch() -> int:
     command, is_done = sys.argv[1:2], False
     if command != ["audit"]:  # it runs the user's code, which may need pandas
         sys.meta_path.insert(0, _WithoutPandas())
@@ -39,4 +39,4 @@ def launch() -> int:
 
 
 if __name__ == "__main__":
-    raise SystemExit(launch())
+    raise SystemExit(_launch())

@@ -43,9 +43,9 @@ def test_threads_and_exit_handlers_finish_first(run):
     """Spark's private folder is removed by such a handler."""
     program = """
 import atexit, sys, threading
-from reticent.__main__ import launch
+from reticent.__main__ import _launch
 
-status = launch()
+status = _launch()
 assert "pandas" not in sys.modules
 atexit.register(print, "handler", end="")
 threading.Timer(0.1, print, ["thread"]).start()
