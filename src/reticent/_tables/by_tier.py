@@ -17,10 +17,11 @@ import pyarrow as pa
 from reticent._accounting import Account, refuse_absurd
 from reticent._errors import QueryError, suggest
 from reticent._policy import Policy
+from reticent._tables.charges import charged
 from reticent._tables.estimates import Spread, estimate
 from reticent._tables.offers import make_offers, tiers_text
 from reticent._tables.plan import FULL_WEIGHT, Plan
-from reticent._tables.planning import charged, draft, freeze, noises_for
+from reticent._tables.planning import draft, freeze, noises_for
 from reticent._tables.query import ENDS, Query
 from reticent._tables.request import Request
 from reticent._tables.steps import Noisy, Outcome

@@ -5,9 +5,10 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from fractions import Fraction
 
-from reticent._accounting import FREE, LEAST_DELTA, Account, Cost, amplified, refuse_absurd
+from reticent._accounting import LEAST_DELTA, Account, Cost, refuse_absurd
 from reticent._errors import QueryError
 from reticent._policy import Policy
+from reticent._tables.charges import charged
 from reticent._tables.expressions import Expr
 from reticent._tables.measures import Measure, RowLimits, share_totals
 from reticent._tables.noises import Gaussian, Laplace, Noise
@@ -167,24 +168,6 @@ def freeze(policy: Policy, draft: Draft, chosen: Weighting) -> Plan:
         weights={name: chosen.levels.get(name, 0) * FULL_WEIGHT // top for name in tiers},
         paid={},
     )
-
-
-def charged(plans: Sequence[Plan], offers: Mapping[str, Cost]) -> list[Plan]:
-    """The plans of one release, with its charge worked out from their integer weights.
-
-    Guarantees that each tier's charge covers what its people can lose, if every step keeps to its
-    share and the engine keeps to the bounds and weights, and that no charge exceeds its offer.
-    """
-    noise, paid = plans[0].noise, dict.fromkeys(plans[0].weights, FREE)
-    for name, offer in offers.items():
-        counting = [plan for plan in plans if plan.weights[name]]
-        loss, delta = Fraction(0), Fraction(0)
-        for plan in counting:
-            loss += plan.taken() * (plan.level * plan.weights[name] / FULL_WEIGHT) ** noise.power
-            delta += plan.key_delta
-        cost = noise.charge(loss, offer) + Cost(Fraction(0), delta)
-        paid[name] = amplified(cost, plans[0].sample)
-    return [replace(plan, paid=paid) for plan in plans]
 
 
 def noises_for(wanted: str, offers: Mapping[str, Cost]) -> list[Noise]:
