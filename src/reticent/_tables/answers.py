@@ -1,17 +1,18 @@
 """From an outcome to the published table. All of it is post-processing."""
 
+import json
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
 from reticent._sources import Value, connect
-from reticent._tables.display.columns import MODE
+from reticent._tables.display.columns import MODE, RANGE
 from reticent._tables.engines.rendering import render
 from reticent._tables.estimates import estimate
 from reticent._tables.expressions import TRUE
 from reticent._tables.plan import Plan
-from reticent._tables.query import ENDS, Query
+from reticent._tables.query import ENDS, TOTALS, Aggregate, Query
 from reticent._tables.steps import Outcome
 
 _BLOCK = 1 << 14  # groups estimated at once, so that the working arrays stay in cache
@@ -25,12 +26,23 @@ def result_table(outcome: Outcome) -> pa.Table:
         columns |= {f"a{at}{end}": part for end, part in interval}
     table = pa.table(columns) if outcome.plan.keys is None else pa.table(columns).take(order)
     table = _arranged(query, table.append_column("cell", pa.array(np.arange(order.size))))
-    modes = {f"a{at}" for at, each in enumerate(query.aggregates) if each.kind == "mode"}
+    metadata = {f"a{at}": _metadata(each) for at, each in enumerate(query.aggregates)}
     fields = [
-        pa.field(name, table[column].type, metadata=MODE if column in modes else None)
+        pa.field(name, table[column].type, metadata=metadata.get(column))
         for name, column in query.outputs.items()
     ]
     return pa.table([table[column] for column in query.outputs.values()], schema=pa.schema(fields))
+
+
+def _metadata(aggregate: Aggregate) -> dict[bytes, bytes] | None:
+    if aggregate.kind == "mode":
+        return MODE
+    if aggregate.kind in TOTALS or aggregate.bounds is None:
+        return None
+    low, high = aggregate.bounds
+    half = (high - low) / 2
+    ends = {"variance": (0, half**2), "stddev": (0, half)}.get(aggregate.kind, (low, high))
+    return {RANGE: json.dumps(ends).encode()}
 
 
 def _group_columns(plan: Plan) -> tuple[dict[str, Any], Any]:

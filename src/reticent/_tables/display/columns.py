@@ -10,6 +10,9 @@ from reticent._tables.display.wording import Grid, key_text, to_precision
 MODE = {b"reticent.role": b"mode"}
 """The metadata of a mode's field. With no interval beside it, it would pass for a key."""
 
+RANGE = b"reticent.range"
+"""In the metadata of a mean, variance or quantile: JSON for the least and the most it can be."""
+
 _ENDS = ("_low", "_high")
 
 
