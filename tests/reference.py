@@ -136,7 +136,8 @@ def members(plan, rows, others=None, secret=""):
         people[at if policy.person is None else row[policy.person]].append(row)
     people.pop(None, None)
     public = [group for group in query.groups if group.keys]
-    cells = {keys: at for at, keys in enumerate(itertools.product(*(g.keys for g in public)))}
+    listed = [[*group.keys, None] if group.has_null else group.keys for group in public]
+    cells = {keys: at for at, keys in enumerate(itertools.product(*listed))}
     for person, own in people.items():
         coin = int(hashlib.sha256(f"{secret}{person}".encode()).hexdigest()[:16], 16)
         if plan.sample and coin >= math.floor(plan.sample * 2**64):
@@ -147,10 +148,15 @@ def members(plan, rows, others=None, secret=""):
             weight = plan.weights.get(tier, 0)
         entering = []
         for row in joined(plan, own, person, others):
-            keys = tuple(evaluate(group.expr, row) for group in public)
-            private = tuple(evaluate(group.expr, row) for group in query.private_groups)
-            usable = not {None, math.inf, -math.inf} & set(private)
-            if evaluate(query.where, row) and keys in cells and usable:
+            keys = tuple(
+                key if (key := evaluate(group.expr, row)) in group.keys else None
+                for group in public
+            )
+            private = tuple(
+                None if (key := evaluate(group.expr, row)) in {math.inf, -math.inf} else key
+                for group in query.private_groups
+            )
+            if evaluate(query.where, row) and keys in cells:
                 entering.append((cells[keys], private, row))
         yield weight, entering
 
@@ -159,7 +165,7 @@ def key_totals(people):
     """Assumes that nobody has more keys than the cap."""
     found = defaultdict(int)
     for weight, entering in people:
-        held = {private for _, private, _ in entering}
+        held = {private for _, private, _ in entering if set(private) != {None}}
         for key in held:
             found[key] += math.isqrt(FULL**2 // len(held)) * weight // FULL
     return {key: total for key, total in found.items() if total}
@@ -171,10 +177,10 @@ class Contribution:
     def __init__(self, plan, at, weight, entering):
         chosen = [()] if plan.keys is None else [tuple(k.values()) for k in plan.keys.to_pylist()]
         self.measure, self.weight, bound = plan.measures[at], weight, plan.bounds[at]
+        places = {key: place for place, key in enumerate(chosen)}
         self.rows = [
-            (chosen.index(private) * plan.query.public_count + cell, row)
+            (places.get(private, len(chosen)) * plan.query.public_count + cell, row)
             for cell, private, row in entering
-            if private in chosen
         ]
         # Under Laplace noise, amounts that are never negative are scaled and rounded row by row.
         by_row = plan.noise.power == 1 and not any(
@@ -219,8 +225,8 @@ def contributions(plan, at, people):
 def totals(plan, rows=None, people=None):
     people, result = list(members(plan, rows)) if people is None else people, []
     for at, measure in enumerate(plan.measures):
-        found = {name: [0] * plan.cell_count for name in measure.totals if not measure.ballot}
-        for each in contributions(plan, at, people) if found else ():
+        found = {name: [0] * plan.cell_count for name in measure.totals}
+        for each in contributions(plan, at, people):
             for name, cell, value in each.vector:
                 found[name][cell] += math.trunc(Fraction(value * each.factor, FULL))
         result.append(found)

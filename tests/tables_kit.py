@@ -69,7 +69,7 @@ def values(opened, sql, **options):
 def plan_of(opened, sql, **options):
     request, _ = read_request(options)
     known = opened._desk.known_policy()
-    query = parse(sql, known, opened._desk.published)
+    query = parse(sql, known, opened._desk.published).with_null_groups()
     return make_plans(known, [(query, Fraction(1))], request, opened._ledger.accounts())[0]
 
 

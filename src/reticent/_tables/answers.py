@@ -5,26 +5,27 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
+from numpy.typing import NDArray
 
 from reticent._sources import Value, connect
 from reticent._tables.display.columns import MODE, RANGE
 from reticent._tables.engines.rendering import render
 from reticent._tables.estimates import estimate
 from reticent._tables.expressions import TRUE
-from reticent._tables.plan import Plan
 from reticent._tables.query import ENDS, TOTALS, Aggregate, Query
 from reticent._tables.steps import Outcome
 
+_FALSE_ALARM = 1e-6  # the chance that a release shows a group of NULL that has no rows
 _BLOCK = 1 << 14  # groups estimated at once, so that the working arrays stay in cache
 
 
 def result_table(outcome: Outcome) -> pa.Table:
     query = outcome.plan.query
-    columns, order = _group_columns(outcome.plan)
+    columns, order = _group_columns(outcome)
     for at in range(len(query.aggregates)):
         interval = zip(("", *ENDS), _estimate(outcome, at), strict=False)
         columns |= {f"a{at}{end}": part for end, part in interval}
-    table = pa.table(columns) if outcome.plan.keys is None else pa.table(columns).take(order)
+    table = pa.table(columns).take(order)
     table = _arranged(query, table.append_column("cell", pa.array(np.arange(order.size))))
     metadata = {f"a{at}": _metadata(each) for at, each in enumerate(query.aggregates)}
     fields = [
@@ -45,25 +46,39 @@ def _metadata(aggregate: Aggregate) -> dict[bytes, bytes] | None:
     return {RANGE: json.dumps(ends).encode()}
 
 
-def _group_columns(plan: Plan) -> tuple[dict[str, Any], Any]:
-    """Each group's keys, and the order that puts the groups in GROUP BY's."""
+def _group_columns(outcome: Outcome) -> tuple[dict[str, Any], Any]:
+    """Each group's keys, and the groups that are shown, in GROUP BY's order."""
+    plan = outcome.plan
     groups, cells = plan.query.groups, np.arange(plan.cell_count)
     chosen, public = np.divmod(cells, plan.query.public_count)
-    codes = iter(np.unravel_index(public, [len(g.keys) for g in groups if g.keys] or [1]))
+    codes = iter(np.unravel_index(public, [g.size for g in groups if g.keys] or [1]))
     private = iter([] if plan.keys is None else plan.keys.columns)
-    columns, ranks = {}, {}
+    columns, ranks, unlisted = {}, {}, np.zeros(cells.size, bool)
     for at, group in enumerate(groups):
         if group.keys:
-            ranks[f"g{at}"] = code = next(codes)
-            columns[f"g{at}"] = key_array(group.keys).take(code)
+            keys, code = key_array(group.keys), next(codes)
         else:
-            ranks[f"g{at}"] = columns[f"g{at}"] = whole_if_all(next(private).combine_chunks()).take(
-                chosen
-            )
-    if plan.keys is not None:
-        ranked = pa.table({**ranks, "cell": cells}).sort_by([(name, "ascending") for name in ranks])
-        cells = ranked["cell"].to_numpy()
-    return columns, cells
+            keys, code = whole_if_all(next(private).combine_chunks()), chosen
+        columns[f"g{at}"] = keys.take(pa.array(code, mask=code == len(keys)))
+        ranks[f"g{at}"] = code if group.keys else columns[f"g{at}"]
+        unlisted |= code == len(keys)
+    shown = ~unlisted
+    shown[unlisted] = _have_rows(outcome, cells[unlisted])
+    if plan.keys is None:
+        return columns, cells[shown]
+    ranked = pa.table({**ranks, "cell": cells}).filter(shown)
+    return columns, ranked.sort_by([(name, "ascending") for name in ranks])["cell"].to_numpy()
+
+
+def _have_rows(outcome: Outcome, cells: NDArray[np.intp]) -> NDArray[np.bool_]:
+    """Whether a measure's noisy count of each group, or its sum, is clearly not zero."""
+    plan, found = outcome.plan, np.zeros(cells.size, bool)
+    for at, totals in enumerate(outcome.noisy if cells.size else ()):
+        chance = _FALSE_ALARM / (2 * cells.size * len(outcome.noisy))
+        amounts = np.sum([total[cells] for total in totals.values()], axis=0)
+        amounts = np.abs(amounts) if plan.measures[at].signed else amounts
+        found |= amounts > plan.spread(at).deviation * plan.noise.tail(chance, len(totals))
+    return found
 
 
 def _estimate(outcome: Outcome, at: int) -> tuple[Any, ...]:
@@ -75,7 +90,7 @@ def _estimate(outcome: Outcome, at: int) -> tuple[Any, ...]:
         totals, spread = outcome.noisy[of], plan.spread(of)
         blocks = (
             {name: total[start : start + _BLOCK] for name, total in totals.items()}
-            for start in range(0, max(plan.cell_count, 1), _BLOCK)
+            for start in range(0, plan.cell_count, _BLOCK)
         )
         parts = [estimate(aggregate, plan.measures[of], block, spread) for block in blocks]
         return tuple(map(np.concatenate, zip(*parts, strict=True)))
@@ -95,7 +110,7 @@ def key_array(keys: tuple[Value, ...]) -> pa.Array:
 def whole_if_all(array: pa.Array) -> pa.Array:
     """As integers, if all are."""
     if array.type == pa.float64():
-        numbers = array.to_numpy()
+        numbers = array.drop_null().to_numpy()
         if np.all((numbers == np.floor(numbers)) & (np.abs(numbers) <= 2**53)):
             return array.cast(pa.int64())
     return array

@@ -25,7 +25,7 @@ _CANDIDATES_AT_ONCE = 2**20
 
 def _rate(plan: Plan, at: int) -> Fraction:
     """How far one vote may move the log odds, so that a whole person keeps to one part's share."""
-    return plan.noise.rate(plan.bounds[at], plan.level, plan.shares.part) * (1 << VOTE_BITS)
+    return plan.noise.rate(plan.bounds[at], plan.level, plan.pick_share(at)) * (1 << VOTE_BITS)
 
 
 def pick(plan: Plan, at: int, votes: Votes, noisy: list[dict[Total, Floats]]) -> Picks:

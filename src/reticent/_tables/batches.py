@@ -33,7 +33,7 @@ class Questions:
         queries = []
         for at, sql in enumerate(self.texts):
             try:
-                queries.append((parse(sql, policy, published), self.weights[at]))
+                queries.append((parse(sql, policy, published).with_null_groups(), self.weights[at]))
             except QueryError as error:
                 where = f"In the query {self.names[at]!r}: " if self.names else ""
                 raise QueryError(f"{where}{error}") from None

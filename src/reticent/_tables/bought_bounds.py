@@ -3,11 +3,9 @@
 The release is an ordinary histogram over public bins, in which each person counts once.
 """
 
-import math
 from collections.abc import Iterable
 from dataclasses import replace
 from fractions import Fraction
-from statistics import NormalDist
 from typing import Any
 
 import numpy as np
@@ -62,9 +60,7 @@ def bounds_query(
 
 def bounds_result(outcome: Outcome, missing: bool) -> tuple[pa.Table, dict[str, Any]]:
     plan, (column,) = outcome.plan, outcome.plan.query.columns()
-    deviation, chance = plan.spread(0).deviation, _FALSE_ALARM / len(_KEYS)
-    tail = -math.log(2 * chance) / math.sqrt(2)
-    threshold = deviation * (tail if plan.noise.power == 1 else -NormalDist().inv_cdf(chance))
+    threshold = plan.spread(0).deviation * plan.noise.tail(_FALSE_ALARM / len(_KEYS))
     reached = np.flatnonzero(outcome.noisy[0]["present"] > threshold)
     ends: tuple[float | None, float | None] = None, None
     note = (

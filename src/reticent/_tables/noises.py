@@ -7,6 +7,7 @@ The steps of a release each take a fixed share of level^power, so that they add 
 
 import math
 from fractions import Fraction
+from statistics import NormalDist
 
 from reticent._accounting import (
     FREE,
@@ -59,6 +60,19 @@ class Laplace:
     def deviation(self, scale: Fraction) -> float:
         return math.sqrt(2) * float(scale)
 
+    def tail(self, chance: float, draws: int = 1) -> float:
+        """What a sum of draws exceeds with this small chance, in deviations of one draw."""
+        # The sum is a difference of two gamma variables, whose tail is exp(-t) x a polynomial.
+        terms = [
+            sum(math.comb(draws - 1 + i, i) / 2 ** (draws + i) for i in range(draws - j))
+            / math.factorial(j)
+            for j in range(draws)
+        ]
+        scales = 0.0
+        for _ in range(12):
+            scales = math.log(sum(k * scales**j for j, k in enumerate(terms)) / chance)
+        return scales / math.sqrt(2)
+
     def charge(self, loss: Fraction, offer: Cost) -> Cost:
         """What a tier pays for losing this much of level^power."""
         _insist(loss <= self.level(offer))
@@ -95,6 +109,9 @@ class Gaussian:
 
     def deviation(self, scale: Fraction) -> float:
         return float(scale)
+
+    def tail(self, chance: float, draws: int = 1) -> float:
+        return -NormalDist().inv_cdf(chance) * math.sqrt(draws)
 
     def charge(self, loss: Fraction, offer: Cost) -> Cost:
         if not loss:

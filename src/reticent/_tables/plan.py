@@ -20,6 +20,8 @@ from reticent.personal._planner import weighting_variance
 WEIGHT_BITS = 30
 FULL_WEIGHT = 2**WEIGHT_BITS
 
+_COUNTING = Fraction(1, 25)  # of a ballot's budget, which adds 4% to its error at most
+
 
 @dataclass(frozen=True)
 class Shares:
@@ -80,12 +82,27 @@ class Plan:
     @property
     def cell_count(self) -> int:
         return len(self.bands) or self.query.public_count * (
-            1 if self.keys is None else self.keys.num_rows
+            1 if self.keys is None else self.keys.num_rows + 1  # the last is NULL
         )
 
     @cached_property
     def scales(self) -> tuple[Fraction, ...]:
-        return tuple(self.noise.scale(bound, self.level, self.shares.part) for bound in self.bounds)
+        """For each measure, that of the noise on its totals. 0 if they are not released."""
+        return tuple(
+            self.noise.scale(bound, self.level, share) if (share := self.total_share(at)) else share
+            for at, bound in enumerate(self.bounds)
+        )
+
+    def total_share(self, at: int) -> Fraction:
+        """A ballot's rows are counted roughly, if there may be rows under NULL or cut off."""
+        measure = self.measures[at]
+        if not measure.ballot:
+            return self.shares.part
+        return self.shares.part * measure.parts * _COUNTING * bool(self.query.groups)
+
+    def pick_share(self, at: int) -> Fraction:
+        """For each pick from a ballot: what counting its rows leaves of its part."""
+        return self.shares.part - self.total_share(at) / self.measures[at].parts
 
     def taken(self) -> Fraction:
         """The share of the release's budget that all of this query's steps take."""

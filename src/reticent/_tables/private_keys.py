@@ -12,8 +12,8 @@ import numpy as np
 import pyarrow as pa
 
 from reticent._noise import Integers, add
-from reticent._tables.domains import MOST_GROUPS
 from reticent._tables.plan import FULL_WEIGHT, Plan
+from reticent._tables.query import MOST_CELLS
 
 _MOST_KEYS_EACH = 100
 
@@ -48,5 +48,5 @@ def choose_keys(plan: Plan, candidates: pa.Table, totals: Integers) -> pa.Table:
     """Those of the candidates, in order, whose noisy total reaches the threshold."""
     noisy = add(totals, plan.noise.draw(key_sigma(plan), totals.size))
     passed = np.flatnonzero(noisy >= key_threshold(plan))
-    room = max(MOST_GROUPS // plan.query.public_count, 1)
+    room = max(MOST_CELLS // plan.query.public_count - 1, 1)
     return candidates.take(np.sort(passed[np.argsort(-noisy[passed], kind="stable")[:room]]))

@@ -2,10 +2,11 @@
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from fractions import Fraction
 from typing import Literal
 
+from reticent._errors import QueryError
 from reticent._policy import Column
 from reticent._sources import Value
 from reticent._tables.domains import MOST_GROUPS
@@ -19,6 +20,9 @@ Kind = Literal["count", "people", "sum", "avg", "variance", "stddev", "quantile"
 TOTALS = {"count", "people", "sum"}
 """The kinds that are a different number when people are left out or count in part."""
 
+MOST_CELLS = 2 * MOST_GROUPS
+"""The most groups, with those that have a NULL among their keys."""
+
 _PRIVATE_GROUPS = 100  # what planning assumes, as the real number is known only afterwards
 
 
@@ -28,6 +32,13 @@ class Group:
 
     expr: Expr
     keys: tuple[Value, ...] | None
+    has_null: bool = False
+    """Whether rows that match no key count under NULL, which follows the keys, or not at all."""
+
+    @property
+    def size(self) -> int:
+        """How many values a group with public keys can have."""
+        return len(self.keys or ()) + self.has_null
 
 
 @dataclass(frozen=True)
@@ -91,21 +102,31 @@ class Query:
 
     @property
     def public_count(self) -> int:
-        """How many groups the public keys make."""
-        return math.prod(len(group.keys) for group in self.groups if group.keys)
+        """How many groups the public keys make, with those of NULL."""
+        return math.prod(group.size for group in self.groups if group.keys)
 
     @property
     def group_count(self) -> int:
-        """For planning."""
-        return self.public_count * (_PRIVATE_GROUPS if self.private_groups else 1)
+        """For planning, which takes the groups of NULL to be empty."""
+        listed = math.prod(len(group.keys) for group in self.groups if group.keys)
+        return listed * (_PRIVATE_GROUPS if self.private_groups else 1)
 
     @property
     def most_groups(self) -> int:
-        return MOST_GROUPS if self.private_groups else self.public_count
+        return MOST_CELLS if self.private_groups else self.public_count
 
     @property
     def has_total(self) -> bool:
         return any(aggregate.kind in TOTALS for aggregate in self.aggregates)
+
+    def with_null_groups(self) -> "Query":
+        """The same query, in which no row is left out for its keys."""
+        query = replace(self, groups=tuple(replace(each, has_null=True) for each in self.groups))
+        if query.public_count > MOST_CELLS:
+            raise QueryError(
+                f"With NULL, the keys make over {MOST_CELLS:,} groups. Group by fewer."
+            )
+        return query
 
     def columns(self) -> list[str]:
         """The declared columns that are read."""

@@ -194,7 +194,9 @@ def _percent(plan: Plan, share: Fraction) -> str:
 
 
 def _key_notes(plan: Plan) -> Iterator[str]:
-    if any(group.keys for group in plan.query.groups):
+    if any(group.has_null for group in plan.query.groups):
+        yield "Rows that match no key count under NULL, which shows if they are clearly there."
+    elif plan.query.groups:
         yield "A row counts only if its group matches a listed key."
     if plan.query.private_groups:
         people = key_threshold(plan) / FULL_WEIGHT / float(plan.sample or 1)
@@ -203,7 +205,7 @@ def _key_notes(plan: Plan) -> Iterator[str]:
         yield (
             f"Keys come from the rows, for {_percent(plan, plan.shares.keys)} of the budget and "
             f"some delta. A key shows once about {people:,.0f} people hold it{spread}. Rarer keys "
-            f"are left out, with their rows.{lucky * bool(plan.sample)}"
+            f"are not shown.{lucky * bool(plan.sample)}"
         )
 
 

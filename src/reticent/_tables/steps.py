@@ -73,6 +73,7 @@ def add_noise(plan: Plan, totals: Totals) -> Noisy:
         {
             name: add(exact, plan.noise.draw(scale, exact.size)).astype(np.float64) / measure.unit
             for name, exact in by_name.items()
+            if scale
         }
         for measure, scale, by_name in zip(plan.measures, plan.scales, totals, strict=True)
     ]

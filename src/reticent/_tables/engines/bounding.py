@@ -107,7 +107,6 @@ def sums_sql(sql: Dialect, plan: Plan, cells: str) -> str:
         f"AS {total}{at}"
         for at, measure in enumerate(plan.measures)
         for total in measure.totals
-        if not measure.ballot
     )
     cell = by_rank(sql, tier_bands(plan), "INTEGER") if plan.bands and plan.tiered else "cell"
     return f"SELECT {cell} AS cell{sums} FROM {cells} WHERE cell IS NOT NULL GROUP BY 1"

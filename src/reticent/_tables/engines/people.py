@@ -14,7 +14,7 @@ from reticent._tables.plan import FULL_WEIGHT, Plan
 from reticent._tables.quantiles import Votes
 
 Totals = list[dict[Total, Integers]]
-"""For each measure and each of its totals, one integer a group. A ballot has none."""
+"""For each measure and each of its totals, one integer a group."""
 
 VOTE_BITS = 10
 """Votes are this much coarser than totals, so that their running sums fit 64 bits."""
@@ -93,7 +93,6 @@ def summed(space: Workspace, plan: Plan, cells: str) -> Totals:
         {
             total: by_group(found[f"{total}{at}"], groups, plan.cell_count)
             for total in measure.totals
-            if not measure.ballot
         }
         for at, measure in enumerate(plan.measures)
     ]

@@ -20,8 +20,8 @@ MOST_OVERSHOOT = 4
 def rows_sql(space: Workspace, plan: Plan, inputs: Inputs, tag: str) -> str:
     """Columns: person and tier if there are any, `cell`, private keys k0, ..., and v0, ....
 
-    `cell` numbers the public groups. It is NULL for a row that fails WHERE or a JOIN, or is outside
-    the keys; such a row is kept only where it has a say in its person's tier.
+    `cell` numbers the public groups. It is NULL for a row that fails WHERE or a JOIN, or is in no
+    group; such a row is kept only where it has a say in its person's tier.
     """
     query, names, sql = plan.query, inputs.names, space.sql
     keep_all = inputs.identified and plan.tiered
@@ -36,17 +36,17 @@ def rows_sql(space: Workspace, plan: Plan, inputs: Inputs, tag: str) -> str:
     cell, columns = "0", ["own.person"] * inputs.identified + ["own.tier"] * plan.tiered
     for at, group in enumerate(query.groups):
         if group.keys:
-            code = coded(
-                f"keys{tag}_{at}", render(group.expr, names, sql), group.keys, outer=keep_all
-            )
-            cell = f"({cell}) * {len(group.keys)} + {code}"
+            value, outer = render(group.expr, names, sql), keep_all or group.has_null
+            code = coded(f"keys{tag}_{at}", value, group.keys, outer=outer)
+            if group.has_null:
+                code = f"COALESCE({code}, {len(group.keys)})"
+            cell = f"({cell}) * {group.size} + {code}"
     for at, group in enumerate(query.private_groups):
         key = render(group.expr, names, sql)
         if group.expr.type == "number":  # -0.0 and 0.0 are one key, and must look alike
             zero, finite = sql.literal(0.0), sql.is_finite(key)
             key = f"CASE WHEN {key} = 0 THEN {zero} WHEN {finite} THEN {key} END"
         columns.append(f"{key} AS k{at}")
-        tests.append(f"{key} IS NOT NULL")
     for at, measure in enumerate(plan.measures):
         value = _value(sql, measure, names)
         if measure.ballot and measure.ballot.keys:

@@ -118,36 +118,45 @@ class Run:
         """The private keys that anyone holds, in order, and the weight that their holders give.
 
         A person gives weight / sqrt(k) to each of k keys, k at most `cap`: an L2 norm of `weight`.
+        A key may be NULL in some of its parts, but not in all.
         """
         keys = ", ".join(self._key_columns())
         sql, groups = self._sql, self.plan.query.private_groups
         # A row's number depends on other people's rows, so it may not decide which keys are kept.
         hashed = ["CAST(person AS STRING)"] * (self.plan.policy.person is not None)
         hashed += [sql.written(f"k{at}", group.expr.type) for at, group in enumerate(groups)]
-        order = f"PARTITION BY person ORDER BY md5(concat_ws(',', {', '.join(hashed)})), {keys}"
+        rising = ", ".join(f"{key} NULLS LAST" for key in self._key_columns())
+        order = f"PARTITION BY person ORDER BY md5(concat_ws(',', {', '.join(hashed)})), {rising}"
+        keyed = " OR ".join(f"{key} IS NOT NULL" for key in self._key_columns())
         shares = [math.isqrt(FULL_WEIGHT**2 // held) for held in range(1, cap + 1)]
         share = sql.element(shares, "BIGINT", f"least(held, {cap})")
         given = sql.wide_sum(sql.shifted(f"({share} * weight)", WEIGHT_BITS))
         found = self._fetch(
             f"WITH holders AS (SELECT *, count(*) OVER (PARTITION BY person) AS held FROM "
-            f"(SELECT DISTINCT person, {keys} FROM {self._rows} WHERE cell IS NOT NULL)), "
+            f"(SELECT DISTINCT person, {keys} FROM {self._rows} "
+            f"WHERE cell IS NOT NULL AND ({keyed}))), "
             f"capped AS (SELECT *, 1 AS place FROM holders WHERE held <= {cap} UNION ALL "
             f"SELECT *, row_number() OVER ({order}) AS place FROM holders WHERE held > {cap}) "
             f"SELECT * FROM (SELECT {keys}, {given} "
             f"AS total FROM capped JOIN (SELECT * FROM {self.members} WHERE {self.admitted}) "
             "USING (person) "
-            f"WHERE place <= {cap} GROUP BY {keys}) WHERE total > 0 ORDER BY {keys}"
+            f"WHERE place <= {cap} GROUP BY {keys}) WHERE total > 0 ORDER BY {rising}"
         )
         return found.drop_columns("total"), integers(found["total"])
 
     def use_keys(self, keys: pa.Table) -> Plan:
-        """Number the groups by these keys first, then by the public ones. Returns the new plan."""
-        coded = keys.append_column("code", pa.array(np.arange(keys.num_rows)))
+        """Number the groups by these keys first, then by the public ones. Returns the new plan.
+
+        Rows with any other key come last, under NULL.
+        """
+        coded = keys.rename_columns([f"chosen_{key}" for key in self._key_columns()])
+        coded = coded.append_column("code", pa.array(np.arange(keys.num_rows)))
         name = self._space.register(f"chosen{self._tag}", coded)
-        columns, others = ", ".join(self._key_columns()), self._sql.without("cell")
+        on = " AND ".join(f"{k} IS NOT DISTINCT FROM chosen_{k}" for k in self._key_columns())
+        cell = f"COALESCE(code, {keys.num_rows}) * {self.plan.query.public_count} + cell"
         self._rows = (
-            f"(SELECT {others}, code * {self.plan.query.public_count} + cell AS cell FROM "
-            f"{self._rows} {'LEFT' * self.plan.tiered} JOIN {name} USING ({columns}))"
+            f"(SELECT {self._sql.without('cell')}, {cell} AS cell FROM {self._rows} "
+            f"LEFT JOIN {name} ON {on})"
         )
         self.plan = replace(self.plan, keys=keys)
         return self.plan
