@@ -94,6 +94,8 @@ def plan_census(
         (plan,) = make_plans(
             policy, [(query, Fraction(1))], replace(request, noise=noise), accounts
         )
+        # With a limit of 1, what is counted is people, and nothing is taken off.
+        plan = replace(plan, layered=most > 1)
         return Census(plan, geography, totals, cells, exact)
 
     def noisiest(census: Census) -> float:

@@ -14,6 +14,7 @@ from reticent._census.question import COUNT, LEVEL
 from reticent._census.tree import Array
 from reticent._census.whole_numbers import settle
 from reticent._tables.answers import key_array, whole_if_all
+from reticent._tables.estimates import whole_numbers
 from reticent._tables.query import ENDS
 from reticent._tables.receipts import receipt
 
@@ -24,23 +25,28 @@ def census_table(census: Census, measured: Measured) -> pa.Table:
     crossed = bool(census.charged.query.outputs)
     reach, parts = census.charged.noise.reach, []
     for at, cells in enumerate(settle(census.geography.tree, within)):
-        figures = [_figures(cells.sum(axis=1, keepdims=True), overall.totals[at], reach)]
-        figures += [_figures(cells, overall.cells[at], reach)] * crossed
+        lost = measured.lost[at] if measured.lost else np.zeros((2, 1, 1, 3))
+        figures = [_figures(cells.sum(axis=1, keepdims=True), overall.totals[at], lost[0], reach)]
+        figures += [_figures(cells, overall.cells[at], lost[1], reach)] * crossed
         parts.append(np.concatenate(figures, axis=2).reshape(3, -1))
-    numbers = zip(("", *ENDS), np.concatenate(parts, axis=1), strict=True)
+    counts, *ends = np.concatenate(parts, axis=1)
+    numbers = zip(("", *ENDS), whole_numbers(counts, *ends), strict=True)
     labels = _labels(census, 1 + census.width * crossed)
     return pa.table(labels | {COUNT + end: column for end, column in numbers})
 
 
-def _figures(counts: Array, unbiased: Estimate, reach: float) -> Array:
+def _figures(counts: Array, unbiased: Estimate, lost: Array, reach: float) -> Array:
     """The counts and their intervals' ends.
 
     Keeping counts from going negative biases them by an amount that depends on the rows. So the
-    interval is that of the unbiased estimate, stretched to take in the count.
+    interval is that of the unbiased estimate, with what the limit took off, stretched to take
+    in the count.
     """
-    margin = reach * np.sqrt(unbiased.variances)
-    low, high = np.ceil(unbiased.values - margin), np.floor(unbiased.values + margin)
-    return np.stack([counts, np.clip(low, 0, counts), np.maximum(high, counts)]).astype(np.int64)
+    taken, variance, unseen = np.moveaxis(lost, 2, 0)
+    values, margin = unbiased.values + taken, reach * np.sqrt(unbiased.variances + variance)
+    # Noise far below zero must not leave an interval that looks exact.
+    low, high = np.ceil(values - margin), np.floor(np.maximum(values, 0) + np.hypot(margin, unseen))
+    return np.stack([counts, np.clip(low, 0, counts), np.maximum(high, counts)])
 
 
 def _labels(census: Census, rows_each: int) -> dict[str, pa.Array]:

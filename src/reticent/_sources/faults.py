@@ -41,7 +41,7 @@ _WORDS = {
         "with a missing or unknown tier in {column}: left out, with any other rows of the person.",
         "",
     ),
-    Fault.NOT_A_KEY: ("cell", "in {column} not among its keys: in no group.", ""),
+    Fault.NOT_A_KEY: ("cell", "in {column} not among its keys: grouped under NULL.", ""),
     Fault.OUT_OF_BOUNDS: ("cell", "in {column} out of its bounds: clamped.", ""),
     Fault.BROKEN_LINE: ("line", "without a whole JSON object: left out.", ""),
 }

@@ -1,6 +1,9 @@
 """From an outcome to the published table. All of it is post-processing."""
 
 import json
+import math
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -8,34 +11,39 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from reticent._sources import Value, connect
+from reticent._tables.clipping_loss import Restored
 from reticent._tables.display.columns import MODE, RANGE
 from reticent._tables.engines.rendering import render
-from reticent._tables.estimates import estimate
+from reticent._tables.estimates import Interval, estimate
 from reticent._tables.expressions import TRUE
+from reticent._tables.measures import Measure, Total
 from reticent._tables.query import ENDS, TOTALS, Aggregate, Query
 from reticent._tables.steps import Outcome
+from reticent.personal._planner import Floats
 
 _FALSE_ALARM = 1e-6  # the chance that a release shows a group of NULL that has no rows
 _BLOCK = 1 << 14  # groups estimated at once, so that the working arrays stay in cache
 
 
-def result_table(outcome: Outcome) -> pa.Table:
+def result_table(outcome: Outcome, missing: bool) -> pa.Table:
+    """`missing` says whether people may have been left out, as they could not pay."""
     query = outcome.plan.query
     columns, order = _group_columns(outcome)
     for at in range(len(query.aggregates)):
-        interval = zip(("", *ENDS), _estimate(outcome, at), strict=False)
+        interval = zip(("", *ENDS), _estimate(outcome, at, missing), strict=False)
         columns |= {f"a{at}{end}": part for end, part in interval}
     table = pa.table(columns).take(order)
     table = _arranged(query, table.append_column("cell", pa.array(np.arange(order.size))))
-    metadata = {f"a{at}": _metadata(each) for at, each in enumerate(query.aggregates)}
+    roles = {f"a{at}": metadata(each) for at, each in enumerate(query.aggregates)}
     fields = [
-        pa.field(name, table[column].type, metadata=metadata.get(column))
+        pa.field(name, table[column].type, metadata=roles.get(column))
         for name, column in query.outputs.items()
     ]
     return pa.table([table[column] for column in query.outputs.values()], schema=pa.schema(fields))
 
 
-def _metadata(aggregate: Aggregate) -> dict[bytes, bytes] | None:
+def metadata(aggregate: Aggregate) -> dict[bytes, bytes] | None:
+    """What the display needs to know of an aggregate's column."""
     if aggregate.kind == "mode":
         return MODE
     if aggregate.kind in TOTALS or aggregate.bounds is None:
@@ -74,25 +82,23 @@ def _have_rows(outcome: Outcome, cells: NDArray[np.intp]) -> NDArray[np.bool_]:
     """Whether a measure's noisy count of each group, or its sum, is clearly not zero."""
     plan, found = outcome.plan, np.zeros(cells.size, bool)
     for at, totals in enumerate(outcome.noisy if cells.size else ()):
-        chance = _FALSE_ALARM / (2 * cells.size * len(outcome.noisy))
-        amounts = np.sum([total[cells] for total in totals.values()], axis=0)
+        amounts = np.sum([layers[:, cells] for layers in totals.values()], axis=0)
+        chance = _FALSE_ALARM / (2 * amounts.size * len(outcome.noisy))
         amounts = np.abs(amounts) if plan.measures[at].signed else amounts
-        found |= amounts > plan.spread(at).deviation * plan.noise.tail(chance, len(totals))
+        least = plan.spread(at).deviation * plan.noise.tail(chance, len(totals))
+        found |= (amounts > least).any(axis=0)
     return found
 
 
-def _estimate(outcome: Outcome, at: int) -> tuple[Any, ...]:
+def _estimate(outcome: Outcome, at: int, missing: bool) -> tuple[Any, ...]:
     """An aggregate's column, and unless it is a mode, the two ends of its interval."""
     plan = outcome.plan
     aggregate, of = plan.query.aggregates[at], plan.answered_by[at]
-    ballot = plan.measures[of].ballot
+    ballot, totals = plan.measures[of].ballot, outcome.totals[of]
     if ballot is None:
-        totals, spread = outcome.noisy[of], plan.spread(of)
-        blocks = (
-            {name: total[start : start + _BLOCK] for name, total in totals.items()}
-            for start in range(0, plan.cell_count, _BLOCK)
-        )
-        parts = [estimate(aggregate, plan.measures[of], block, spread) for block in blocks]
+        if missing and aggregate.kind in TOTALS:
+            totals = replace(totals, spread=replace(totals.spread, unseen=math.inf))
+        parts = _from_totals(aggregate, plan.measures[of], totals, held=plan.limits is not None)
         return tuple(map(np.concatenate, zip(*parts, strict=True)))
     if ballot.grid is None:
         return (key_array(ballot.keys).take(outcome.picks[of]),)
@@ -100,7 +106,25 @@ def _estimate(outcome: Outcome, at: int) -> tuple[Any, ...]:
     if not (aggregate.whole and grid.fineness == 1):  # a value was rounded to its tick
         ticks = ticks + np.array([[0], [-0.5], [0.5]])
     values = (ticks + round(grid.origin * grid.fineness)) / grid.fineness
+    values[1:] = np.where(np.isinf(totals.spread.unseen), [[-np.inf], [np.inf]], values[1:])
     return tuple(np.clip(values, grid.low, grid.high))
+
+
+def _from_totals(
+    aggregate: Aggregate, measure: Measure, totals: Restored, *, held: bool
+) -> Iterator[Interval]:
+    """A block of groups at a time. The estimate is `held` to the limit, if the user set that."""
+    for start in range(0, len(totals.whole[measure.totals[0]]), _BLOCK):
+        some = slice(start, start + _BLOCK)
+
+        def among(each: Mapping[Total, Floats], some: slice = some) -> Interval:
+            block = {name: total[some] for name, total in each.items()}
+            return estimate(aggregate, measure, block, totals.spread.among(some))
+
+        value, low, high = among(totals.whole)
+        if held and totals.cut_off:
+            value = among(totals.scaled)[0]
+        yield value, np.minimum(low, value), np.maximum(high, value)
 
 
 def key_array(keys: tuple[Value, ...]) -> pa.Array:

@@ -4,49 +4,93 @@ Raising a bound by one row adds noise to every group, and gives back about one r
 who is above it. The two balance where a number of people, known beforehand, are above it. So a
 bound loses by how many more than that it would scale down, and is less likely beforehand than the
 one below it. One more person raises each loss by at most their weight, and lowers none.
+
+A noisy count of the people comes first. The fewer they are, the more the choice takes from the
+aggregates' share. Given that count the shares are constants with a fixed sum, so they compose.
 """
 
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from fractions import Fraction
 
 import numpy as np
 
-from reticent._noise import Integers
+from reticent._noise import Integers, add
 from reticent._noise.choices import choose, step_for
 from reticent._tables.plan import FULL_WEIGHT, Plan
 
 _RUNGS = 81  # four to an octave, from one row to a million
-_STRONGEST_LEAN = 3
-_BALANCE = 1.5  # near the best on skewed tables; the error is flat around it
+_COUNTING = {1: Fraction(5, 100), 2: Fraction(3, 100)}  # of the query's budget, by the norm
+_ENOUGH = 6.5  # deviations of that count: about 185 / epsilon people
+
+# Tuned by simulation on the first half of benchmarks/intervals.py. The error is flat around each.
+_BALANCE = 1.5
+_MOST_SCALED = 0.45  # of the people, if there are enough
+_SHARPNESS = 35  # the log odds between scaling everyone and nobody, which sets the choice's share
+_LEAST_CHOOSING, _MOST_CHOOSING = 0.025, 0.22
 
 
 def candidates(plan: Plan, at: int) -> list[int]:
     """Rising bounds, in grid units."""
-    measure, power = plan.measures[at], plan.noise.power
-    norms = dict.fromkeys(round(2 ** (rung * power / 4)) for rung in range(_RUNGS))
-    if measure.totals == ("people",):  # nobody is in more groups than there are
-        norms = dict.fromkeys(min(norm, max(plan.cell_count, 1)) for norm in norms)
-    return [norm * measure.unit**power for norm in norms]
+    power, most = plan.noise.power, plan.most_norm(at)
+    norms = dict.fromkeys(min(round(2 ** (rung * power / 4)), most) for rung in range(_RUNGS))
+    return [int(norm) * plan.measures[at].unit ** power for norm in norms]
 
 
-def people_scaled(plan: Plan) -> float:
+def choose_limits(plan: Plan, people_above: Callable[[int, Sequence[int]], Integers]) -> Plan:
+    """The plan with its bounds, and with the shares that choosing them left."""
+    ladders = [candidates(plan, at) for at in range(len(plan.measures))]
+    above = [people_above(at, [0, *ladder]) for at, ladder in enumerate(ladders)]
+    counting = _COUNTING[plan.noise.power] * plan.taken()
+    people, deviation = _count(plan, max(each[0] for each in above), counting)
+    enough = _ENOUGH * deviation * max(len(ladders) / 2, 1) ** (1 / plan.noise.power)
+    too_few, people = max(people, 0.5) < enough, max(people, deviation)
+
+    share = _share_to_choose(plan, people)
+    plan = replace(plan, shares=plan.shares_with_limits(counting + share * len(ladders)))
+    rate = plan.noise.rate(FULL_WEIGHT**plan.noise.power, plan.level, share)
+    allowed = min(_balance(plan), math.inf if too_few else _MOST_SCALED * people)
+    lean = _lean(float(rate * FULL_WEIGHT), people, allowed)
+    bounds = []
+    for ladder, each in zip(ladders, above, strict=True):
+        losses = np.maximum(each[1:] - math.ceil(allowed * FULL_WEIGHT), 0)
+        handicaps = (lean * np.arange(len(ladder))).astype(np.int64)
+        (rung,) = choose(losses[None], step_for(rate), handicaps)
+        bounds.append(ladder[rung])
+    return replace(plan, bounds=tuple(bounds), too_few=too_few)
+
+
+def _count(plan: Plan, weight: int, share: Fraction) -> tuple[float, float]:
+    """The noisy number of people, and its deviation. One person moves `weight` by their own."""
+    scale = plan.noise.scale(FULL_WEIGHT**plan.noise.power, plan.level, share)
+    (noisy,) = add(np.array([weight], dtype=object), plan.noise.draw(scale, 1))
+    return int(noisy) / FULL_WEIGHT, plan.noise.deviation(scale) / FULL_WEIGHT
+
+
+def _share_to_choose(plan: Plan, people: float) -> Fraction:
+    """For each measure."""
+    whole, measures = plan.taken(), len(plan.measures)
+    sharpest = float(plan.noise.rate(1, plan.level, whole)) * people
+    wanted = measures * (_SHARPNESS / sharpest) ** plan.noise.power
+    # Choosing keys and checking leave less to divide.
+    free = whole - plan.shares.keys - plan.shares.check
+    part = min(max(wanted, _LEAST_CHOOSING), _MOST_CHOOSING * float(free / whole))
+    return whole * Fraction(round(1000 * part), 1000) / measures
+
+
+def _balance(plan: Plan) -> float:
     """How many people are above the bound where bias and noise balance."""
-    noise, groups = plan.noise, max(plan.cell_count // max(len(plan.bands), 1), 1)
+    noise, groups = plan.noise, 1 if plan.bands else plan.listed_count
     deviation = math.sqrt(noise.variance(1, plan.shares.part)) / float(plan.level)
     # Under an L1 bound, what a person gets back is spread over more groups, so it matters less.
     return float(_BALANCE * deviation * groups ** (0.5 if noise.power == 2 else 0.75))
 
 
-def choose_limits(plan: Plan, people_above: Callable[[int, Sequence[int]], Integers]) -> Plan:
-    share = plan.shares.limits / len(plan.measures)
-    step = step_for(plan.noise.rate(FULL_WEIGHT**plan.noise.power, plan.level, share))
-    allowed, bounds = math.ceil(people_scaled(plan) * FULL_WEIGHT), []
-    # Where a bound too low loses steeply, a strong lean toward low ones is safe, and saves noise.
-    halvings = min(1 + allowed // (8 * step), _STRONGEST_LEAN)
-    for at in range(len(plan.measures)):
-        ladder = candidates(plan, at)
-        losses = np.maximum(people_above(at, ladder) - allowed, 0)
-        (rung,) = choose(losses[None], step, halvings * np.arange(len(ladder)))
-        bounds.append(ladder[rung])
-    return replace(plan, bounds=tuple(bounds))
+def _lean(rate: float, people: float, allowed: float) -> float:
+    """How many times a rung's chance is halved, against the one below.
+
+    Leaning low keeps a bound from passing everyone. It must stay too weak to outweigh the people
+    over forty rungs, or the bound would fall to one row.
+    """
+    return min(max(rate * people / 40, 0.5), 1.9 + rate * allowed / 5.6, 3)

@@ -1,7 +1,7 @@
 """Quantiles and modes: from the votes of rows to a pick in each group."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Sequence
 from fractions import Fraction
 
 import numpy as np
@@ -9,8 +9,8 @@ from numpy.typing import NDArray
 
 from reticent._noise import widen
 from reticent._noise.choices import PER_STEP, choose, step_for
+from reticent._tables.clipping_loss import Restored
 from reticent._tables.engines.people import VOTE_BITS
-from reticent._tables.measures import Total
 from reticent._tables.plan import FULL_WEIGHT, Plan
 from reticent._tables.quantiles import Votes, pick_quantiles, slack_in_steps
 from reticent._tables.query import Aggregate
@@ -28,7 +28,7 @@ def _rate(plan: Plan, at: int) -> Fraction:
     return plan.noise.rate(plan.bounds[at], plan.level, plan.pick_share(at)) * (1 << VOTE_BITS)
 
 
-def pick(plan: Plan, at: int, votes: Votes, noisy: list[dict[Total, Floats]]) -> Picks:
+def pick(plan: Plan, at: int, votes: Votes, totals: Sequence[Restored]) -> Picks:
     ballot = plan.measures[at].ballot
     assert ballot is not None
     if ballot.grid is None:
@@ -38,8 +38,10 @@ def pick(plan: Plan, at: int, votes: Votes, noisy: list[dict[Total, Floats]]) ->
         rows = np.zeros(plan.cell_count)
         if plan.sample:
             counted = plan.answered_by[_count_of(plan, at)]
-            rows = _most_rows(noisy[counted], plan.spread(counted).deviation)
-        spare = np.ceil(_sampling_margin(plan, at, fraction, rows) * _ROW)
+            rows = _most_rows(totals[counted])
+        # Rows that the limit took off could all lie on one side of the quantile.
+        lost = float(max(fraction, 1 - fraction)) * _most_lost(totals[at])
+        spare = np.ceil((_sampling_margin(plan, at, fraction, rows) + lost) * _ROW)
         spare = np.minimum(spare, 2**60).astype(np.int64)
         picks.append(pick_quantiles(votes, ballot.grid.ticks, fraction, _rate(plan, at), spare))
     return np.sort(picks, axis=0)  # each was picked by itself, so they could cross
@@ -60,9 +62,19 @@ def _count_of(plan: Plan, at: int) -> int:
     return plan.query.aggregates.index(Aggregate("count", plan.measures[at].expr))
 
 
-def _most_rows(totals: Mapping[Total, Floats], deviation: float) -> Floats:
-    rows = np.sum(list(totals.values()), axis=0)
-    return np.asarray(np.maximum(rows, 0) + 2 * deviation * math.sqrt(len(totals)))
+def _most_rows(totals: Restored) -> Floats:
+    rows = np.sum(list(totals.whole.values()), axis=0)
+    error = totals.spread.deviation * math.sqrt(len(totals.whole))
+    return np.asarray(np.maximum(rows, 0) + 2 * error)
+
+
+def _most_lost(totals: Restored) -> Floats | float:
+    """Where there is no telling, the interval is opened afterwards."""
+    if not totals.cut_off:
+        return 0.0
+    lost, spread = totals.whole["present"] - totals.scaled["present"], totals.spread
+    error = np.hypot(spread.reach * spread.deviation, np.nan_to_num(spread.unseen, posinf=0))
+    return np.asarray(np.maximum(lost, 0) + error)
 
 
 def _sampling_margin(plan: Plan, at: int, fraction: Fraction, rows: Floats) -> Floats:

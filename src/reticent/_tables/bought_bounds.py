@@ -61,7 +61,7 @@ def bounds_query(
 def bounds_result(outcome: Outcome, missing: bool) -> tuple[pa.Table, dict[str, Any]]:
     plan, (column,) = outcome.plan, outcome.plan.query.columns()
     threshold = plan.spread(0).deviation * plan.noise.tail(_FALSE_ALARM / len(_KEYS))
-    reached = np.flatnonzero(outcome.noisy[0]["present"] > threshold)
+    reached = np.flatnonzero(outcome.scaled[0]["present"] > threshold)
     ends: tuple[float | None, float | None] = None, None
     note = (
         f"No range of {column} holds the {threshold:,.0f} or so people that it takes to show at "

@@ -17,6 +17,7 @@ import pyarrow as pa
 from reticent._accounting import Account, refuse_absurd
 from reticent._errors import QueryError, suggest
 from reticent._policy import Policy
+from reticent._tables.answers import metadata
 from reticent._tables.charges import charged
 from reticent._tables.estimates import Spread, estimate
 from reticent._tables.offers import make_offers, tiers_text
@@ -56,7 +57,7 @@ def plan_by_tier(
     (plan,) = charged([freeze(policy, draft(policy, query, request), chosen)], offers)
     if not all(plan.weights[name] for band in paying for name in band):
         raise QueryError("The tiers' offers are over a billion times apart. Cap them with epsilon.")
-    return replace(plan, bands=paying)
+    return replace(plan, bands=paying, layered=False)
 
 
 def _estimate(
@@ -79,16 +80,18 @@ def _table(plan: Plan, noisy: Noisy, name: str) -> pa.Table:
     columns = {
         name + end: part for end, part in zip(("", *ENDS), zip(*rows, strict=True), strict=True)
     }
-    return pa.table(
+    table = pa.table(
         {"tier": [tiers_text(band, list(plan.weights)) for band in plan.bands], **columns}
     )
+    field = table.field(name).with_metadata(metadata(plan.query.aggregates[0]) or {})
+    return table.set_column(1, field, table[name])
 
 
 # Sizes
 
 
 def sizes_result(outcome: Outcome, missing: bool) -> tuple[pa.Table, dict[str, Any]]:
-    plan, noisy = outcome.plan, outcome.noisy
+    plan, noisy = outcome.plan, outcome.scaled
     whose = ", which count only those who could pay" * missing
     note = f"Later releases are planned with these sizes{whose}."
     return _table(plan, noisy, "people"), {"notes": [note]}
@@ -131,7 +134,7 @@ def bias_bands(policy: Policy, cut_off: str | None) -> list[list[str]]:
 
 def bias_result(outcome: Outcome, missing: bool) -> tuple[pa.Table, dict[str, Any]]:
     """Each band's average, whether any two differ, and what leaving out the lowest would do."""
-    plan, noisy = outcome.plan, outcome.noisy
+    plan, noisy = outcome.plan, outcome.scaled
     cells = range(len(plan.bands))
     # Bonferroni over the pairs, by the Laplace tail, which is the heavier one.
     reach = LAPLACE_MARGIN + math.log(math.comb(len(cells), 2)) / math.sqrt(2)

@@ -72,7 +72,8 @@ def _figures(plan: Plan, lost: CutOff, totals: Mapping[Total, Floats]) -> dict[s
     sizes = np.abs(np.sum(list(totals.values()), axis=0))
     # The loss is taken to fall on groups by their size, so the largest suffers most.
     largest = sizes.max() / sizes.sum() if sizes.any() else 0
-    biased = lost.cause == "clamping" or bool(kinds & TOTALS)  # scaling only reweights a mean
+    # Scaling only reweights a mean, and what a chosen limit takes off is put back.
+    biased = lost.cause == "clamping" or bool(kinds & TOTALS and plan.limits)
     surely = max((abs(lost.amount) if lost.cause == "clamping" else lost.amount) - lost.margin, 0)
     in_values = measure.grid is not None and (lost.cause == "clamping" or kinds == {"sum"})
     unit = measure.unit / measure.grid.fineness if measure.grid and in_values else 1
@@ -103,7 +104,7 @@ def _notes(figures: list[dict[str, Any]]) -> Iterator[str]:
         if each["outweighs_noise"]:
             note = (
                 f"Warning: {note[0].lower()}{note[1:]} In the largest groups that outweighs the "
-                f"noise, so their intervals mislead. {remedies[each['cause']]}"
+                f"noise. {remedies[each['cause']]}"
             )
         yield note
 

@@ -27,26 +27,31 @@ _POSITIONS: dict[Total, float] = {
 
 @dataclass(frozen=True)
 class Spread:
-    """The error in one measure, with totals counted in rows."""
+    """The error in one measure, with totals counted in rows. An array has a value a group."""
 
-    deviation: float
+    deviation: Any
     """The standard deviation of the noise on each total."""
     reach: float
     """How many standard deviations a 95% margin spans."""
-    weighting: float
+    weighting: Any
     """Over the weighted row count, the variance that unequal weights add to a mean of range 1."""
     rate: float = 1.0
     """The part of the people who are sampled."""
-    rows_each: float = 1.0
+    rows_each: Any = 1.0
     """The most rows that a person counts for in one group."""
+    unseen: Any = 0.0
+    """The most rows that each total may lack, beyond its noise. It may be infinite."""
+
+    def among(self, groups: slice) -> "Spread":
+        return Spread(*(each[groups] if np.ndim(each) else each for each in vars(self).values()))
 
     @property
-    def lumpiness(self) -> float:
+    def lumpiness(self) -> Any:
         """Over the sampled rows, the most variance that sampling adds to their number."""
         return (1 - self.rate) * self.rows_each
 
     @property
-    def chance(self) -> float:
+    def chance(self) -> Any:
         """Like `weighting`, with sampling too."""
         return self.weighting + self.lumpiness / 4
 
@@ -65,10 +70,28 @@ def estimate(
         for total, k in coefficients.items()
     )
     error = spread.reach * np.sqrt(variance)
-    ends = np.array([value, value - error, value + error]) / spread.rate
-    if aggregate.kind != "sum":
-        ends = np.rint(np.clip(ends, -(2**62), 2**62)).astype(np.int64)
-    return ends[0], ends[1], ends[2]
+    down, up = (
+        np.hypot(error, each * spread.unseen) if each else error
+        for each in _pulls(aggregate, coefficients)
+    )
+    ends = np.array([value, value - down, value + up]) / spread.rate
+    return (ends[0], ends[1], ends[2]) if aggregate.kind == "sum" else whole_numbers(*ends)
+
+
+def whole_numbers(value: Floats, low: Floats, high: Floats) -> Interval:
+    """As integers, but for the ends if one is open."""
+    rounded = np.rint([value, low, high])
+    whole = np.clip(rounded, -(2**62), 2**62).astype(np.int64)
+    ends = rounded if np.isinf(rounded).any() else whole
+    return whole[0], ends[1], ends[2]
+
+
+def _pulls(aggregate: Aggregate, coefficients: Mapping[Total, float]) -> tuple[float, float]:
+    """How far an unseen row in each total could take a count or a sum down, and how far up."""
+    weights = list(coefficients.values())
+    if aggregate.bounds and "sum" in coefficients:  # the one total has rows of any sign
+        weights = list(aggregate.bounds)
+    return math.hypot(*(k for k in weights if k < 0)), math.hypot(*(k for k in weights if k > 0))
 
 
 def margin(aggregate: Aggregate, measure: Measure, spread: Spread, rows: float) -> float:
@@ -157,14 +180,14 @@ def _mean_of(
     At the true r, the sum of (weight - r) x total is noise alone. The interval holds every r for
     which that is within its margin, so it stays valid when the count is uncertain too.
     """
-    count, noise = len(weights), (spread.reach * spread.deviation) ** 2
+    count, noise = len(weights), (spread.reach * spread.deviation) ** 2 + spread.unseen**2
     # The count may be zero. The slack keeps `flat` below from rounding to zero.
-    unknown = sum(totals[total] for total in weights) <= math.sqrt(count * noise) * (1 + 1e-9)
+    unknown = sum(totals[total] for total in weights) <= np.sqrt(count * noise) * (1 + 1e-9)
     positive = {total: np.maximum(totals[total], 0) for total in weights}
     rows = np.sum(list(positive.values()), axis=0)
     weighted = sum(weight * positive[total] for total, weight in weights.items())
     ratio = np.divide(weighted, rows, out=np.full(rows.shape, blind), where=rows > 0)
-    rows = np.where(unknown, math.sqrt(2 * count * noise + 1), rows)
+    rows, noise = np.where(unknown, 1, rows), np.where(unknown, 0, noise)
 
     # Solve (ratio - r)^2 = u sum((weight - r)^2) + v, around r = ratio.
     u, v = noise / rows**2, spread.reach**2 * spread.chance / rows

@@ -1,7 +1,7 @@
 """The error to expect from a plan, and the least budget that meets a target. All is public."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from fractions import Fraction
 from typing import Any
@@ -10,7 +10,9 @@ from reticent._accounting import FREE, Account, Cost, as_json, parse_positive, r
 from reticent._errors import BudgetExceeded, QueryError, suggest
 from reticent._policy import Policy
 from reticent._tables.ballots import rank_margin
+from reticent._tables.earlier_limits import EarlierLimit, with_earlier_limits
 from reticent._tables.estimates import margin
+from reticent._tables.limit_notes import how_to_learn
 from reticent._tables.plan import Plan
 from reticent._tables.planning import make_plans
 from reticent._tables.query import TOTALS, Query
@@ -22,7 +24,10 @@ _SEARCHED = Fraction(1, 10**12), Fraction(10**6)
 
 
 def expected_errors(plan: Plan) -> dict[str, dict[str, Any]]:
-    """Each output's 95% margin. Where that depends on its group's size, one is assumed."""
+    """Each output's 95% margin. Where that depends on its group's size, one is assumed.
+
+    A plan that chooses its limits must come from `with_earlier_limits`.
+    """
     query = plan.query
     errors: dict[str, dict[str, Any]] = {}
     people, counted = plan.policy.budget.people or {}, plan.weighted_people()
@@ -39,6 +44,8 @@ def expected_errors(plan: Plan) -> dict[str, dict[str, Any]]:
             error = {"margin": margin(aggregate, plan.measures[at], plan.spread(at), weighted_rows)}
         if error and (plan.sample or not (aggregate.kind in TOTALS or aggregate.fraction)):
             error["assumed_rows"] = round(rows)
+        if error and plan.limits is None and not plan.limits_from[at]:
+            error |= {"margin": None, "margin_per_row": error["margin"]}
         errors |= {name: error} if error else {}
     return errors
 
@@ -50,6 +57,7 @@ def least_request(
     options: Options,
     target: Target,
     accounts: Mapping[str, Account],
+    earlier: Callable[[], list[EarlierLimit]],
 ) -> tuple[Request, dict[str, Any]]:
     """The request whose epsilon, or rho, is the least of three digits that meets the target."""
     if any(options.get(name) is not None for name in ("epsilon", "rho", "share")):
@@ -72,6 +80,7 @@ def least_request(
 
     def meets(amount: Fraction) -> bool:
         plans = make_plans(policy, queries, asking(amount), rich)
+        plans = [with_earlier_limits(plan, earlier) for plan in plans]
         return all(found <= wanted for found, wanted in _against(plans, names, target))
 
     low, high = _SEARCHED
@@ -107,4 +116,10 @@ def _against(
         raise QueryError("No column of this query has a margin to aim at. Give a budget instead.")
     for name in wanted.keys() - margins.keys():
         raise QueryError(f"No column {name!r} has a margin. {suggest(str(name), margins)}")
+    for name in wanted:
+        if margins[name] is None:
+            raise QueryError(
+                f"The margin of {name!r} depends on a row limit that is not known yet. "
+                + how_to_learn(next(plan for plan in plans if None in plan.limits_from))
+            )
     return [(margins[name], parse_positive(most, "margin")) for name, most in wanted.items()]

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from fractions import Fraction
 from functools import cached_property
 
@@ -11,6 +11,7 @@ import pyarrow as pa
 
 from reticent._accounting import Cost
 from reticent._policy import Policy
+from reticent._tables import layers
 from reticent._tables.estimates import Spread
 from reticent._tables.measures import Measure, RowLimits
 from reticent._tables.noises import Noise
@@ -36,7 +37,7 @@ class Shares:
 
 @dataclass(frozen=True)
 class Plan:
-    """Paid steps fill in `keys` and, without `limits`, `bounds`. Neither changes the charge."""
+    """Paid steps fill in `keys` and, without `limits`, `bounds` and `shares`. The charge stays."""
 
     policy: Policy
     query: Query
@@ -65,6 +66,12 @@ class Plan:
     """How many times smaller the averages' error would be, if they were asked for alone."""
     bands: tuple[tuple[str, ...], ...] = ()
     """If set, the groups are these sets of tiers, and the query has no GROUP BY."""
+    layered: bool = True
+    """Whether the answer is about all the rows. If not, it is about people held to the limits."""
+    too_few: bool = False
+    """Whether the people turned out to be too few to learn a limit from."""
+    limits_from: tuple[str | None, ...] = ()
+    """In a forecast, for each measure, the release whose limit stands in for the one to come."""
 
     @property
     def tiered(self) -> bool:
@@ -85,6 +92,32 @@ class Plan:
             1 if self.keys is None else self.keys.num_rows + 1  # the last is NULL
         )
 
+    @property
+    def listed_count(self) -> int:
+        """How many groups there are without those of NULL, and at least 1."""
+        chosen = 1 if self.keys is None else max(self.keys.num_rows, 1)
+        return self.query.listed_count * chosen
+
+    def most_norm(self, at: int) -> float:
+        """The largest L1 norm, or squared L2 norm, that anyone could have, in rows."""
+        rows = math.inf if self.policy.person else self.query.fan_out
+        if self.measures[at].totals == ("people",):
+            return min(rows, 1 if self.bands else self.cell_count)
+        return rows**self.noise.power
+
+    def overshoot(self, at: int) -> float:
+        """How many times its bound anyone could have."""
+        power = self.noise.power
+        norm = self.bounds[at] // self.measures[at].unit ** power
+        return float((self.most_norm(at) / norm) ** (1 / power))
+
+    def multiples(self, at: int) -> tuple[int, ...]:
+        """Of the bound, for each of a measure's layers. A bound that cannot bind needs but one."""
+        ballot = self.measures[at].ballot
+        if not self.layered or (ballot and ballot.keys):  # a mode has no interval to widen
+            return (1,)
+        return layers.multiples(self.cell_count, self.overshoot(at))
+
     @cached_property
     def scales(self) -> tuple[Fraction, ...]:
         """For each measure, that of the noise on its totals. 0 if they are not released."""
@@ -98,7 +131,8 @@ class Plan:
         measure = self.measures[at]
         if not measure.ballot:
             return self.shares.part
-        return self.shares.part * measure.parts * _COUNTING * bool(self.query.groups)
+        counted = bool(self.query.groups) or len(self.multiples(at)) > 1
+        return self.shares.part * measure.parts * _COUNTING * counted
 
     def pick_share(self, at: int) -> Fraction:
         """For each pick from a ballot: what counting its rows leaves of its part."""
@@ -108,6 +142,13 @@ class Plan:
         """The share of the release's budget that all of this query's steps take."""
         shares, parts = self.shares, sum(measure.parts for measure in self.measures)
         return shares.part * parts + shares.keys + shares.limits + shares.check
+
+    def shares_with_limits(self, limits: Fraction) -> Shares:
+        """The same share in all, with this much for the limits and the rest for the aggregates."""
+        gained = (self.shares.limits - limits) / sum(measure.parts for measure in self.measures)
+        if self.shares.part + gained <= 0:
+            raise AssertionError("choosing limits would take more than the aggregates have")
+        return replace(self.shares, limits=limits, part=self.shares.part + gained)
 
     def rows_each(self, at: int) -> float:
         """A measure's bound, in rows."""

@@ -20,8 +20,8 @@ from reticent._tables.weights import Weighting, weigh
 
 # Of one query's budget. docs/analysis.md says why these.
 _KEYS, _LIMITS, _CHECK = Fraction(1, 3), Fraction(1, 10), Fraction(1, 10)
-ASSUMED_ROWS = 16
-"""Until limits are chosen, people are taken to have this many rows, spread over the groups."""
+_ASSUMED_ROWS = 16
+"""To compare noises and weights before limits are chosen: a person's rows, spread over groups."""
 
 
 @dataclass(frozen=True)
@@ -37,7 +37,9 @@ class Draft:
     def norms(self, noise: Noise) -> list[int]:
         """Each measure's bound, in rows."""
         groups = self.query.most_groups
-        limits = self.limits or RowLimits(ASSUMED_ROWS, -(-ASSUMED_ROWS // groups))
+        limits = self.limits or RowLimits(
+            _ASSUMED_ROWS, -(-_ASSUMED_ROWS // self.query.group_count)
+        )
         return [limits.norms(measure, groups)[noise.power - 1] for measure in self.measures]
 
     def variance(self, noise: Noise) -> float:
@@ -151,7 +153,7 @@ def _gain(
 def freeze(policy: Policy, draft: Draft, chosen: Weighting) -> Plan:
     """Turn levels and limits into integers. `charged` then says what the plan costs."""
     noise, top = chosen.noise, max(chosen.levels.values())
-    refuse_absurd(top * draft.shares.part * _CHECK / 2)  # no step has a smaller share
+    refuse_absurd(top * draft.shares.part / 100)  # no step has a smaller share
     norms = zip(draft.norms(noise), draft.measures, strict=True)
     tiers = policy.budget.limits
     return Plan(

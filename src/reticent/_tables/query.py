@@ -1,7 +1,7 @@
 """A query once it is understood: what to total, by which groups, and how to lay out the result."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from fractions import Fraction
 from typing import Literal
@@ -39,6 +39,14 @@ class Group:
     def size(self) -> int:
         """How many values a group with public keys can have."""
         return len(self.keys or ()) + self.has_null
+
+
+@dataclass(frozen=True)
+class LookupColumn(Column):
+    """A column of a public table, which has been read."""
+
+    repeats: int = 1
+    """The most rows that have any one value."""
 
 
 @dataclass(frozen=True)
@@ -106,14 +114,32 @@ class Query:
         return math.prod(group.size for group in self.groups if group.keys)
 
     @property
+    def listed_count(self) -> int:
+        """The same, without those of NULL."""
+        return math.prod(len(group.keys) for group in self.groups if group.keys)
+
+    @property
     def group_count(self) -> int:
         """For planning, which takes the groups of NULL to be empty."""
-        listed = math.prod(len(group.keys) for group in self.groups if group.keys)
-        return listed * (_PRIVATE_GROUPS if self.private_groups else 1)
+        return self.listed_count * (_PRIVATE_GROUPS if self.private_groups else 1)
 
     @property
     def most_groups(self) -> int:
         return MOST_CELLS if self.private_groups else self.public_count
+
+    @property
+    def fan_out(self) -> float:
+        """The most rows that the joins can make of one row. Only public tables can show that."""
+        return math.prod(min(self._matches(join), default=math.inf) for join in self.joins)
+
+    def _matches(self, join: Join) -> Iterator[int]:
+        """For each column of the table that must equal a value, the most rows that could match."""
+        for test in join.on.args if join.on.op == "and" else [join.on]:
+            own = [name for name in test.columns() if name.startswith(f"{join.table}.")]
+            bare = {side.value for side in test.args if side.op == "column"}
+            if test.op == "=" and len(own) == 1 and own[0] in bare:
+                column = self.declared[own[0]]
+                yield from [column.repeats] if isinstance(column, LookupColumn) else []
 
     @property
     def has_total(self) -> bool:

@@ -6,10 +6,9 @@ from typing import Any
 
 from reticent._accounting import Account
 from reticent._ledger import MEMORY
-from reticent._tables.auto_limits import people_scaled
+from reticent._tables.limit_notes import limit_notes, limits_json
 from reticent._tables.offers import tiers_text
 from reticent._tables.plan import FULL_WEIGHT, Plan
-from reticent._tables.planning import ASSUMED_ROWS
 from reticent._tables.private_keys import key_cap, key_threshold
 
 
@@ -25,7 +24,7 @@ def receipt(plan: Plan, after: Mapping[str, Account], *, taken: bool = True) -> 
         *_tier_notes(plan),
         *_balance_notes(plan, after),
         *_sample_notes(plan, after),
-        *_limit_notes(plan, taken),
+        *limit_notes(plan, taken),
         *_key_notes(plan),
         *_value_notes(plan),
     ]
@@ -35,7 +34,7 @@ def receipt(plan: Plan, after: Mapping[str, Account], *, taken: bool = True) -> 
         "paid": {name: after[name].describe(cost) for name, cost in plan.paid.items()},
         "remaining": None if plan.policy.budget.individual else remaining,
         "weights": weights,
-        "limits": dict(vars(plan.limits)) if plan.limits else _chosen_limits(plan, taken),
+        "limits": limits_json(plan, None),
         "notes": notes,
     }
 
@@ -52,19 +51,6 @@ def batch_receipt(parts: Mapping[str, Mapping[str, Any]]) -> dict[str, Any]:
         },
         "notes": [n for n in receipts[0]["notes"] if all(n in each["notes"] for each in receipts)],
         "parts": dict(parts),
-    }
-
-
-def _chosen_limits(plan: Plan, taken: bool) -> dict[str, Any]:
-    chosen = {
-        label: round(plan.rows_each(at), 3)
-        for label, at in zip(plan.query.labels, plan.answered_by, strict=True)
-    }
-    return {
-        "max_rows": "auto",
-        "max_rows_per_group": None,
-        "norm": f"L{plan.noise.power}",
-        "chosen": chosen if taken else None,
     }
 
 
@@ -114,7 +100,8 @@ def _balance_notes(plan: Plan, after: Mapping[str, Account]) -> Iterator[str]:
     if may_be_missing(after):
         yield (
             "People may be missing: releases so far add up to more than a lifetime budget, and "
-            "anyone who cannot pay is left out silently."
+            "anyone who cannot pay is left out silently. So counts and sums are open on that side, "
+            "and other numbers are about those who could pay."
         )
 
 
@@ -129,64 +116,6 @@ def _sample_notes(plan: Plan, after: Mapping[str, Account]) -> Iterator[str]:
             f"Each person was taken with a chance of {float(plan.sample):.6g}, in secret. {saving} "
             "Totals are scaled up, and intervals allow for the sampling."
         )
-
-
-def _limit_notes(plan: Plan, taken: bool) -> Iterator[str]:
-    limits, query = plan.limits, plan.query
-    if plan.policy.person is None:
-        yield "Each row is taken to be one person."
-    if limits is None:
-        yield _automatic_note(plan, taken)
-    elif not plan.single_rows and (
-        query.groups or {a.kind for a in query.aggregates} != {"people"}
-    ):
-        narrower = limits.max_rows_per_group < limits.max_rows
-        per_group = f" ({limits.max_rows_per_group:,} in any one group)" if narrower else ""
-        joined = " after the join" * bool(query.joins)
-        yield (
-            f"A person with up to {_rows(limits.max_rows)}{per_group}{joined} counts in full; one "
-            "with more may be scaled down."
-        )
-    if plan.shares.check and not taken:
-        share = _percent(plan, plan.shares.check)
-        yield f"{share} of the budget estimates what the limits and bounds cut off."
-
-
-def _automatic_note(plan: Plan, taken: bool) -> str:
-    share, scaled = _percent(plan, plan.shares.limits), float(f"{people_scaled(plan):.1g}")
-    aim = (
-        f"Bias and noise balance when about {scaled:,.0f} people are scaled down."
-        if scaled >= 2
-        else "The aim is that nobody is scaled down."
-    )
-    if not taken:
-        return (
-            f"{share} of the budget chooses how many rows a person counts for in full. The margins "
-            f"assume {ASSUMED_ROWS} rows, spread over the groups."
-        )
-    labels: dict[str, list[str]] = {}
-    for label, at in zip(plan.query.labels, plan.answered_by, strict=True):
-        labels.setdefault(_full_count(plan, at), []).append(label)
-    choices = [
-        text + f" in {', '.join(names)}" * (len(labels) > 1) for text, names in labels.items()
-    ]
-    return (
-        f"{share} of the budget chose the limit: a person counts in full with up to "
-        f"{'; '.join(choices)}. {aim}"
-    )
-
-
-def _full_count(plan: Plan, at: int) -> str:
-    norm = plan.bounds[at] // plan.measures[at].unit ** plan.noise.power
-    if plan.measures[at].totals == ("people",):
-        return f"{norm:,} group{'s' * (norm > 1)}"
-    if plan.noise.power == 1 or not plan.query.groups or norm == 1:
-        return _rows(int(plan.rows_each(at) + 1e-9))
-    return f"{_rows(int(plan.rows_each(at) + 1e-9))} in one group, or one in each of {norm:,}"
-
-
-def _rows(count: int) -> str:
-    return f"{count:,} row{'s' * (count > 1)}"
 
 
 def _percent(plan: Plan, share: Fraction) -> str:
@@ -223,6 +152,5 @@ def _value_notes(plan: Plan) -> Iterator[str]:
             yield f"The bounds of {name} were bought in release {bought}."
     if any(aggregate.kind == "mode" for aggregate in query.aggregates):
         yield "A mode has no interval. It may be any key that is nearly as common as the commonest."
-    yield "The 95% intervals leave out any bias from clamping and scaling."
     if plan.policy.ledger == MEMORY:
         yield "The ledger is :memory:, which forgets this charge. Use it for experiments only."

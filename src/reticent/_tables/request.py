@@ -17,6 +17,7 @@ from reticent.personal._planner import METHODS
 
 NOISES = ("auto", "laplace", "gaussian")
 ENGINES = ("duckdb", "spark")
+_FEW_ROWS = 4
 Number = float | str | Fraction | Decimal
 
 
@@ -157,8 +158,9 @@ def row_limits(policy: Policy, query: Query, request: Request) -> RowLimits | No
         if most not in {None, 1, "auto"} or (request.max_rows_per_group or 1) > 1:
             raise QueryError("This table has one row a person, so there is nothing to limit.")
         return RowLimits(1, 1)
-    if policy.person is None:  # a lookup table seldom has two rows for one value
-        most = most or 1
+    if policy.person is None and request.max_rows is None:
+        # The policy's limit is about rows before the join. A few after it are not worth a choice.
+        most = int(query.fan_out) if query.fan_out <= _FEW_ROWS else "auto"
     if most is None or most == "auto":
         if request.max_rows_per_group or (most is None and policy.limits.max_rows_per_group):
             raise QueryError(

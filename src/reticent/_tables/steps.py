@@ -6,12 +6,12 @@ depends on the last.
 """
 
 from dataclasses import dataclass
+from fractions import Fraction
 
-import numpy as np
-
-from reticent._noise import add
+from reticent._noise import Integers, add
 from reticent._tables.auto_limits import candidates, choose_limits
 from reticent._tables.ballots import Picks, pick
+from reticent._tables.clipping_loss import Restored, restored
 from reticent._tables.cut_offs import CutOff, causes, measure_cut_offs
 from reticent._tables.engines.people import Totals
 from reticent._tables.engines.runs import Run
@@ -21,7 +21,7 @@ from reticent._tables.private_keys import choose_keys, key_cap
 from reticent.personal._planner import Floats
 
 Noisy = list[dict[Total, Floats]]
-"""Noisy totals, counted in rows."""
+"""For each measure, its noisy totals, counted in rows."""
 
 
 @dataclass(frozen=True)
@@ -31,9 +31,15 @@ class Outcome:
     plan: Plan
     """With its keys and limits settled."""
     noisy: Noisy
+    """With a row for each layer."""
+    totals: list[Restored]
     picks: dict[int, Picks]
     """By the position of the measure."""
     cut_offs: list[CutOff]
+
+    @property
+    def scaled(self) -> Noisy:
+        return [each.scaled for each in self.totals]
 
 
 def take_steps(run: Run) -> Outcome:
@@ -43,13 +49,14 @@ def take_steps(run: Run) -> Outcome:
     if plan.limits is None:
         plan = choose_limits(plan, run.people_above)
     noisy = add_noise(plan, run.totals(plan))
+    totals = [restored(plan, at, layers, plan.spread(at)) for at, layers in enumerate(noisy)]
     picks = {
-        at: pick(plan, at, run.votes(at), noisy)
+        at: pick(plan, at, run.votes(at), totals)
         for at, measure in enumerate(plan.measures)
         if measure.ballot
     }
     cut_offs = measure_cut_offs(plan, run.cut_off) if plan.shares.check else []
-    return Outcome(plan, noisy, picks, cut_offs)
+    return Outcome(plan, noisy, totals, picks, cut_offs)
 
 
 def rehearse(run: Run) -> None:
@@ -68,12 +75,12 @@ def rehearse(run: Run) -> None:
 
 
 def add_noise(plan: Plan, totals: Totals) -> Noisy:
-    """One exact draw for every total of every group, whether or not it has rows."""
+    """One exact draw for every total of every layer and group, whether or not it has rows."""
+
+    def noisy(exact: Integers, scale: Fraction) -> Floats:
+        return add(exact, plan.noise.draw(scale, exact.size).reshape(exact.shape)).astype(float)
+
     return [
-        {
-            name: add(exact, plan.noise.draw(scale, exact.size)).astype(np.float64) / measure.unit
-            for name, exact in by_name.items()
-            if scale
-        }
+        {name: noisy(exact, scale) / measure.unit for name, exact in by_name.items() if scale}
         for measure, scale, by_name in zip(plan.measures, plan.scales, totals, strict=True)
     ]

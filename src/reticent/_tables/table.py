@@ -2,6 +2,8 @@
 
 import os
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from functools import cache, partial
 from typing import Any, Unpack
 
 import pyarrow as pa
@@ -14,8 +16,11 @@ from reticent._tables.batches import Questions, read_questions
 from reticent._tables.bought_bounds import bounds_query, bounds_result
 from reticent._tables.by_tier import bias_bands, bias_result, plan_by_tier, sizes_result
 from reticent._tables.cut_offs import findings
+from reticent._tables.delta_advice import delta_notes
 from reticent._tables.desk import Desk, Planner, answering
+from reticent._tables.earlier_limits import earlier_limits, with_earlier_limits
 from reticent._tables.forecasts import Target, expected_errors, least_request
+from reticent._tables.limit_notes import limits_json, loss_notes
 from reticent._tables.parse import parse, quoted
 from reticent._tables.plan import Plan
 from reticent._tables.planning import make_plans
@@ -58,7 +63,7 @@ class Table:
             questions.to_json() | request.to_json(),
             id,
             self._planner(questions, request),
-            answering(_query_result, questions.names),
+            answering(partial(_query_result, request), questions.names),
             request.engine,
         )
 
@@ -75,18 +80,20 @@ class Table:
         worked out instead of given: it is under "needs".
         """
         questions, needs = read_questions(sql), {}
+        published = cache(self._desk.published)
+        earlier = cache(lambda: earlier_limits(self._ledger, self._desk.known_policy(), published))
         if margin is None:
             request, _ = read_request(options)
         else:
             policy = self._desk.known_policy()
             queries = questions.parsed(policy, self._desk.published)
             request, needs["needs"] = least_request(
-                policy, queries, questions.names, options, margin, self._ledger.accounts()
+                policy, queries, questions.names, options, margin, self._ledger.accounts(), earlier
             )
         plans = self._desk.plan(self._planner(questions, request), request.engine)
         accounts = self._ledger.accounts()
         after = {name: account.after(plans[0].paid[name]) for name, account in accounts.items()}
-        parts = [receipt(p, after, taken=False) | {"errors": expected_errors(p)} for p in plans]
+        parts = [_forecast(request, with_earlier_limits(plan, earlier), after) for plan in plans]
         named = dict(zip(questions.names, parts, strict=False))
         return (batch_receipt(named) if named else parts[0]) | needs
 
@@ -97,7 +104,7 @@ class Table:
 
         def planner(policy: Policy, accounts: Mapping[str, Account]) -> list[Plan]:
             query, each = bounds_query(self._policy, column, request)
-            return make_plans(policy, [query], each, accounts)
+            return [replace(p, layered=False) for p in make_plans(policy, [query], each, accounts)]
 
         asked = {"column": column, **request.to_json()}
         return self._desk.publish(
@@ -192,6 +199,20 @@ class Table:
         return planner
 
 
-def _query_result(outcome: Outcome, missing: bool) -> tuple[pa.Table, dict[str, Any]]:
-    figures, notes = findings(outcome.plan, outcome.cut_offs, outcome.noisy)
-    return result_table(outcome), {"notes": notes} | ({"cut_off": figures} if figures else {})
+def _forecast(request: Request, plan: Plan, after: Mapping[str, Account]) -> dict[str, Any]:
+    usual = receipt(plan, after, taken=False)
+    advice = delta_notes(plan) if request.noise == "auto" else ()
+    return usual | {"notes": [*advice, *usual["notes"]], "errors": expected_errors(plan)}
+
+
+def _query_result(
+    request: Request, outcome: Outcome, missing: bool
+) -> tuple[pa.Table, dict[str, Any]]:
+    plan, totals = outcome.plan, outcome.totals
+    figures, checked = findings(plan, outcome.cut_offs, outcome.scaled)
+    advice = delta_notes(plan, totals) if request.noise == "auto" else ()
+    found = {
+        "limits": limits_json(plan, totals),
+        "notes": [*checked, *loss_notes(plan, totals), *advice],
+    }
+    return result_table(outcome, missing), found | ({"cut_off": figures} if figures else {})

@@ -7,6 +7,7 @@ integer arithmetic, so neither row order nor thread count changes a total.
 
 import math
 from collections.abc import Sequence
+from itertools import pairwise
 
 from reticent._tables.engines.dialect import Dialect
 from reticent._tables.engines.rows import by_rank
@@ -96,20 +97,46 @@ def factors_sql(sql: Dialect, plan: Plan, people: str) -> str:
         f"{_factor(sql, f'norm{at}', bound, plan.noise.power)} AS factor{at}"
         for at, bound in enumerate(plan.bounds)
     )
-    kept = "*" if plan.shares.check else "person, tier"
-    return f"SELECT {kept}, {', '.join(factors)} FROM {people}"
+    kept = "*" if plan.shares.check else "person, tier, weight"
+    found = f"SELECT {kept}, {', '.join(factors)} FROM {people}"
+    splits = "".join(_split(sql, at, plan.multiples(at)) for at in layered(plan))
+    return f"SELECT *{splits} FROM ({found})"
+
+
+def layered(plan: Plan) -> list[int]:
+    """The measures whose totals are split into layers."""
+    return [at for at in range(len(plan.measures)) if len(plan.multiples(at)) > 1]
+
+
+def _split(sql: Dialect, at: int, multiples: Sequence[int]) -> str:
+    """A person's lower layer, and the part of their factor that goes to the next: see `layers`."""
+    factor, layers, uppers = f"factor{at}", "", ""
+    for layer, (low, high) in enumerate(pairwise(multiples)):
+        last = high == multiples[-1]
+        when = "WHEN TRUE" if last else f"WHEN CAST({factor} AS BIGINT) * {high} > weight"
+        layers += f" {when} THEN {layer}"
+        uppers += (
+            f" {when} THEN (weight - CAST({factor} AS BIGINT) * {low}) {sql.over} {high - low}"
+        )
+    return f", CASE{layers} END AS layer{at}, least(CASE{uppers} END, {factor}) AS upper{at}"
 
 
 def sums_sql(sql: Dialect, plan: Plan, cells: str) -> str:
-    small = rows_are_cells(plan)
+    """By group and by each measure's lower layer: the totals, and their parts in the next layer."""
+    small, split = rows_are_cells(plan), layered(plan)
     sums = "".join(
-        f", {sql.wide_sum(_scaled(sql, f'{total}{at}', f'factor{at}', measure.signed, small))} "
-        f"AS {total}{at}"
+        f", {sql.wide_sum(_scaled(sql, f'{total}{at}', f'{by}{at}', measure.signed, small))} "
+        f"AS {by}_{total}{at}"
         for at, measure in enumerate(plan.measures)
         for total in measure.totals
+        for by in (("factor", "upper") if at in split else ("factor",))
     )
+    layers = "".join(f", layer{at}" for at in split)
     cell = by_rank(sql, tier_bands(plan), "INTEGER") if plan.bands and plan.tiered else "cell"
-    return f"SELECT {cell} AS cell{sums} FROM {cells} WHERE cell IS NOT NULL GROUP BY 1"
+    return (
+        f"SELECT {cell} AS cell{layers}{sums} FROM {cells} WHERE cell IS NOT NULL "
+        f"GROUP BY 1{layers}"
+    )
 
 
 def tier_bands(plan: Plan) -> list[int]:

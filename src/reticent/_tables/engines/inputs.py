@@ -11,6 +11,7 @@ from reticent._sources.columns import identity_to_group
 from reticent._tables.domains import MOST_GROUPS
 from reticent._tables.engines.readers import column_reader, tier_reader
 from reticent._tables.plan import Plan
+from reticent._tables.query import LookupColumn
 
 Wanted = dict[str, tuple[str, Reader]]
 """For each alias, the source's column and how to read it."""
@@ -87,9 +88,12 @@ def published_columns(policy: Policy, table: str, source: Source) -> dict[str, C
         for alias, (name, _) in wanted.items():
             column = columns[name]
             numeric = column.type in {"number", "integer"}
-            usable = f"isfinite({alias})" if numeric else f"{alias} IS NOT NULL"
-            listed = db.sql(f"SELECT DISTINCT {alias} FROM lookup WHERE {usable} ORDER BY 1")
+            usable = f"isfinite({alias})" if numeric else "TRUE"
+            counts = f"SELECT {alias}, count(*) FROM lookup WHERE {alias} IS NOT NULL GROUP BY 1"
+            listed = db.sql(f"SELECT {alias} FROM ({counts}) WHERE {usable} ORDER BY 1")
             keys = listed.to_arrow_table()[0].to_pylist()
             if column.keys is None and 0 < len(keys) <= MOST_GROUPS:
-                columns[name] = replace(column, keys=tuple(keys))
+                column = replace(column, keys=tuple(keys))
+            ((repeats,),) = db.sql(f"SELECT max(n) FROM ({counts}) AS counts(value, n)").fetchall()
+            columns[name] = LookupColumn(**vars(column), repeats=repeats or 1)
     return columns

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 import pyarrow as pa
 
-from reticent._noise import Integers
+from reticent._noise import Integers, widen
 from reticent._sources.cell_sql import bisection
 from reticent._tables.engines import bounding
 from reticent._tables.engines.workspace import Workspace
@@ -14,7 +14,7 @@ from reticent._tables.plan import FULL_WEIGHT, Plan
 from reticent._tables.quantiles import Votes
 
 Totals = list[dict[Total, Integers]]
-"""For each measure and each of its totals, one integer a group."""
+"""For each measure and each of its totals, one integer for each layer and group."""
 
 VOTE_BITS = 10
 """Votes are this much coarser than totals, so that their running sums fit 64 bits."""
@@ -49,6 +49,7 @@ class SqlPeople:
         return np.cumsum(passed[::-1].astype(object))[::-1][1:]
 
     def totals(self, plan: Plan) -> Totals:
+        self._settled = plan
         self._factors = self._stage("factors", bounding.factors_sql(self._sql, plan, self._people))
         cells = f"{self._cells} JOIN {self._factor_columns()} USING (person)"
         return summed(self._space, plan, cells)
@@ -77,6 +78,7 @@ class SqlPeople:
 
     def _factor_columns(self) -> str:
         factors = "".join(f", factor{at}" for at in range(len(self._plan.measures)))
+        factors += "".join(f", layer{at}, upper{at}" for at in bounding.layered(self._settled))
         return (
             f"(SELECT {self._sql.hashed(self._factors)} person, tier{factors} FROM {self._factors})"
         )
@@ -89,11 +91,21 @@ def summed(space: Workspace, plan: Plan, cells: str) -> Totals:
     """The totals of cells that have their factors."""
     found = space.fetch(bounding.sums_sql(space.sql, plan, cells))
     groups = found["cell"].to_numpy()
+
+    def by_layer(at: int, total: Total) -> Integers:
+        whole = integers(found[f"factor_{total}{at}"])
+        lower, upper, layers = np.zeros_like(groups), np.zeros_like(whole), len(plan.multiples(at))
+        if layers > 1:
+            lower, upper = found[f"layer{at}"].to_numpy(), integers(found[f"upper_{total}{at}"])
+        most = 4 * int(sum(np.abs(each).sum(dtype=np.float64) for each in (whole, upper)))
+        whole, upper = widen(whole, most), widen(upper, most)
+        totals = np.zeros((layers, plan.cell_count), whole.dtype)
+        np.add.at(totals, (lower, groups), whole - upper)
+        np.add.at(totals, (np.minimum(lower + 1, layers - 1), groups), upper)
+        return totals
+
     return [
-        {
-            total: by_group(found[f"{total}{at}"], groups, plan.cell_count)
-            for total in measure.totals
-        }
+        {total: by_layer(at, total) for total in measure.totals}
         for at, measure in enumerate(plan.measures)
     ]
 

@@ -5,7 +5,7 @@ most bound x weight in each measure.
 """
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 import pyarrow as pa
@@ -16,6 +16,7 @@ from reticent._tables.engines.piles.arithmetic import (
     Wide,
     add_up,
     root_up,
+    scaled,
     share_of,
     sorted_with_order,
     sum_of_squares,
@@ -92,6 +93,24 @@ class Cells:
             return Wide.of(self.sizes(at))
         return sum_of_squares(self._magnitudes(at), self._by_person)
 
+    def added(
+        self, at: int, factors: Int64s, multiples: Sequence[int]
+    ) -> Iterator[tuple[Total, Int64s, Int64s]]:
+        """What the scaled cells add to each total, and where: by layer, and then by group."""
+        each, places, weights = factors[self.owners], self.groups, self._pile.weights
+        if layered := len(multiples) > 1 and bool((factors < weights).any()):
+            layers, uppers = _split(weights, factors, multiples)
+            places = places + (layers * self._plan.cell_count)[self.owners]
+            uppers, next_places = uppers[self.owners], places + self._plan.cell_count
+        for total, amounts in self.amounts[at].items():
+            if not amounts.any():
+                continue
+            lower = scaled(amounts, each)
+            if layered:
+                yield total, next_places, (upper := scaled(amounts, uppers))
+                lower -= upper
+            yield total, places, lower
+
     def _by_person(self, values: Int64s) -> Int64s:
         return totalled(self.owners, values, self._pile.size)
 
@@ -137,3 +156,12 @@ def factors(weights: Int64s, norms: Wide, bound: int, power: int) -> Int64s:
         )
         found[over] = share_of(weights[over], most, lengths)
     return found
+
+
+def _split(weights: Int64s, factors: Int64s, multiples: Sequence[int]) -> tuple[Int64s, Int64s]:
+    """Each person's lower layer, and the part of their factor that goes to the next."""
+    steps = np.array(multiples)
+    layers = np.searchsorted(steps[1:-1], weights // np.maximum(factors, 1), side="right")
+    return layers, np.minimum(
+        (weights - factors * steps[layers]) // np.diff(steps)[layers], factors
+    )

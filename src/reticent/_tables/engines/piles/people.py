@@ -73,8 +73,8 @@ class PiledPeople:
     def totals(self, plan: Plan) -> Totals:
         """Once only: the rows are let go."""
         totals: Totals = [
-            {total: np.zeros(plan.cell_count, np.int64) for total in measure.totals}
-            for measure in plan.measures
+            {t: np.zeros((len(plan.multiples(at)), plan.cell_count), np.int64) for t in m.totals}
+            for at, m in enumerate(plan.measures)
         ]
         adding = threading.Lock()
 
@@ -83,12 +83,9 @@ class PiledPeople:
             cells, people = Cells(self._plan, pile), {"weight": pile.weights}
             for at, bound in enumerate(plan.bounds):
                 factors = bounding.factors(pile.weights, cells.norms(at), bound, plan.noise.power)
-                each = factors[cells.owners]
-                for total, amounts in cells.amounts[at].items():
-                    if amounts.any():
-                        added = scaled(amounts, each)
-                        with adding:
-                            np.add.at(totals[at][total], cells.groups, added)
+                for total, places, added in cells.added(at, factors, plan.multiples(at)):
+                    with adding:
+                        np.add.at(totals[at][total].reshape(-1), places, added)
                 if plan.shares.check:
                     people[f"scaling{at}"] = scaled(cells.sizes(at), pile.weights - factors)
             people |= {f"clamping{at}": pile.overshoots(at) for at in in_sql.clamped(plan)}
