@@ -1,11 +1,19 @@
 """Releases of simulated rows, and a reader for the HTML that shows them."""
 
+import json
+import re
+from functools import cache
 from html.parser import HTMLParser
 from xml.etree.ElementTree import TreeBuilder
 
 import numpy as np
+import pyarrow as pa
 import tables_kit
 
+from reticent import Release
+from reticent._cli.release_text import rows_text
+from reticent._tables.display.charts import charts
+from reticent._tables.display.columns import RANGE
 from reticent._tables.display.page import page
 
 ODD = ["<script>alert(1)</script>", "$\\bad{$", 'it\'s "q" &amp;', "a\x1b[0m\u202e", "_x"]
@@ -38,6 +46,40 @@ def table(**changes):
 
 def ask(sql, **options):
     return table().query(sql, **{"epsilon": 1} | options)
+
+
+@cache
+def _receipt():
+    return ask("SELECT COUNT(*) FROM t").receipt
+
+
+def by_hand(rows, possible=None, **keys):
+    """A release of the estimate `n`, from each row's value, low end and high end."""
+    keys = keys or {"g": [f"g{at}" for at in range(len(rows))]}
+    value, low, high = map(pa.array, zip(*rows, strict=True))
+    if pa.float64() in {low.type, high.type}:
+        low, high = low.cast(pa.float64()), high.cast(pa.float64())
+    made = pa.table({**keys, "n": value, "n_low": low, "n_high": high})
+    if possible:
+        field = made.field("n").with_metadata({RANGE: json.dumps(possible)})
+        made = made.set_column(len(keys), field, value)
+    return Release("by-hand", [made], _receipt())
+
+
+def chart_of(release):
+    (chart,) = charts(release.to_arrow())
+    return chart
+
+
+def printed(release):
+    """The terminal's table, with its header, and the lines of its legend."""
+    table, _, legend = rows_text(release).partition("\n\n")
+    return split(table.splitlines()), legend.splitlines()
+
+
+def split(terminal_table):
+    header, _, *rows = terminal_table
+    return [re.split(r" {3,}", line.strip()) for line in (header, *rows)]
 
 
 class _Reader(HTMLParser):

@@ -3,22 +3,17 @@
 import re
 
 import pytest
-from display_kit import SPELLED, ask, cells, page_of, parsed, table, text
+from display_kit import SPELLED, ask, cells, page_of, parsed, printed, split, table, text
 from tables_kit import HUGE, TIERS
 
-from reticent._cli.release_text import cost_text, rows_text
+from reticent._cli.release_text import cost_text
 
 BY_KEY = 'SELECT g, COUNT(*) AS "<i>n", AVG(x), MODE(b) FROM t\nGROUP BY g -- </pre><script>'
 
 
-def split(terminal_table):
-    header, _, *rows = terminal_table
-    return [re.split(r" {3,}", line.strip()) for line in (header, *rows)]
-
-
 def test_the_tables_read_as_in_the_terminal():
     release = table(budget=TIERS).query(BY_KEY, epsilon=0.5)
-    page, expected = page_of(release), split(rows_text(release).splitlines())
+    page, expected = page_of(release), printed(release)[0]
     assert cells(page) == cells(parsed(release._repr_html_())) == expected
     assert cells(page.findall(".//section")[-1]) == split(
         cost_text(release.receipt).splitlines()[1:]
@@ -54,7 +49,9 @@ def test_bars_and_whiskers_are_drawn_to_scale():
 
 
 def test_a_band_encloses_its_line():
-    release = ask("SELECT DATE_TRUNC('month', day) AS m, COUNT(*) AS n FROM t GROUP BY 1")
+    release = ask(
+        "SELECT DATE_TRUNC('month', day) AS m, COUNT(*) AS n FROM t GROUP BY 1", epsilon=4
+    )
     line, band = (
         [tuple(map(float, point.split(","))) for point in shape.get("points").split()]
         for name in ("polyline", "polygon")

@@ -1,10 +1,10 @@
 """Releases, plans and receipts as text for the terminal."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from reticent._cli.terminal import prose, table_text
-from reticent._tables.display.wording import cost_caption, cost_grid, own_notes, to_precision
+from reticent._tables.display.wording import MARK, cost_caption, cost_grid, own_notes, to_precision
 
 if TYPE_CHECKING:
     from reticent import Release
@@ -12,10 +12,22 @@ if TYPE_CHECKING:
 
 def rows_text(release: "Release") -> str:
     """The answer, with each interval beside its estimate."""
-    from reticent._tables.display.columns import rows_grid
+    from reticent._tables.display.cells import rows_grid
 
-    grid = rows_grid(release.to_arrow())
-    return table_text(grid.header, grid.rows, grid.align)
+    grid = rows_grid(release._answer)
+    columns = [
+        _digits_in_line(cells) if side == ">" else cells
+        for cells, side in zip(zip(*grid.rows, strict=True), grid.align, strict=False)
+    ]
+    table = table_text(grid.header, zip(*columns, strict=True), grid.align)
+    legend = "".join(map(prose, grid.legend))
+    return f"{table}\n{legend}" if legend else table
+
+
+def _digits_in_line(numbers: Sequence[str]) -> Sequence[str]:
+    if not any(text.endswith(MARK) for text in numbers):
+        return numbers
+    return [text if text.endswith(MARK) else f"{text} " for text in numbers]
 
 
 def cost_text(receipt: Mapping[str, Any], *, planned: bool = False) -> str:
@@ -46,8 +58,13 @@ def release_text(release: "Release") -> str:
 
 
 def release_json(release: "Release") -> dict[str, Any]:
-    parts = {name: {"rows": part.rows} for name, part in release.parts.items()}
-    answer = {"parts": parts} if parts else {"rows": release.rows}
+    from reticent._tables.display.records import records
+
+    def rows(of: "Release") -> dict[str, Any]:
+        return {"rows": records(of.to_arrow(), for_json=True)}
+
+    parts = {name: rows(part) for name, part in release.parts.items()}
+    answer = {"parts": parts} if parts else rows(release)
     return {"id": release.id, **answer, "receipt": release.receipt}
 
 
@@ -59,12 +76,18 @@ def plan_text(plan: Mapping[str, Any]) -> str:
 
 
 def _errors_text(plan: Mapping[str, Any]) -> str:
-    rows = [
-        [
-            name,
-            f"+/- {to_precision(error['margin'], error['margin'])} {error.get('unit', '')}".strip(),
-            f"in a group of {error['assumed_rows']:,} rows" if "assumed_rows" in error else "",
-        ]
-        for name, error in plan["errors"].items()
-    ]
+    rows = [[name, *_error_cells(error)] for name, error in plan["errors"].items()]
     return table_text(["column", "expected 95% margin", ""], rows, "<>")
+
+
+def _error_cells(error: Mapping[str, Any]) -> tuple[str, str]:
+    """The margin, and what it depends on."""
+
+    def margin(size: float) -> str:
+        return f"+/- {to_precision(size, size)} {error.get('unit', '')}".strip()
+
+    group = [f"in a group of {error['assumed_rows']:,} rows"] if "assumed_rows" in error else []
+    if error["margin"] is not None:
+        return margin(error["margin"]), "".join(group)
+    per_row = f"{margin(error['margin_per_row'])} for each row of the limit"
+    return "unknown", ", ".join([per_row, *group])

@@ -12,6 +12,7 @@ from reticent._errors import QueryError
 from reticent._extras import require
 from reticent._tables.display.answer import Answer, Asked, Shown
 from reticent._tables.display.notebook import notebook_table
+from reticent._tables.display.records import records
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -47,12 +48,8 @@ class Release:
 
     @cached_property
     def rows(self) -> list[dict[str, Any]]:
-        """One dict a row, as in the JSON output: dates are ISO text."""
-        fields = [
-            field.with_type(pa.string()) if field.type == pa.date32() else field
-            for field in self._table.schema
-        ]
-        return list(self._table.cast(pa.schema(fields)).to_pylist())
+        """One dict a row. Dates are ISO text, and an interval's open end is a float infinity."""
+        return records(self._table)
 
     def to_arrow(self) -> pa.Table:
         return self._table
@@ -75,9 +72,13 @@ class Release:
         return plot(self._shown, column)
 
     @property
+    def _answer(self) -> Answer:
+        return Answer(self._asked, self._table, self.receipt)
+
+    @property
     def _shown(self) -> Shown:
         each = self.parts.values() or [self]
-        return Shown(self.id, [Answer(r._asked, r._table, r.receipt) for r in each], self.receipt)
+        return Shown(self.id, [release._answer for release in each], self.receipt)
 
     def _repr_html_(self) -> str:
         return notebook_table(self._shown)

@@ -32,6 +32,11 @@ class Asked:
         return str(own["sql"]) if "sql" in own else None
 
     @property
+    def has_null_groups(self) -> bool:
+        """Whether a null key is a group. In a census it means all, and in bounds, none found."""
+        return self.kind not in {"census", "bounds"}
+
+    @property
     def title(self) -> str | None:
         """None for a query with no name, which is best named by its columns."""
         if self.part is None and self.kind in _TITLES:

@@ -14,10 +14,18 @@ class Axis:
     low: float
     high: float
     ticks: Sequence[tuple[float, str]]
+    apart: tuple[float, str] | None = None
+    """A last tick that is no point of the scale, and is always labelled."""
 
     def part(self, value: float) -> float:
         """How far along the axis a value lies, from 0 to 1."""
         return (value - self.low) / (self.high - self.low)
+
+    def holds(self, value: float) -> bool:
+        return self.low <= value <= self.high
+
+    def clip(self, value: float) -> float:
+        return min(max(value, self.low), self.high)
 
     def fitting(self, *, narrow: bool = False, part: float = 1) -> list[tuple[float, str]]:
         """Evenly chosen ticks whose labels do not touch, if the axis has `part` of the width."""
@@ -30,7 +38,11 @@ class Axis:
         for tick in self.ticks[first::stride]:
             if not kept or self.part(tick[0]) - self.part(kept[-1][0]) > 0.85 * need:
                 kept.append(tick)
-        return kept
+        if self.apart is None:
+            return kept
+        at, label = self.apart
+        clear = (need + len(label) / room) / 2
+        return [*(tick for tick in kept if self.part(at) - self.part(tick[0]) > clear), self.apart]
 
 
 def round_axis(low: float, high: float, *, whole: bool = False) -> Axis:

@@ -1,30 +1,22 @@
-"""Which picture suits a result, as plain data that both the page and matplotlib draw."""
+"""A result's charts, as plain data that both the page and matplotlib draw."""
 
 import itertools
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, Literal
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
+from reticent._tables.display import wording
 from reticent._tables.display.axes import Axis, round_axis
-from reticent._tables.display.columns import Estimate, estimates, is_number, key_names, key_texts
+from reticent._tables.display.cells import estimate_texts
+from reticent._tables.display.census import area_totals
+from reticent._tables.display.columns import Estimate, estimates, has_null_key, key_names
+from reticent._tables.display.layouts import Layout, Shape, along_a_scale, in_rows
 from reticent._tables.display.wording import printable
 
-COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9")
-"""One a series. Okabe and Ito chose them to stay distinct to colour-blind readers."""
-
-_MOST_ROWS, _TOP_ROWS = 40, 30
 MOST_DOTS = 48  # a longer line is clearer without them
-_MOST_COLUMNS = 36
-_MOST_NUMBERS = 200  # more numeric keys than this are likelier to be codes than a scale
-_MOST_POINTS = 5000
-_LARGEST = 1e100  # keys from the rows can be any float, and an axis must not overflow
-_BETWEEN = " \N{MIDDLE DOT} "
-
-Shape = Literal["rows", "columns", "lines"]
+_ROOM = 0.15  # of an axis, for an interval to be seen going on past its one end that is shown
 
 
 @dataclass(frozen=True)
@@ -36,6 +28,8 @@ class Mark:
     label: str
     text: str
     interval: str
+    uncertain: bool
+    """If so, it is a hollow dot on a dashed line, and any part of it may lie off the chart."""
 
 
 @dataclass(frozen=True)
@@ -52,6 +46,7 @@ class Chart:
     bars: bool
     """Whether the values' axis starts at zero. Where it does not, a bar's length would mislead."""
     caption: str
+    has_null: bool
 
     @property
     def marks(self) -> list[Mark]:
@@ -61,31 +56,44 @@ class Chart:
     def bar_width(self) -> float:
         return 0.76 / len(self.series)
 
+    @property
+    def legend(self) -> list[str]:
+        """What a reader needs to be told about this chart's signs."""
+        needed = {
+            wording.HOLLOW_LEGEND: any(mark.uncertain for mark in self.marks),
+            wording.ARROW_LEGEND: any(map(self.arrows, self.marks)),
+            wording.NULL_LEGEND: self.has_null,
+        }
+        return [text for text in needed if needed[text]]
+
     def shift(self, series: int) -> float:
         """How far from its key a series' column stands."""
+        if self.shape != "columns":
+            return 0
         return (series - (len(self.series) - 1) / 2) * self.bar_width
 
+    def arrows(self, mark: Mark) -> list[int]:
+        """The edges that an interval runs past: -1 for the low one, and 1 for the high one."""
+        return [-1] * (mark.low < self.values.low) + [1] * (mark.high > self.values.high)
 
-@dataclass(frozen=True)
-class _Layout:
-    """Where the table's rows go. It is the same for each of its estimates."""
-
-    shape: Shape
-    series: dict[str, list[tuple[int, float, str]]]
-    """For each mark: its row, its place and its label."""
-    keys: Axis
-    key_title: str
-    series_title: str = ""
-    caption: str = ""
+    def runs(self, marks: Sequence[Mark]) -> list[list[Mark]]:
+        """The stretches of a line. It breaks at each uncertain number, and before NULL."""
+        apart = self.keys.apart[0] if self.keys.apart else None
+        stretches = itertools.groupby(marks, lambda mark: (mark.uncertain, mark.at == apart))
+        return [list(run) for (uncertain, _), run in stretches if not uncertain]
 
 
-def charts(table: pa.Table) -> list[Chart]:
-    """One for each column with an interval, if there are rows."""
-    found, keys = estimates(table), key_names(table)
-    if not found or not len(table):
+def charts(table: pa.Table, kind: str = "query") -> list[Chart]:
+    """One for each column with an interval, if there are rows. `kind` is the release's."""
+    if not estimates(table) or not len(table):
         return []
-    layout = _along_a_scale(table, keys) or _in_rows(table, keys, found)
-    return [_chart(each, layout, keys) for each in found]
+    census = kind == "census"
+    table = area_totals(table) if census else table
+    found, keys = estimates(table), key_names(table)
+    # Areas' codes may be numbers, but they are no scale.
+    layout = (None if census else along_a_scale(table, keys)) or in_rows(table, keys, found)
+    has_null = has_null_key(table.take(layout.rows))
+    return [_chart(each, layout, keys, has_null=has_null) for each in found]
 
 
 def named(what: Sequence[str], keys: Sequence[str]) -> str:
@@ -96,14 +104,15 @@ def _listed(names: Sequence[str]) -> str:
     return " and ".join(filter(None, [", ".join(names[:-1]), *names[-1:]]))
 
 
-def _chart(estimate: Estimate, layout: _Layout, keys: Sequence[str]) -> Chart:
-    def mark(row: int, at: float, label: str) -> Mark:
-        value, low, high = (float(column[row]) for column in estimate.columns)
-        return Mark(at, value, low, high, label, *estimate.texts(row))
+def _chart(estimate: Estimate, layout: Layout, keys: Sequence[str], *, has_null: bool) -> Chart:
+    rows = layout.rows
+    texts = dict(zip(rows, zip(*estimate_texts(estimate, rows), strict=True), strict=True))
 
-    series = {name: [mark(*each) for each in places] for name, places in layout.series.items()}
-    marks = list(itertools.chain(*series.values()))
-    low, high = min(min(m.low, m.value) for m in marks), max(max(m.high, m.value) for m in marks)
+    def mark(row: int, at: float, label: str) -> Mark:
+        value, low, high = (float(column[row]) for column in estimate.floats)
+        return Mark(at, value, low, high, label, *texts[row], bool(estimate.uncertain[row]))
+
+    low, high = _extent(estimate, rows)
     # From zero, unless that would squeeze all the differences into a fifth of the chart.
     bars = high - low >= max(abs(low), abs(high)) / 5 or low == high
     if bars:
@@ -111,117 +120,32 @@ def _chart(estimate: Estimate, layout: _Layout, keys: Sequence[str]) -> Chart:
     return Chart(
         named([estimate.name], keys),
         layout.shape,
-        series,
+        {name: [mark(*each) for each in places] for name, places in layout.series.items()},
         layout.keys,
         printable(layout.key_title),
         printable(layout.series_title),
-        round_axis(low, high, whole=estimate.columns[0].dtype.kind == "i"),
+        round_axis(low, high, whole=estimate.whole),
         bars,
         printable(layout.caption),
+        has_null,
     )
 
 
-def _labels(table: pa.Table, keys: Sequence[str]) -> list[str]:
-    """Each row's keys. Among several, a bare number or truth value needs its column's name."""
-    columns = []
-    for name in keys:
-        bare = len(keys) > 1 and (is_number(table[name]) or table[name].type == pa.bool_())
-        columns.append(
-            [f"{name} {text}" if bare and text else text for text in key_texts(table[name])]
-        )
-    rows = ([each[row] for each in columns if each[row]] for row in range(len(table)))
-    return [printable(_BETWEEN.join(row)) for row in rows]
-
-
-def _in_rows(table: pa.Table, keys: Sequence[str], found: Sequence[Estimate]) -> _Layout:
-    rows, caption = np.arange(len(table)), ""
-    if len(table) > _MOST_ROWS:
-        share = f"{_TOP_ROWS} of {len(table):,} groups"
-        caption = f"The first {share}."
-        if not any(_is_sorted(each.columns[0]) for each in found):  # else ORDER BY has chosen
-            rows = np.argsort(-found[0].columns[0], kind="stable")
-            caption = f"The {share} with the highest {found[0].name}. Noise affects which they are."
-        rows = rows[:_TOP_ROWS]
-    labels = _labels(table.take(rows), keys)
-    if not keys and len(table) > 1:
-        labels = [f"row {row + 1}" for row in rows]
-    places = [(int(row), float(at), labels[at]) for at, row in enumerate(rows)]
-    return _Layout("rows", {"": places}, _slots(labels), _BETWEEN.join(keys), caption=caption)
-
-
-def _is_sorted(values: Any) -> bool:
-    steps = np.diff(values)
-    return bool((steps >= 0).all() or (steps <= 0).all())
-
-
-def _slots(labels: Sequence[str]) -> Axis:
-    return Axis(-0.5, len(labels) - 0.5, list(enumerate(labels)))
-
-
-def _along_a_scale(table: pa.Table, keys: Sequence[str]) -> _Layout | None:
-    """Dates or numbers from left to right, with a series for each value of the other keys."""
-    scales = [
-        name
-        for name in keys
-        if (is_number(table[name]) or table[name].type == pa.date32())
-        and not table[name].null_count
-    ]
-    if not scales or len(table) > _MOST_POINTS:
-        return None
-    scale = max(
-        scales, key=lambda n: (not is_number(table[n]), pc.count_distinct(table[n]).as_py())
-    )
-    column, others = table[scale], [name for name in keys if name != scale]
-    dated = not is_number(column)
-    numbers = (column.cast(pa.int32()) if dated else column).to_numpy().astype(float).tolist()
-    names = dict(sorted(zip(numbers, key_texts(column), strict=True)))
-    members: dict[str, list[int]] = {}
-    for row, name in enumerate(_labels(table, others)):
-        members.setdefault(name, []).append(row)
-    # Rows in another order were ranked by ORDER BY, and a repeated key has a group not selected.
-    steps = [np.diff([numbers[row] for row in rows]) for rows in members.values()]
-    in_order = all((each > 0).all() or (each < 0).all() for each in steps)
-    if not in_order or len(members) > len(COLOURS) or len(names) < 2:
-        return None
-    if not dated and (len(names) > _MOST_NUMBERS or not all(abs(n) < _LARGEST for n in names)):
-        return None
-
-    shape: Shape = "lines"
-    if dated:
-        axis = _padded(_date_ticks(names), list(names))
-    elif len(names) * len(members) > _MOST_COLUMNS:
-        axis = _number_line(list(names), whole=pa.types.is_integer(column.type))
-    else:
-        shape, axis = "columns", _slots(list(names.values()))
-        slot = {number: float(at) for at, number in enumerate(names)}
-        numbers = [slot[number] for number in numbers]
-    labels = _labels(table, keys)
-    series = {
-        name: [(row, numbers[row], labels[row]) for row in sorted(rows, key=numbers.__getitem__)]
-        for name, rows in members.items()
-    }
-    return _Layout(shape, series, axis, scale, others[0] if len(others) == 1 else "")
-
-
-def _date_ticks(dates: Mapping[float, str]) -> list[tuple[float, str]]:
-    """The starts of months, or of years, if there are enough of them."""
-    ticks = list(dates.items())
-    for _ in "months", "years":
-        starts = [(at, text.removesuffix("-01")) for at, text in ticks if text.endswith("-01")]
-        if len(starts) < min(len(ticks), 4):
-            break
-        ticks = starts
-    return ticks
-
-
-def _number_line(places: Sequence[float], *, whole: bool) -> Axis:
-    ticks = round_axis(places[0], places[-1], whole=whole).ticks
-    inside = [(at, text) for at, text in ticks if places[0] <= at <= places[-1]]
-    if whole and places[0] >= 1000 and places[-1] < 10_000:  # likely years, so no comma
-        inside = [(at, f"{at:.0f}") for at, _ in inside]
-    return _padded(inside or [(places[0], f"{places[0]:.15g}")], places)
-
-
-def _padded(ticks: Sequence[tuple[float, str]], places: Sequence[float]) -> Axis:
-    slack = (places[-1] - places[0]) / 25
-    return Axis(places[0] - slack, places[-1] + slack, ticks)
+def _extent(estimate: Estimate, rows: Sequence[int]) -> tuple[float, float]:
+    """The least and the most that the axis must show."""
+    numbers = np.array([each[rows] for each in estimate.floats])
+    uncertain = estimate.uncertain[rows]
+    _, low, high = numbers[:, uncertain]
+    if uncertain.all():  # nothing better can set the scale
+        finite = numbers[np.isfinite(numbers)]
+        room = _ROOM * (np.abs(finite).max() or 1)
+        below, above = room * np.isinf(low).any(), room * np.isinf(high).any()
+        return float(finite.min() - below), float(finite.max() + above)
+    least, most = numbers[:, ~uncertain].min(), numbers[:, ~uncertain].max()
+    if estimate.possible is None:
+        # That a total is surely above or below all the others is a finding, so its near end shows.
+        if (lowest := high.min(initial=least)) < least:
+            least = lowest - _ROOM * abs(lowest)
+        if (highest := low.max(initial=most)) > most:
+            most = highest + _ROOM * abs(highest)
+    return float(least), float(most)

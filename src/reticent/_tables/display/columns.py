@@ -1,11 +1,15 @@
-"""A result's columns by their roles, and its rows as text."""
+"""A result's columns by their roles."""
 
+import json
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
+from numpy.typing import NDArray
 
-from reticent._tables.display.wording import Grid, key_text, to_precision
+from reticent._tables.display.uncertainty import Numbers, too_uncertain
 
 MODE = {b"reticent.role": b"mode"}
 """The metadata of a mode's field. With no interval beside it, it would pass for a key."""
@@ -13,7 +17,7 @@ MODE = {b"reticent.role": b"mode"}
 RANGE = b"reticent.range"
 """In the metadata of a mean, variance or quantile: JSON for the least and the most it can be."""
 
-_ENDS = ("_low", "_high")
+ENDS = ("_low", "_high")
 
 
 @dataclass(frozen=True)
@@ -22,14 +26,24 @@ class Estimate:
 
     name: str
     columns: tuple[Any, ...]
-    """NumPy arrays: the values, the low ends and the high ends."""
-    margin: float
-    """The narrowest interval's, which sets the decimals of the whole column."""
+    """NumPy arrays: the values, the low ends and the high ends. An open end is infinite."""
+    possible: tuple[float, float] | None
+    """The least and the most that a value can be, where the release says."""
 
-    def texts(self, row: int) -> tuple[str, str]:
-        """The value, and its interval."""
-        value, low, high = (to_precision(each[row].item(), self.margin) for each in self.columns)
-        return value, f"{low} to {high}"
+    @cached_property
+    def floats(self) -> tuple[Numbers, Numbers, Numbers]:
+        value, low, high = (np.asarray(each, np.float64) for each in self.columns)
+        return value, low, high
+
+    @cached_property
+    def whole(self) -> bool:
+        """Whether it is a count. Its ends are floats all the same, if one of them is open."""
+        ends = self.columns[1:]
+        return self.columns[0].dtype.kind == "i" and all((e == np.floor(e)).all() for e in ends)
+
+    @cached_property
+    def uncertain(self) -> NDArray[np.bool_]:
+        return too_uncertain(*self.floats, self.possible)
 
 
 def is_number(column: Any) -> bool:
@@ -38,24 +52,33 @@ def is_number(column: Any) -> bool:
 
 def estimates(table: pa.Table) -> list[Estimate]:
     numbers = [field.name for field in table.schema if is_number(field)]
-    found = []
-    for name in numbers:
-        if all(name + end in numbers for end in _ENDS):
-            value, low, high = (table[name + end].to_numpy() for end in ("", *_ENDS))
-            widths = (high - low)[high > low]
-            margin = float(widths.min()) / 2 if widths.size else 0
-            found.append(Estimate(name, (value, low, high), margin))
-    return found
+    return [
+        Estimate(
+            name,
+            tuple(table[name + end].to_numpy() for end in ("", *ENDS)),
+            _possible(table.field(name)),
+        )
+        for name in numbers
+        if all(name + end in numbers for end in ENDS)
+    ]
 
 
-def _plain_names(table: pa.Table) -> list[str]:
-    taken = {each.name + end for each in estimates(table) for end in ("", *_ENDS)}
+def _possible(field: pa.Field) -> tuple[float, float] | None:
+    if RANGE not in (field.metadata or {}):
+        return None
+    least, most = json.loads(field.metadata[RANGE])
+    return least, most
+
+
+def plain_names(table: pa.Table) -> list[str]:
+    """The keys and the modes."""
+    taken = {each.name + end for each in estimates(table) for end in ("", *ENDS)}
     return [name for name in table.column_names if name not in taken]
 
 
 def key_names(table: pa.Table) -> list[str]:
     """The columns that say which group a row is."""
-    return [name for name in _plain_names(table) if table.field(name).metadata != MODE]
+    return [name for name in plain_names(table) if table.field(name).metadata != MODE]
 
 
 def measured_names(table: pa.Table) -> list[str]:
@@ -64,25 +87,5 @@ def measured_names(table: pa.Table) -> list[str]:
     return [each.name for each in estimates(table)] + modes
 
 
-def key_texts(column: Any) -> list[str]:
-    # Arrow spells dates that Python's own type cannot hold.
-    spelled = column.cast(pa.string()) if column.type == pa.date32() else column
-    return [key_text(key) for key in spelled.to_pylist()]
-
-
-def rows_grid(table: pa.Table, most: int | None = None) -> Grid:
-    """The first rows, with each interval beside its estimate."""
-    shown, plain = table.slice(0, most), _plain_names(table)
-    by_name = {each.name: each for each in estimates(table)}
-    header, columns, align = [], [], ""
-    for name in table.column_names:
-        if name in plain:
-            header.append(name)
-            columns.append(key_texts(shown[name]))
-            align += "<"
-        elif name in by_name:
-            texts = [by_name[name].texts(row) for row in range(len(shown))]
-            header += [name, "95% interval"]
-            columns += [[value for value, _ in texts], [interval for _, interval in texts]]
-            align += "><"
-    return Grid(header, list(zip(*columns, strict=True)), align)
+def has_null_key(table: pa.Table) -> bool:
+    return any(table[name].null_count for name in key_names(table))

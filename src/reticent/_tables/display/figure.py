@@ -13,8 +13,9 @@ from matplotlib.patches import Patch
 
 from reticent._errors import QueryError, suggest
 from reticent._tables.display.answer import Shown
-from reticent._tables.display.charts import COLOURS, MOST_DOTS, Chart, Mark, charts
+from reticent._tables.display.charts import MOST_DOTS, Chart, Mark, charts
 from reticent._tables.display.columns import estimates
+from reticent._tables.display.layouts import COLOURS
 from reticent._tables.display.wording import NO_ROWS, is_warning, printable
 
 _MOST_CHARTS = 12
@@ -37,10 +38,11 @@ def plot(shown: Shown, column: str | None) -> Figure:
     notes = [note for answer in shown.answers for note in answer.receipt["notes"]]
     warnings = [_wrapped(note, 105) for note in dict.fromkeys(notes) if is_warning(note)]
     heights = [_height(chart) for _, chart in panels]
-    warned = sum(text.count("\n") + 1 for text in warnings)
+    legend = list(dict.fromkeys(text for _, chart in panels if chart for text in chart.legend))
+    spare = 0.3 + 0.17 * sum(text.count("\n") + 1 for text in warnings + legend)
     # A text keeps the settings that it was made under, so a `$` stays a dollar sign.
     with mpl.rc_context({"text.parse_math": False, "text.usetex": False}):
-        figure = _Shown(figsize=(_WIDTH, sum(heights) + 0.3 + 0.17 * warned), layout="constrained")
+        figure = _Shown(figsize=(_WIDTH, sum(heights) + spare), layout="constrained")
         grid = figure.subplots(len(panels), squeeze=False, height_ratios=heights)
         for axes, (title, chart) in zip(grid[:, 0], panels, strict=True):
             lines = [_wrapped(text, 55) for text in (title, chart.caption if chart else "") if text]
@@ -48,8 +50,8 @@ def plot(shown: Shown, column: str | None) -> Figure:
             _draw(axes, chart)
         if warnings:
             figure.suptitle("\n".join(warnings), x=0.01, ha="left", fontsize=9, color=_ALARM)
-        source = f"With 95% intervals for the privacy noise. Release {_short(printable(shown.id))}."
-        figure.supxlabel(source, x=0.01, ha="left", fontsize=8, color=_QUIET)
+        source = f"With 95% intervals. Release {_short(printable(shown.id))}."
+        figure.supxlabel("\n".join([*legend, source]), x=0.01, ha="left", fontsize=8, color=_QUIET)
     return figure
 
 
@@ -69,7 +71,7 @@ def _panels(shown: Shown, column: str | None) -> list[tuple[str, Chart | None]]:
     panels: list[tuple[str, Chart | None]] = []
     for answer, names in found:
         part = "" if answer.asked.part is None else f"{answer.asked.part}: "
-        drawn = dict(zip(names, charts(answer.table), strict=False))
+        drawn = dict(zip(names, charts(answer.table, answer.asked.kind), strict=False))
         for name in names if column is None else {column} & set(names):
             chart = drawn.get(name)
             panels.append((part + (chart.title if chart else name), chart))
@@ -99,7 +101,13 @@ def _draw(axes: Axes, chart: Chart | None) -> None:
         return
     rows = chart.shape == "rows"
     for at, marks in enumerate(chart.series.values()):
-        (_line if chart.shape == "lines" else _bars)(axes, chart, marks, at)
+        if good := [mark for mark in marks if not mark.uncertain]:
+            if chart.shape == "lines":
+                _line(axes, chart, marks, at)
+            else:
+                _bars(axes, chart, good, at)
+        if len(good) < len(marks):
+            _uncertain(axes, chart, marks, at)
     keys, values = (axes.yaxis, axes.xaxis) if rows else (axes.xaxis, axes.yaxis)
     for axis, ticks in (
         (keys, chart.keys.ticks if rows else chart.keys.fitting(part=0.8)),
@@ -159,7 +167,37 @@ def _bars(axes: Axes, chart: Chart, marks: Sequence[Mark], series: int) -> None:
 
 
 def _line(axes: Axes, chart: Chart, marks: Sequence[Mark], series: int) -> None:
-    at, value, low, high = _numbers(marks)
+    runs, gap = chart.runs(marks), np.full((4, 1), np.nan)
+    pieces = [piece for run in runs for piece in (gap, _numbers(run))]
+    at, value, low, high = np.hstack(pieces[1:])
     colour, dot = COLOURS[series], "o" if len(marks) <= MOST_DOTS else ""
-    axes.fill_between(at, low, high, color=colour, alpha=0.2, linewidth=2 * (len(marks) == 1))
+    axes.fill_between(at, low, high, color=colour, alpha=0.2, linewidth=0)
     axes.plot(at, value, color=colour, marker=dot, markersize=3.5, linewidth=1.5 if dot else 1)
+    if lone := [run[0] for run in runs if len(run) == 1]:  # a band of one point has no width
+        at, value, low, high = _numbers(lone)
+        axes.vlines(at, low, high, color=colour, alpha=0.3, linewidth=3)
+        axes.plot(at, value, "o", color=colour, markersize=3.5 if dot else 2.5)
+
+
+def _uncertain(axes: Axes, chart: Chart, marks: Sequence[Mark], series: int) -> None:
+    """Hollow dots on dashed lines, cut off at the edges."""
+    at, value, low, high = _numbers([mark for mark in marks if mark.uncertain])
+    at, rows, colour = at + chart.shift(series), chart.shape == "rows", COLOURS[series]
+    least, most = chart.values.low, chart.values.high
+    crowded = len(marks) > MOST_DOTS
+
+    def signs(values: Any, where: Any, marker: str, size: float, **style: Any) -> None:
+        where = where & (least <= values) & (values <= most)
+        if where.any():
+            points = (values[where], at[where]) if rows else (at[where], values[where])
+            style |= {"markersize": size / (1 + crowded), "markeredgewidth": 1 / (1 + crowded)}
+            axes.plot(*points, marker=marker, linestyle="", color=colour, clip_on=False, **style)
+
+    ends, every = np.clip([low, high], least, most), np.ones(at.size, bool)
+    dashes: dict[str, Any] = {"linestyle": "--", "linewidth": 1, "alpha": 0.3 if crowded else 1}
+    (axes.hlines if rows else axes.vlines)(at, *ends, color=colour, **dashes)
+    for end in () if crowded else (low, high):
+        signs(end, every, "|" if rows else "_", 6)
+    signs(np.full(at.size, least), low < least, "<" if rows else "v", 5)
+    signs(np.full(at.size, most), high > most, ">" if rows else "^", 5)
+    signs(value, every, "o", 5.5, markerfacecolor="white", zorder=3)

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator
 from xml.etree.ElementTree import Element, tostring
 
-from reticent._tables.display.wording import Grid, is_warning, printable
+from reticent._tables.display.wording import MARK, MARK_MEANING, Grid, is_warning, printable
 
 _SIDES = {"<": "left", ">": "right"}
 
@@ -46,16 +46,27 @@ def note_list(notes: Iterable[str]) -> list[Element]:
     return [tag("ul", *items)] if items else []
 
 
+def number(text: str) -> list[Element | str]:
+    """A number's text. Its mark, if it has one, is given words for a screen reader."""
+    if not text.endswith(MARK):
+        return [text]
+    # With no width it hangs in the margin, and the digits of a column stay in line.
+    hung = "display:inline-block;width:0;font-weight:bold"
+    mark = tag("span", MARK, role="img", aria_label=MARK_MEANING, title=MARK_MEANING, style=hung)
+    return [text.removesuffix(MARK), mark]
+
+
 def grid_table(grid: Grid, *, inline: bool = False) -> Element:
     """A notebook has a style sheet of its own, so there each cell is aligned `inline`."""
 
     def row(name: str, cells: Iterable[str]) -> Iterator[Element]:
         for at, (cell, side) in enumerate(zip(cells, grid.align, strict=True)):
+            content = number(cell) if name == "td" and side == ">" else [cell]
             if inline:
-                yield tag(name, cell, style=f"padding:3px 8px;text-align:{_SIDES[side]}")
+                yield tag(name, *content, style=f"padding:3px 8px;text-align:{_SIDES[side]}")
             else:
                 kind = "n" if side == ">" else "i" if grid.is_interval(at) else None
-                yield tag(name, cell, class_=kind)
+                yield tag(name, *content, class_=kind)
 
     body = (tag("tr", *row("td", cells)) for cells in grid.rows)
     return tag("table", tag("thead", tag("tr", *row("th", grid.header))), tag("tbody", *body))

@@ -5,7 +5,7 @@ from xml.etree.ElementTree import Element
 
 from reticent._tables.display import wording
 from reticent._tables.display.answer import Answer, Shown
-from reticent._tables.display.columns import rows_grid
+from reticent._tables.display.cells import rows_grid
 from reticent._tables.display.markup import grid_table, html_text, note_list, tag
 
 _MOST_ROWS, _MOST_PARTS = 20, 10
@@ -33,7 +33,9 @@ def _answer(answer: Answer, notes: list[str]) -> Iterator[Element]:
     if answer.asked.title:
         yield tag("p", tag("strong", answer.asked.title))
     yield from _warnings(notes)
-    yield grid_table(rows_grid(answer.table, _MOST_ROWS), inline=True)
+    grid = rows_grid(answer, _MOST_ROWS)
+    yield grid_table(grid, inline=True)
+    yield from (tag("p", text) for text in grid.legend)
     if (count := len(answer.table)) > _MOST_ROWS:
         yield tag("p", f"The first {_MOST_ROWS} of {count:,} rows. .to_pandas() has all.")
     elif not count:

@@ -1,19 +1,18 @@
 """A release as one page of HTML that needs no network and no script."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from fractions import Fraction
 from importlib.resources import files
 from typing import Any
 from xml.etree.ElementTree import Element
 
-import pyarrow as pa
-
 from reticent._accounting.meaning import risk
 from reticent._tables.display import wording
 from reticent._tables.display.answer import Answer, Shown
+from reticent._tables.display.cells import rows_grid
 from reticent._tables.display.charts import charts, named
-from reticent._tables.display.columns import estimates, key_names, measured_names, rows_grid
-from reticent._tables.display.markup import grid_table, html_text, note_list, tag, verbatim
+from reticent._tables.display.columns import estimates, key_names, measured_names
+from reticent._tables.display.markup import grid_table, html_text, note_list, number, tag, verbatim
 from reticent._tables.display.svg import figure
 
 _MOST_ROWS = 5000  # over all tables; browsers slow down well before a release's limit
@@ -21,9 +20,9 @@ _OPEN_ROWS = 40  # a longer table starts folded, so that the receipt is not buri
 _NOTHING_LOADS = "default-src 'none'; style-src 'unsafe-inline'"
 _NOISE = "Random noise was added to these results, to protect the people in the data."
 _INTERVALS = (
-    " A 95% interval, drawn as a whisker or a band, shows how far the noise may have moved a "
-    "number: about 19 in 20 of them hold the number that the data would give without it, under "
-    "the limits noted below."
+    " A 95% interval, drawn as a whisker or a band, shows how far a number may be from the true "
+    "answer: about 19 in 20 of them hold it. Values outside their declared bounds count as the "
+    "nearest bound."
 )
 
 
@@ -75,33 +74,51 @@ def _answer(shown: Shown, answer: Answer, several: bool) -> Iterator[Element]:
     if not len(table):
         yield tag("p", wording.NO_ROWS, class_="finding")
     elif len(table) == 1 and not key_names(table):
-        yield _tiles(table)
+        grid = rows_grid(answer)
+        yield _tiles(grid)
+        yield from _legend(grid.legend)
     else:
-        yield from map(figure, charts(table))
-        yield from _table(table, max(_MOST_ROWS // len(shown.answers), _OPEN_ROWS))
+        yield from _charts_and_table(answer, max(_MOST_ROWS // len(shown.answers), _OPEN_ROWS))
     yield from note_list(notes)
 
 
-def _tiles(table: pa.Table) -> Element:
+def _charts_and_table(answer: Answer, most: int) -> Iterator[Element]:
+    told: list[str] = []  # each sign is explained once, where it first appears
+    for chart in charts(answer.table, answer.asked.kind):
+        drawn = figure(chart)
+        drawn.extend(_legend(chart.legend, told))
+        told += chart.legend
+        yield drawn
+    grid = rows_grid(answer, most)
+    yield from _table(grid, len(answer.table), _legend(grid.legend, told))
+
+
+def _legend(lines: Iterable[str], told: Collection[str] = ()) -> list[Element]:
+    return [tag("p", text, class_="signs") for text in lines if text not in told]
+
+
+def _tiles(grid: wording.Grid) -> Element:
     """A result with no groups has nothing to compare, so its numbers stand alone."""
-    grid, tiles = rows_grid(table), list[Element]()
+    tiles: list[Element] = []
     for at, (name, cell) in enumerate(zip(grid.header, grid.rows[0], strict=True)):
         if grid.is_interval(at):
             tiles[-1].append(tag("dd", f"{name}: {cell}", class_="quiet"))
         else:
             size = "big" if len(cell) <= 10 else "long"
-            tiles.append(tag("div", tag("dt", name), tag("dd", cell, class_=size)))
+            content = number(cell) if grid.align[at] == ">" else [cell]
+            tiles.append(tag("div", tag("dt", name), tag("dd", *content, class_=size)))
     return tag("dl", *tiles, class_="tiles")
 
 
-def _table(table: pa.Table, most: int) -> Iterator[Element]:
-    rows = tag("div", grid_table(rows_grid(table, most)), class_="scroll", tabindex=0)
-    if len(table) <= _OPEN_ROWS:
-        yield rows
+def _table(grid: wording.Grid, count: int, legend: list[Element]) -> Iterator[Element]:
+    parts = [tag("div", grid_table(grid), class_="scroll", tabindex=0)]
+    if count <= _OPEN_ROWS:
+        yield from parts + legend
         return
-    which = f"the first {most:,} of" if len(table) > most else "all"
-    yield tag("details", tag("summary", f"Table of {which} {len(table):,} rows"), rows)
-    if len(table) > most:
+    which = f"the first {len(grid.rows):,} of" if count > len(grid.rows) else "all"
+    # Below so many rows, the legend would not be found.
+    yield tag("details", tag("summary", f"Table of {which} {count:,} rows"), *legend, *parts)
+    if count > len(grid.rows):
         yield tag("p", "The release has every row in CSV, JSON and Parquet.", class_="quiet")
 
 

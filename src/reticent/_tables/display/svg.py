@@ -7,8 +7,10 @@ from collections.abc import Iterator, Sequence
 from xml.etree.ElementTree import Element
 
 from reticent._tables.display.axes import Axis
-from reticent._tables.display.charts import COLOURS, MOST_DOTS, Chart, Mark
-from reticent._tables.display.markup import tag
+from reticent._tables.display.charts import MOST_DOTS, Chart, Mark
+from reticent._tables.display.layouts import COLOURS
+from reticent._tables.display.markup import number, tag
+from reticent._tables.display.wording import MARK_MEANING
 
 _ROW = 26  # as in report.css
 _HEIGHT = 240
@@ -35,7 +37,8 @@ def _percent(part: float) -> str:
 
 
 def _tip(mark: Mark) -> Element:
-    return tag("title", f"{mark.label}: {mark.text} ({mark.interval})".removeprefix(": "))
+    text = f"{mark.label}: {mark.text} ({mark.interval})".removeprefix(": ")
+    return tag("title", f"{text}, {MARK_MEANING}" if mark.uncertain else text)
 
 
 def _canvas(chart: Chart, height: int, *parts: Element) -> Element:
@@ -59,6 +62,9 @@ def _rows(chart: Chart) -> Element:
         parts.append(tag("line", x1=x, x2=x, y1=0, y2=height, class_="grid" if at else "zero"))
     for mark in marks:
         y = _ROW * (mark.at + 0.5)
+        if mark.uncertain:
+            parts.append(tag("g", _uncertain(chart, mark, y), color=COLOURS[0]))
+            continue
         x, low, high = (_percent(axis.part(end)) for end in (mark.value, mark.low, mark.high))
         if chart.bars:
             left, right = sorted(map(axis.part, (0, mark.value)))
@@ -75,7 +81,7 @@ def _rows(chart: Chart) -> Element:
             "div", *(tag("div", tag("span", m.label), title=m.label) for m in marks), class_="keys"
         ),
         _canvas(chart, height + 22, *parts, *_bottom_labels(axis, height + 16, 0.5)),
-        tag("div", *(tag("div", mark.text) for mark in marks), class_="values"),
+        tag("div", *(tag("div", *number(mark.text)) for mark in marks), class_="values"),
         class_="rows",
     )
 
@@ -107,6 +113,9 @@ def _columns(chart: Chart, marks: Sequence[Mark], series: int) -> Iterator[Eleme
     axis, half = chart.keys, chart.bar_width * 0.47
     for mark in marks:
         at = mark.at + chart.shift(series)
+        if mark.uncertain:
+            yield _uncertain(chart, mark, _percent(axis.part(at)))
+            continue
         x, low, high = _percent(axis.part(at)), _y(chart, mark.low), _y(chart, mark.high)
         if chart.bars:
             top, bottom = sorted(_y(chart, end) for end in (0, mark.value))
@@ -127,21 +136,54 @@ def _line(chart: Chart, marks: Sequence[Mark]) -> Iterator[Element]:
         pairs = zip(of, ends, strict=True)
         return " ".join(f"{100 * chart.keys.part(m.at):.2f},{_y(chart, end)}" for m, end in pairs)
 
-    weight = 1.75 if len(marks) <= MOST_DOTS else 1  # or it would hide its own band
-    band = points([*(m.high for m in marks), *(m.low for m in marks[::-1])], [*marks, *marks[::-1]])
+    few, runs, shapes = len(marks) <= MOST_DOTS, chart.runs(marks), []
+    for mark in marks:
+        if mark.uncertain:
+            yield _uncertain(chart, mark, _percent(chart.keys.part(mark.at)), crowded=not few)
+    for run in runs:
+        band = points([*(m.high for m in run), *(m.low for m in run[::-1])], [*run, *run[::-1]])
+        line = points([mark.value for mark in run], run)
+        weight = 1.75 if few else 1  # or it would hide its own band
+        shapes += [tag("polygon", points=band), tag("polyline", points=line, stroke_width=weight)]
     yield tag(  # points cannot be percentages, so these are stretched instead
         "svg",
-        tag("polygon", points=band),
-        tag("polyline", points=points([mark.value for mark in marks], marks), stroke_width=weight),
+        *shapes,
         viewBox=f"0 0 100 {_HEIGHT}",
         preserveAspectRatio="none",
         width="100%",
         height=_HEIGHT,
     )
-    if len(marks) == 1:  # a band of one point has no width
-        x, ends = _percent(chart.keys.part(marks[0].at)), (marks[0].low, marks[0].high)
-        low, high = (_y(chart, end) for end in ends)
-        yield tag("line", x1=x, x2=x, y1=low, y2=high, class_="whisker")
-    for mark in marks if len(marks) <= MOST_DOTS else ():
-        x = _percent(chart.keys.part(mark.at))
-        yield tag("circle", _tip(mark), cx=x, cy=_y(chart, mark.value), r=2.5)
+    for run in runs:
+        for mark in run if few or len(run) == 1 else ():
+            x = _percent(chart.keys.part(mark.at))
+            if len(run) == 1:  # a band of one point has no width
+                ends = {"y1": _y(chart, mark.low), "y2": _y(chart, mark.high)}
+                yield tag("line", x1=x, x2=x, **ends, class_="lone")
+            yield tag("circle", _tip(mark), cx=x, cy=_y(chart, mark.value), r=2.5 if few else 2)
+
+
+def _uncertain(chart: Chart, mark: Mark, place: float | str, *, crowded: bool = False) -> Element:
+    """A hollow dot on a dashed line, at a `place` on the keys' axis and cut off at the edges."""
+    axis, rows = chart.values, chart.shape == "rows"
+
+    def point(value: float) -> tuple[float | str, float | str]:
+        return (_percent(axis.part(value)), place) if rows else (place, _y(chart, value))
+
+    def sign(value: float, shape: Element, side: int = 1) -> Element:
+        """A shape in pixels, turned so that its x points toward that `side` of the values' axis."""
+        x, y = point(value)
+        shape.set("transform", f"rotate({(0 if rows else -90) + 180 * (side < 0)})")
+        return tag("svg", shape, x=x, y=y)
+
+    (x1, y1), (x2, y2) = point(axis.clip(mark.low)), point(axis.clip(mark.high))
+    parts = [tag("line", x1=x1, y1=y1, x2=x2, y2=y2, class_="dashed")]
+    for end in mark.low, mark.high:
+        if axis.holds(end) and not crowded:
+            parts.append(sign(end, tag("line", y1=-4, y2=4)))
+    head = "M0,0l-4,-2v4z" if crowded else "M0,0l-8,-4v8z"
+    for side in chart.arrows(mark):
+        parts.append(sign(axis.high if side > 0 else axis.low, tag("path", d=head), side))
+    if axis.holds(mark.value):
+        x, y = point(mark.value)
+        parts.append(tag("circle", cx=x, cy=y, r=1.6 if crowded else 3.5))
+    return tag("g", _tip(mark), *parts, class_="uncertain crowded" if crowded else "uncertain")

@@ -11,6 +11,14 @@ NO_ROWS = (
     "noise. That does not mean that the data has none."
 )
 
+MARK = "?"
+MARK_MEANING = "too uncertain to take at face value"
+MARK_LEGEND = f"{MARK} marks a number that is {MARK_MEANING}. Read its interval instead."
+HOLLOW_LEGEND = f"A hollow dot or dashed line ({MARK}) is a number {MARK_MEANING}."
+ARROW_LEGEND = "An arrow shows that an interval goes on past the chart's edge."
+NULL = "NULL"
+NULL_LEGEND = f"{NULL} stands for the rows whose group is missing, or is not among the listed keys."
+
 _MOST_TIER_ROWS = 8
 _METHODS = {
     "uniform": "everyone who counts, counts alike",
@@ -28,6 +36,8 @@ class Grid:
     header: Sequence[str]
     rows: Sequence[Sequence[str]]
     align: str
+    legend: Sequence[str] = ()
+    """A line for each sign in the cells that needs explaining."""
 
     def is_interval(self, column: int) -> bool:
         """An interval is the text that follows a number."""
@@ -51,9 +61,14 @@ def to_precision(value: float, margin: float) -> str:
     return f"{value:z,.{max(decimals, 0)}f}"
 
 
+def interval_text(low: str | None, high: str | None) -> str:
+    """An open end is None."""
+    if high is None:
+        return "any value" if low is None else f"{low} or more"
+    return f"{high} or less" if low is None else f"{low} to {high}"
+
+
 def key_text(key: object) -> str:
-    if key is None:
-        return ""
     if isinstance(key, float):
         return f"{key:.15g}"
     return str(key).lower() if isinstance(key, bool) else str(key)
