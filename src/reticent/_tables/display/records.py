@@ -6,12 +6,13 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from reticent._tables.display.columns import ENDS, estimates
+from reticent._tables.display.columns import ENDS
 
 
 def records(table: pa.Table, *, for_json: bool = False) -> list[dict[str, Any]]:
     """One dict a row. JSON has no infinity, so there it is the text "inf" or "-inf"."""
-    counts = {each.name + end for each in estimates(table) if each.whole for end in ENDS}
+    integers = [field.name for field in table.schema if pa.types.is_integer(field.type)]
+    counts = {name + end for name in integers for end in ENDS}
     names = table.column_names
     columns = [_values(table[name], whole=name in counts, for_json=for_json) for name in names]
     return [dict(zip(names, row, strict=True)) for row in zip(*columns, strict=True)]
@@ -20,11 +21,13 @@ def records(table: pa.Table, *, for_json: bool = False) -> list[dict[str, Any]]:
 def _values(column: Any, *, whole: bool, for_json: bool) -> list[Any]:
     if column.type == pa.date32():
         column = column.cast(pa.string())
-    if not pa.types.is_floating(column.type):
+    floats = pa.types.is_floating(column.type)
+    # Arrow imports pandas to make a NumPy array, so a column that needs no change avoids that.
+    if not (floats and (whole or (for_json and pc.any(pc.is_inf(column)).as_py()))):
         return list(column.to_pylist())
     numbers = column.to_numpy()
     values, finite = numbers.astype(object), np.isfinite(numbers)
-    if whole:
+    if whole and (numbers[finite] % 1 == 0).all():
         values[finite] = numbers[finite].astype(np.int64)
     if for_json:
         values[~finite] = numbers[~finite].astype(str)
