@@ -42,7 +42,7 @@ def test_the_chart_suits_the_groups(seeded, groups, rest, shape, series, marks):
         assert mark.uncertain or chart.values.low <= mark.low <= mark.high <= chart.values.high
 
 
-def test_the_top_groups_are_the_highest_unless_the_query_ranks_them():
+def test_the_top_groups_are_the_highest_unless_the_query_ranks_them(seeded):
     release = counts_by("k", epsilon=50)
     highest = sorted((row["n"] for row in release.rows), reverse=True)[:30]
     assert [mark.value for mark in charts(release.to_arrow())[0].marks] == highest
@@ -95,7 +95,7 @@ def test_a_plot_holds_the_numbers_and_keeps_text_as_text(seeded):
         assert whisker[:, 0] == pytest.approx([row["avg_x_low"], row["avg_x_high"]])
 
 
-def test_lines_have_a_legend_of_every_key():
+def test_lines_have_a_legend_of_every_key(seeded):
     release = counts_by("DATE_TRUNC('month', day), g", epsilon=50)
     figure = release.plot("n")
     figure.savefig(io.BytesIO(), format="svg")

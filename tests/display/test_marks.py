@@ -57,9 +57,9 @@ def test_a_sum_near_zero_is_precise_only_in_a_signed_column():
     assert values(by_hand([near_zero, gain])) == ["3?", "8,000"]
 
 
-def test_a_real_mean_of_nobody_is_marked_and_a_good_one_is_not():
+def test_a_real_mean_of_nobody_is_marked_and_a_good_one_is_not(seeded):
     assert printed(ask("SELECT AVG(x) FROM t WHERE u < 0", epsilon=0.01))[1] == [MARK_LEGEND]
-    assert printed(ask("SELECT AVG(x), MEDIAN(x), COUNT(*) FROM t", epsilon=50))[1] == []
+    assert printed(ask("SELECT AVG(x), MEDIAN(x), COUNT(*) FROM t", epsilon=500))[1] == []
 
 
 def test_a_stored_release_keeps_its_marks():

@@ -35,7 +35,7 @@ def test_text_stays_text_and_nothing_loads():
     assert "mathjax_ignore" in notebook.get("class")
 
 
-def test_bars_and_whiskers_are_drawn_to_scale():
+def test_bars_and_whiskers_are_drawn_to_scale(seeded):
     release = ask("SELECT b, COUNT(*) AS n FROM t GROUP BY b")
     drawing = page_of(release).find(".//svg")
     last = drawing.find("g[@class='wide']")[-1]
@@ -48,7 +48,7 @@ def test_bars_and_whiskers_are_drawn_to_scale():
         )
 
 
-def test_a_band_encloses_its_line():
+def test_a_band_encloses_its_line(seeded):
     release = ask(
         "SELECT DATE_TRUNC('month', day) AS m, COUNT(*) AS n FROM t GROUP BY 1", epsilon=4
     )
