@@ -24,6 +24,7 @@ package:
 bench: export PYTHONDONTWRITEBYTECODE=
 bench: .venv/installed-dev
 	$(BIN)/python benchmarks/accuracy.py
+	$(BIN)/python benchmarks/intervals.py
 	$(BIN)/python benchmarks/query.py
 	$(BIN)/python benchmarks/spark.py
 	$(BIN)/python benchmarks/samplers.py

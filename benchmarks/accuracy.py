@@ -35,7 +35,7 @@ def our_visits(source, keys, sql):
     if not keys:
         settings["columns"]["region"] = {"type": "text"}
     rows = reticent.open(settings).query(sql, epsilon=EPSILON, delta=DELTA).rows
-    return {row["region"]: row["count"] for row in rows}
+    return {row["region"]: row["count"] for row in rows if row["region"] is not None}
 
 
 def best_limits(source, truth):

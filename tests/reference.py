@@ -203,6 +203,17 @@ class Contribution:
         else:
             self.factor = weight * math.isqrt(bound) // (math.isqrt(self.norm - 1) + 1)
 
+    def layers(self, value, multiples):
+        """The scaled value, as (layer, part) pairs."""
+        whole = math.trunc(Fraction(value * self.factor, FULL))
+        for layer, (low, high) in enumerate(itertools.pairwise(multiples)):
+            if self.factor * high > self.weight or high == multiples[-1]:
+                # low x (factor - upper) + high x upper is then the full weight.
+                upper = min((self.weight - self.factor * low) // (high - low), self.factor)
+                part = math.trunc(Fraction(value * upper, FULL))
+                return [(layer, whole - part), (layer + 1, part)]
+        return [(0, whole)]
+
     def values(self):
         pairs = ((cell, evaluate(self.measure.expr, row)) for cell, row in self.rows)
         return [(cell, value) for cell, value in pairs if value is not None]
@@ -225,10 +236,12 @@ def contributions(plan, at, people):
 def totals(plan, rows=None, people=None):
     people, result = list(members(plan, rows)) if people is None else people, []
     for at, measure in enumerate(plan.measures):
-        found = {name: [0] * plan.cell_count for name in measure.totals}
+        multiples = plan.multiples(at)
+        found = {name: [0] * len(multiples) * plan.cell_count for name in measure.totals}
         for each in contributions(plan, at, people):
             for name, cell, value in each.vector:
-                found[name][cell] += math.trunc(Fraction(value * each.factor, FULL))
+                for layer, part in each.layers(value, multiples):
+                    found[name][layer * plan.cell_count + cell] += part
         result.append(found)
     return result
 

@@ -86,10 +86,10 @@ def in_sql():
 
 
 def totals_of(opened, plan):
-    """The engine's totals before noise, as plain integers."""
+    """The engine's totals before noise, as plain integers: every group of each layer in turn."""
     with run_of(opened, plan) as run:
         return [
-            {name: [int(value) for value in column] for name, column in measure.items()}
+            {name: [int(value) for value in column.ravel()] for name, column in measure.items()}
             for measure in run.totals(plan)
         ]
 

@@ -105,6 +105,7 @@ class Watched:
             for module, name, stand_in in [
                 (noises, "discrete_laplace", self.draw),
                 (noises, "discrete_gaussian", self.draw),
+                (auto_limits, "add", self.count),
                 (auto_limits, "choose", self.choose),
                 (ballots, "choose", self.choose),
                 (ballots, "pick_quantiles", self.pick_quantiles),
@@ -123,6 +124,11 @@ class Watched:
     def draw(self, scale, count):
         self.scales.append(scale)
         return np.zeros(count, dtype=int)
+
+    def count(self, exact, noise):
+        """Few people or many, which sets the shares of the later steps."""
+        (self.people,) = exact
+        return [reference.FULL * 30 ** (self.rung % 4)]
 
     def choose(self, losses, step, handicaps=0):
         self.choices.append((losses.astype(object), step))
@@ -164,7 +170,7 @@ def assert_as_the_reference(seen):
         each = reference.contributions(plan, at, people)
         assert list(found) == [sum(p.weight for p in each if p.norm > bound) for bound in bounds]
     ((_, totals),) = seen.asked["totals"]
-    as_lists = [{name: list(column) for name, column in measure.items()} for measure in totals]
+    as_lists = [{name: list(each.ravel()) for name, each in measure.items()} for measure in totals]
     assert as_lists == reference.totals(plan, people=people)
     for (at,), votes in seen.asked["votes"]:
         triples = zip(votes.cells, votes.candidates, votes.masses, strict=True)
@@ -181,8 +187,11 @@ def losses(before, after):
         [now.get(key, 0) - was.get(key, 0) for key in was | now]
         for was, now in zip(before.key_weights(), after.key_weights(), strict=True)
     ]
-    for was, now in zip(before.asked["totals"][0][1], after.asked["totals"][0][1], strict=True):
-        shifts += [list(now[name].astype(object) - was[name]) for name in was]
+    if before.plan.limits is None:
+        shifts.append([after.people - before.people])
+    totals = before.asked["totals"][0][1], after.asked["totals"][0][1], after.settled.scales
+    for was, now, scale in zip(*totals, strict=True):
+        shifts += [list((now[name].astype(object) - was[name]).ravel()) for name in was if scale]
     pairs = zip(before.asked["cut_off"], after.asked["cut_off"], strict=True)
     shifts += [[now - was] for (_, was), (_, now) in pairs]
     ranges = []

@@ -133,10 +133,11 @@ def test_one_person_with_a_million_rows(noise, groups, items):
     heavy = table(data, columns=columns)
     plan = plan_of(heavy, f"SELECT {items} FROM t GROUP BY k", epsilon=1, delta=1e-6, noise=noise)
     after = totals_both_ways(heavy, plan)
-    before = [dict.fromkeys(measure, [0] * 1000) for measure in after]
+    before = [{name: [0] * len(each) for name, each in measure.items()} for measure in after]
     assert_within_charge(plan, before, after, plan.paid["everyone"])
     # Scaled just enough, and not erased.
-    norm = sum(abs(v) ** plan.noise.power for column in after[0].values() for v in column)
+    scaled = [np.reshape(each, (-1, 1001)).sum(axis=0).tolist() for each in after[0].values()]
+    norm = sum(abs(v) ** plan.noise.power for column in scaled for v in column)
     assert 0.99 * plan.bounds[0] < norm <= plan.bounds[0]
 
 
@@ -147,7 +148,7 @@ def test_a_person_at_the_limits_counts_in_full(noise):
     full = table(data, columns=columns, limits={"max_rows": 7, "max_rows_per_group": 3})
     plan = plan_of(full, "SELECT SUM(x) FROM t GROUP BY g", epsilon=1, delta=1e-6, noise=noise)
     unit = plan.measures[0].unit
-    assert totals_both_ways(full, plan) == [{"sum": [3 * unit, 3 * unit, unit]}]
+    assert totals_both_ways(full, plan) == [{"sum": [3 * unit, 3 * unit, unit] + [0] * 25}]
     assert plan.bounds == (7 * unit if noise == "laplace" else (2 * 3**2 + 1) * unit**2,)
 
 

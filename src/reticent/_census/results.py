@@ -14,7 +14,7 @@ from reticent._census.question import COUNT, LEVEL
 from reticent._census.tree import Array
 from reticent._census.whole_numbers import settle
 from reticent._tables.answers import key_array, whole_if_all
-from reticent._tables.estimates import whole_numbers
+from reticent._tables.estimates import rounded_counts
 from reticent._tables.query import ENDS
 from reticent._tables.receipts import receipt
 
@@ -30,7 +30,7 @@ def census_table(census: Census, measured: Measured) -> pa.Table:
         figures += [_figures(cells, overall.cells[at], lost[1], reach)] * crossed
         parts.append(np.concatenate(figures, axis=2).reshape(3, -1))
     counts, *ends = np.concatenate(parts, axis=1)
-    numbers = zip(("", *ENDS), whole_numbers(counts, *ends), strict=True)
+    numbers = zip(("", *ENDS), rounded_counts(counts, *ends), strict=True)
     labels = _labels(census, 1 + census.width * crossed)
     return pa.table(labels | {COUNT + end: column for end, column in numbers})
 

@@ -22,7 +22,7 @@ from reticent._tables.plan import FULL_WEIGHT, Plan
 
 _RUNGS = 81  # four to an octave, from one row to a million
 _COUNTING = {1: Fraction(5, 100), 2: Fraction(3, 100)}  # of the query's budget, by the norm
-_ENOUGH = 6.5  # deviations of that count: about 185 / epsilon people
+_ENOUGH = 7.1  # deviations of that count: about 200 / epsilon people
 
 # Tuned by simulation on the first half of benchmarks/intervals.py. The error is flat around each.
 _BALANCE = 1.5

@@ -23,12 +23,14 @@ from reticent.personal._planner import Floats
 # Amounts are in standard deviations of the noise.
 _EVIDENT = 2.2  # where people are expected, what a layer must show over all groups
 _OUTLIERS = 0.015  # and the chance that noise alone makes one of its groups stand out
-_SURPRISE = 0.01  # where none are, the same chance for either test, times the squared multiple
+# Where none are, the same chance for either test, times the squared multiple.
+_SURPRISE, _SURPRISE_IF_DECLARED = 0.05, 0.01
 _UNEVEN = 0.9  # how far a group may be from its expected amount, relative to that
 _LUMPY = 0.45  # the variance that each expected person adds, as people come whole
 _CAUTION = 1.3  # on the variance of what is put back
 _HIDDEN, _HIDDEN_IF_NONE = 1.8, 0.9  # how far a true amount may be above its noisy one
 _OF_BELOW, _OF_EXPECTED, _ANYWAY = 0.7, 1.5, 0.5  # and the most that this can be
+_SUSPECT, _OF_SUSPECT = 1.2, 1.5  # which grows where a group's own figure is above the first
 
 
 @dataclass(frozen=True)
@@ -74,9 +76,10 @@ def restored(plan: Plan, at: int, noisy: dict[Total, Floats], spread: Spread) ->
     variance, hidden, heavier = np.ones_like(scaled), np.zeros_like(scaled), np.zeros_like(scaled)
     # A chosen limit leaves people above it on purpose. A quantile's interval has room for a few.
     near, cut_off = plan.limits is None and not measure.ballot, False
+    surprise = _SURPRISE_IF_DECLARED if plan.limits else _SURPRISE
     for index, multiple in enumerate(multiples[1:], 1):
         seen = np.array([layers[index] for layers in noisy.values()]) / unit
-        chance = None if near else _SURPRISE / multiple**2
+        chance = None if near else surprise / multiple**2
         layer = _estimated(seen, below, plan.noise, person, chance, measure.signed)
         if layer or near:
             reach = _HIDDEN if layer or cut_off else _HIDDEN_IF_NONE
@@ -162,4 +165,5 @@ def _unseen(
     gaps = np.abs(seen - amounts) if signed else seen - amounts
     below = np.sqrt(below**2 + np.mean(below**2)) if signed else np.maximum(below, 0)
     most = _OF_BELOW * below + _OF_EXPECTED * np.abs(expected) + _ANYWAY * below.any()
+    most += _OF_SUSPECT * np.maximum(gaps - _SUSPECT, 0) * below.any()
     return np.asarray((1 - trust) * np.clip(gaps + reach, 0, most))

@@ -75,10 +75,10 @@ def estimate(
         for each in _pulls(aggregate, coefficients)
     )
     ends = np.array([value, value - down, value + up]) / spread.rate
-    return (ends[0], ends[1], ends[2]) if aggregate.kind == "sum" else whole_numbers(*ends)
+    return (ends[0], ends[1], ends[2]) if aggregate.kind == "sum" else rounded_counts(*ends)
 
 
-def whole_numbers(value: Floats, low: Floats, high: Floats) -> Interval:
+def rounded_counts(value: Floats, low: Floats, high: Floats) -> Interval:
     """As integers, but for the ends if one is open."""
     rounded = np.rint([value, low, high])
     whole = np.clip(rounded, -(2**62), 2**62).astype(np.int64)

@@ -59,7 +59,7 @@ def _shifts(before: dict[Any, int], after: dict[Any, int]) -> dict[Any, int]:
 
 TAPS: list[Tap] = [
     *samplers(noises, "laplace", "gaussian"),
-    *((module, "add", adding) for module in (steps, cut_offs, measuring)),
+    *((module, "add", adding) for module in (steps, auto_limits, cut_offs, measuring)),
     *((module, "choose", _choosing) for module in (auto_limits, ballots)),
     (ballots, "pick_quantiles", _picking_quantiles),
     (steps, "choose_keys", _choosing_keys),
