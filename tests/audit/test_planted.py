@@ -12,7 +12,7 @@ import pytest
 
 from reticent._accounting import Cost
 from reticent._audit import suite
-from reticent._tables import auto_limits, ballots, noises, planning, private_keys, steps
+from reticent._tables import auto_limits, ballots, charges, noises, planning, private_keys, steps
 from reticent._tables.engines import bounding, debits, rows
 from reticent._tables.engines.piles import bounding as pile_bounding
 from reticent._tables.engines.piles.people import PiledPeople
@@ -53,7 +53,7 @@ def noise_added_in_floats(real, values, noise, step):
 
 @fault(noises.Laplace, "draw", "tables/join", "share one draw")
 def one_draw_for_all_groups(real, noise, scale, count):
-    return real(noise, scale, 1)
+    return np.resize(real(noise, scale, 1), count)
 
 
 @fault(rows, "_value", "tables/sum-single-rows", DRAWS, REPLAY)
@@ -61,7 +61,7 @@ def no_clamp(real, sql, measure, names):
     return real(sql, replace(measure, grid=replace(measure.grid, high=1e3)), names)
 
 
-@fault(pile_bounding, "factors", "tables/count", DRAWS, REPLAY)
+@fault(pile_bounding, "factors", "tables/count-over-limit", DRAWS, REPLAY)
 def no_scaling(real, weights, *arguments):
     return weights
 
@@ -69,6 +69,17 @@ def no_scaling(real, weights, *arguments):
 @fault(bounding, "_factor", "tables/every-step", REPLAY)
 def no_scaling_in_sql(real, *arguments):
     return "weight"
+
+
+@fault(pile_bounding, "_split", "tables/count", REPLAY)
+def layers_of_opposite_signs(real, weights, factors, multiples):
+    """They still add up to the scaled totals."""
+    return real(weights, factors, multiples)[0], 2 * factors
+
+
+@fault(bounding, "_split", "tables/median-tiers", REPLAY)
+def layers_of_opposite_signs_in_sql(real, *arguments):
+    return real(*arguments).replace("least(", "4 * least(")
 
 
 @fault(steps, "choose_keys", "tables/keys", DRAWS, "drew noise 0 times")
@@ -128,7 +139,7 @@ def loss_to_the_limits_not_capped(real, people, at, cause, most):
     return real(people, at, cause, 2**62)
 
 
-@fault(planning, "amplified", "tables/count-sampled", DRAWS)
+@fault(charges, "amplified", "tables/count-sampled", DRAWS)
 def sample_credited_twice(real, cost, rate):
     return real(real(cost, rate), rate / 2)
 
@@ -136,6 +147,11 @@ def sample_credited_twice(real, cost, rate):
 @fault(auto_limits, "step_for", "tables/limits", REPLAY)
 def limits_chosen_too_sharply(real, rate):
     return real(rate * 2)
+
+
+@fault(auto_limits, "_count", "tables/limits", REPLAY)
+def people_counted_with_twice_their_share(real, plan, weight, share):
+    return real(plan, weight, 2 * share)
 
 
 @fault(steps, "choose_limits", "tables/limits", "depends on the data")

@@ -167,3 +167,20 @@ def test_auto_takes_the_noise_with_less_error():
 
     assert noise(epsilon=1) == noise(epsilon=1, delta=1e-12) == "laplace"
     assert noise(epsilon=1, delta=1e-3) == "gaussian"
+
+
+@pytest.mark.parametrize("noise", ["laplace", "gaussian"])
+def test_intervals_reach_the_rows_that_the_limit_takes_off(seeded, noise):
+    """Each release is one trial of the grand total, and of the first county's."""
+    rows = ROWS.loc[ROWS.index.repeat(np.resize([1, 1, 2, 8], len(ROWS)))]
+    opened, trials = table(rows, PLACES, person="p", limits={"max_rows": 2}), 25
+    releases = [
+        rt.census(opened, LEVELS, by="g", epsilon=5, delta=1e-6, noise=noise) for _ in range(trials)
+    ]
+    true = truth(rows.merge(PLACES), releases[0], ["g"])
+    found = [each.to_pandas() for each in releases]
+    held = np.array([each["count_low"].le(true) & each["count_high"].ge(true) for each in found])
+    assert found[0]["count"][0] < 0.6 * true[0]
+    assert rate_between(held[:, 0].sum(), trials, 0.95, 1)
+    assert rate_between(held[:, 4].sum(), trials, 0.95, 1)
+    assert held.mean() > 0.93

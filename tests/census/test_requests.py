@@ -143,3 +143,20 @@ def test_rows_in_no_listed_area_get_a_private_warning(caplog, kind):
     release = rt.census(opened, "block", **BUDGET)
     assert "(private) 2 rows whose 'block' is blank or not among the listed" in caplog.text
     assert "not among" not in str([release.receipt, opened.history()])
+
+
+def test_rows_with_an_unlisted_attribute_get_a_private_warning(caplog):
+    places = areas()
+    rows = people(places, 3).assign(g=["a", "z", None])
+    rt.census(table(rows, places), LEVELS, by=["adult", "g"], **BUDGET)
+    assert caplog.text.count("in no count") == 1
+    assert "(private) 2 rows whose 'g' is blank or not among the listed keys" in caplog.text
+
+
+def test_counts_that_may_be_missing_people_are_open_above():
+    places, budget = areas(), {"epsilon": 1, "accounting": "individual"}
+    opened = table(people(places, 50), places, person="p", budget=budget)
+    asked = {"epsilon": 0.6, "noise": "laplace", "max_rows": 1}
+    first, second = (rt.census(opened, LEVELS, **asked).to_pandas() for _ in range(2))
+    assert (first["count_high"] < 1000).all()
+    assert (second["count_high"] == float("inf")).all()

@@ -15,6 +15,7 @@ from tables_kit import plan_of, policy, spent, table, totals_of
 import reticent as rt
 from reticent._tables import steps
 from reticent._tables.by_tier import bias_result, sizes_result
+from reticent._tables.clipping_loss import Restored
 from reticent._tables.steps import Outcome, add_noise
 
 pytestmark = pytest.mark.usefixtures("seeded")
@@ -62,7 +63,7 @@ def test_each_person_is_rounded_down_to_a_rung():
     expected = {"0.05": 1, "0.27": 1, "0.3": 1, "1": 1, "7.5": 1, "8": 3, "0.055": 0}
     for rung, people in expected.items():
         plan = plan_of(opened, "SELECT COUNT(*) FROM t", epsilon=0.01, tiers=rung)
-        assert totals_of(opened, plan) == [{"present": [people * 2**30]}]
+        assert totals_of(opened, plan) == [{"present": [people * 2**30] + [0] * 6}]
 
 
 def test_a_total_over_a_ladder_names_its_cut_off_briefly():
@@ -122,13 +123,17 @@ def test_a_tier_that_cannot_pay_for_its_size_is_said_to_be_unknown():
     assert any("size is unknown" in note for note in opened.plan(AVG, epsilon=5)["notes"])
 
 
+def outcome_of(plan, noisy):
+    return Outcome(plan, [noisy], [Restored(noisy, noisy, plan.spread(0))], {}, [])
+
+
 def test_each_tiers_size_has_the_noise_that_the_tier_paid_for(last_run):
     opened = crowd([0.02] * 30 + [0.1] * 70, budget=named(a=0.02, b=0.1))
     opened.sizes(share=0.5, noise="laplace")
     plan, totals = last_run()
     (noisy,) = add_noise(plan, [{"people": np.tile(totals[0]["people"], 10_000)}])
     results = (
-        sizes_result(Outcome(plan, [{"people": pair}], {}, []), False)[0]
+        sizes_result(outcome_of(plan, {"people": pair}), False)[0]
         for pair in noisy["people"].reshape(-1, 2)
     )
     draws = np.array([result["people"].to_pylist() for result in results])
@@ -143,7 +148,7 @@ def test_an_extreme_person_moves_only_their_own_tier_within_its_charge(last_run,
     release(table(data, budget=named(a=0.3, b=2)))
     plan, (totals,) = last_run()
     assert plan.noise.name == "laplace"
-    moved = dict(zip("ab", sum(np.abs(column) for column in totals.values()), strict=True))
+    moved = dict(zip("ab", sum(np.abs(layer) for (layer,) in totals.values()), strict=True))
     assert (
         0.999 * plan.paid[tier].epsilon
         < int(moved.pop(tier)) / plan.scales[0]
@@ -186,7 +191,7 @@ def test_tiers_that_differ_by_chance_alone_are_flagged_at_most_one_time_in_twent
     (noisy,) = add_noise(plan, [totals])
     tries = ({name: part[3 * k : 3 * k + 3] for name, part in noisy.items()} for k in range(trials))
     alarms = sum(
-        bias_result(Outcome(plan, [one], {}, []), False)[1]["bias"]["differ"] for one in tries
+        bias_result(outcome_of(plan, one), False)[1]["bias"]["differ"] for one in tries
     )
     assert rate_between(alarms, trials, 0, 0.05)
 

@@ -57,8 +57,8 @@ def test_limits_apply_after_the_join():
         one_row_per_person=True,
         tables={"areas": TABLES["areas"]},
     )
-    assert values(singles, "SELECT COUNT(*) FROM t JOIN areas USING (g)") == [(5,)]
-    assert values(singles, "SELECT COUNT(*) FROM t JOIN areas USING (g)", max_rows=2) == [(10,)]
+    assert values(singles, "SELECT COUNT(*) FROM t JOIN areas USING (g)") == [(10,)]
+    assert values(singles, "SELECT COUNT(*) FROM t JOIN areas USING (g)", max_rows=1) == [(5,)]
 
 
 def test_a_row_that_the_join_drops_still_sets_its_persons_tier():

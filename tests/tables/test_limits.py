@@ -1,13 +1,15 @@
 """Limits that a release chooses, the check of what limits cut off, and bounds that are bought."""
 
 import math
+from fractions import Fraction
 
 import numpy as np
 import pytest
-from checks import assert_scale, laplace_cdf, rate_between
+from checks import assert_scale, laplace_cdf, normal_cdf, rate_between
 from tables_kit import HUGE, TIERS, plan_of, spent, table, values
 
 import reticent as rt
+from reticent._tables import auto_limits
 from reticent._tables.auto_limits import choose_limits
 from reticent._tables.cut_offs import measure_cut_offs
 
@@ -40,7 +42,7 @@ def test_the_receipt_gives_the_choice_and_the_plan_says_that_one_is_coming():
     opened = table({"p": [1] * 20 + [2], "g": ["a"] * 21})
     planned = opened.plan(COUNT, epsilon=HUGE, max_rows="auto")
     assert planned["limits"]["chosen"] is None
-    assert "10% of the budget chooses" in " ".join(planned["notes"])
+    assert "About a tenth of the budget chooses" in " ".join(planned["notes"])
     release = opened.query(COUNT, epsilon=HUGE, max_rows="auto")
     chosen = release.receipt["limits"]["chosen"]["COUNT(*)"]
     assert (release.rows[0]["n"], chosen >= 20) == (21, True)
@@ -51,12 +53,41 @@ def test_the_receipt_gives_the_choice_and_the_plan_says_that_one_is_coming():
 def test_a_limit_is_chosen_at_the_rate_that_was_paid_for():
     plan, trials, people = plan_of(table(limits={}), COUNT, epsilon=1), 6000, 2**30
 
-    def above(at, bounds):  # 20 more people are above the first bound than the 2.36 that may be
-        return np.array([int(22.357 * people)] + [0] * (len(bounds) - 1), dtype=object)
+    def above(at, bounds):  # 80 more people are above the first bound than the 2.29 that may be
+        return np.array([10**6 * people, int(82.293 * people)] + [0] * (len(bounds) - 2))
 
-    first = sum(choose_limits(plan, above).bounds == (2**30,) for _ in range(trials))
-    chances = [1 / (1 + math.exp(20 * 0.1 * off)) for off in (1, 1.3, 1 / 1.3)]
+    chosen = [choose_limits(plan, above) for _ in range(trials)]
+    assert {each.shares.limits for each in chosen} == {Fraction(50 + 25, 1000)}
+    first = sum(each.bounds == (2**30,) for each in chosen)
+    # With no loss, the rungs' chances would be 1, 1/2, 1/8, 1/32, 1/128, 1/512, 1/2048, ...
+    others = sum(2.0 ** -int((1.9 + 0.025 * 2.293 / 5.6) * rung) for rung in range(1, 30))
+    chances = [1 / (1 + others * math.exp(80 * 0.025 * off)) for off in (1, 1.3, 1 / 1.3)]
     assert [rate_between(first, trials, chance) for chance in chances] == [True, False, False]
+
+
+@pytest.mark.parametrize(
+    ("options", "cdf", "scale"),
+    [({}, laplace_cdf, 20), ({"delta": 1e-6, "noise": "gaussian"}, normal_cdf, 4.22468 / 0.03**0.5)],
+)
+def test_the_people_are_counted_with_the_noise_that_was_paid_for(monkeypatch, options, cdf, scale):
+    plan, counts = plan_of(table(limits={}), COUNT, epsilon=1, **options), []
+    real = auto_limits._share_to_choose
+    monkeypatch.setattr(
+        auto_limits, "_share_to_choose", lambda *each: counts.append(each[1]) or real(*each)
+    )
+    for _ in range(6000):
+        choose_limits(plan, lambda _, bounds: np.array([2**50] + [0] * (len(bounds) - 1)))
+    assert_scale(np.array(counts) - 2**20, cdf, scale)
+
+
+@pytest.mark.parametrize("options", [{}, {"delta": 1e-6, "noise": "gaussian", "check_limits": True}])
+@pytest.mark.parametrize("people", [0, 30, 300, 10**6])
+def test_however_many_people_there_are_the_shares_add_up_to_the_whole(options, people):
+    sql = "SELECT COUNT(*), MEDIAN(x), COUNT(DISTINCT p) FROM t GROUP BY g"
+    plan = plan_of(table(limits={}), sql, epsilon=1, **options)
+    chosen = choose_limits(plan, lambda _, bounds: np.full(len(bounds), people * 2**30))
+    assert chosen.taken() == plan.taken() == 1
+    assert min(chosen.shares.part, chosen.shares.limits) > 0
 
 
 def test_a_limit_for_groups_alone_is_refused():

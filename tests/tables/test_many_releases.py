@@ -177,7 +177,9 @@ def test_a_file_of_queries_from_the_command_line(cli, tmp_path, monkeypatch):
     monkeypatch.setattr(selection, "_serial", itertools.count())  # as in a fresh process
     ask = "query", "t.toml", "--file", "q.toml", "--rho", "0.1"
     assert cli(*ask, "--format", "csv")[0] == cli(*ask, COUNT)[0] == 2
-    assert "a:" in cli("plan", "t.toml", "--file", "q.toml", "--margin", "b.n=100")[1]
+    margin = "plan", "t.toml", "--file", "q.toml", "--margin", "b.n=100"
+    assert cli(*margin)[0] == 2  # it depends on a limit that is not known yet
+    assert "a:" in cli(*margin, "--max-rows", "16")[1]
     printed = json.loads(cli(*ask, "--id", "x", "--format", "json")[1])
     assert list(printed["parts"]) == list(printed["receipt"]["parts"]) == ["a", "b"]
     one = cli("show", "t.toml", "x", "--part", "b", "--format", "csv")[1]

@@ -118,7 +118,7 @@ def answers(opened, plan):
     with run_of(opened, plan) as run:
         found = [list(run.people_above(at, candidates(plan, at))) for at in range(3)]
         settled = replace(plan, bounds=tuple(candidates(plan, at)[9] for at in range(3)))
-        found += [{name: list(v) for name, v in each.items()} for each in run.totals(settled)]
+        found += [{name: v.tolist() for name, v in each.items()} for each in run.totals(settled)]
         found += [
             run.cut_off(at, cause, most)
             for at in range(2)
@@ -166,9 +166,9 @@ def test_a_person_too_large_for_a_pile_is_bounded_in_sql(rows, way):
     opened = table({"p": np.ones(rows, np.int8)}, memory_gb=8)
     plan = plan_of(opened, "SELECT COUNT(*) FROM t", epsilon=1, delta=1e-6, noise="gaussian")
     with run_of(opened, plan) as run:
-        ((total,),) = run.totals(plan)[0].values()
+        (layers,) = run.totals(plan)[0].values()
         assert type(run._people) is way
-    assert total == 4 * 2**30 // rows * rows
+    assert layers.ravel().tolist() == [0] * 6 + [4 * 2**30 // rows * rows]
 
 
 STEPS = {

@@ -29,9 +29,9 @@ def test_common_keys_show_in_order_and_a_key_of_one_person_does_not():
         "g": list("aaabbaaa"),
     }
     opened = table(data, columns=COLUMNS)
-    assert values(opened, BY_WORD, delta=1e-9) == [("x", 3), ("y", 2)]
+    assert values(opened, BY_WORD, delta=1e-9) == [("x", 3), ("y", 2), (None, 3)]
     crossed = values(opened, "SELECT g, w, COUNT(*) FROM t GROUP BY g, w", delta=1e-9)
-    assert crossed == [("b", "x", 2), ("b", "y", 0), ("a", "x", 1), ("a", "y", 2)]
+    assert crossed == [("b", "x", 2), ("b", "y", 0), ("a", "x", 1), ("a", "y", 2), ("a", None, 3)]
 
 
 def test_numbers_and_dates_are_keys_and_zero_has_one_spelling():
@@ -40,7 +40,7 @@ def test_numbers_and_dates_are_keys_and_zero_has_one_spelling():
     opened = table(data, columns=COLUMNS | {"d": {"type": "date"}})
     assert (
         str(values(opened, "SELECT n, COUNT(*) FROM t GROUP BY n", delta=1e-9))
-        == "[(0.0, 2), (1.5, 2)]"
+        == "[(0.0, 2), (1.5, 2), (None, 4)]"
     )
     months = "SELECT DATE_TRUNC('month', d), COUNT(*) FROM t GROUP BY 1"
     assert values(opened, months, delta=1e-9) == [("2024-02-01", 8)]

@@ -18,7 +18,7 @@ from reticent import DataError, PolicyError
 
 SQL = "SELECT g, COUNT(*), COUNT(x), SUM(x) FROM t GROUP BY g"
 FRAME = pd.DataFrame({"p": [1, 1, 2, 3], "g": list("aabz"), "x": [1.5, None, 200, 4]})
-EXPECTED = [("a", 2, 1, 1.5), ("b", 1, 1, 100)]
+EXPECTED = [("a", 2, 1, 1.5), ("b", 1, 1, 100), (None, 1, 1, 4)]
 
 
 @pytest.fixture
@@ -106,7 +106,7 @@ def test_a_number_is_the_highest_tier_at_or_below_it(dtype):
     )
     for tier, people in ("low", 2), ("high", 2), ("open", 1):
         plan = plan_of(opened, "SELECT COUNT(*) FROM t", epsilon=0.1, tiers=tier)
-        assert totals_of(opened, plan) == [{"present": [people * 2**30]}]
+        assert totals_of(opened, plan) == [{"present": [people * 2**30] + [0] * 6}]
 
 
 @pytest.mark.parametrize(
@@ -259,7 +259,7 @@ def test_where_tiers_are_named_by_codes_a_number_is_never_an_epsilon():
     opened = table({"p": [1, 2, 3, 4], "consent": ["1", "1.0", "2", "9"]}, budget=budget)
     for tier, people in ("1", 2), ("2", 1):
         plan = plan_of(opened, "SELECT COUNT(*) FROM t", epsilon=0.1, tiers=tier)
-        assert totals_of(opened, plan) == [{"present": [people * 2**30]}]
+        assert totals_of(opened, plan) == [{"present": [people * 2**30] + [0] * 6}]
 
 
 def test_polars_objects_are_refused_before_any_charge():
@@ -301,7 +301,7 @@ def test_an_object_of_any_type_reads_the_same_beside_an_odd_one(odd):
     usual = [Region.A, np.str_("a"), np.bytes_(b"a"), Decimal("2.5"), np.float32(0.5), pd.NaT, [1]]
     cells = pd.Series([*usual, odd], dtype=object)
     opened = table(pd.DataFrame({"p": range(8), "g": cells, "x": cells}))
-    assert values(opened, "SELECT g, COUNT(*) FROM t GROUP BY g") == [("a", 3), ("b", 0)]
+    assert values(opened, "SELECT g, COUNT(*) FROM t GROUP BY g") == [("a", 3), ("b", 0), (None, 5)]
     assert values(opened, "SELECT COUNT(g), SUM(x) FROM t") == [(6, 3)]
 
 

@@ -39,6 +39,7 @@ class Diverged(Exception):
 class Draw:
     kind: str
     scale: Fraction
+    count: int = field(compare=False)
     sampler: Callable[[Fraction, int], Integers] = field(compare=False, repr=False)
 
 
@@ -147,7 +148,7 @@ def samplers(module: ModuleType, *kinds: str) -> list[Tap]:
     """Taps on a module's `discrete_laplace` or `discrete_gaussian`."""
 
     def draw(kind: str, tape: Tape, real: Any, scale: Fraction, count: int) -> Any:
-        tape.draws.append(Draw(kind, scale, real))
+        tape.draws.append(Draw(kind, scale, count, real))
         return real(scale, count)
 
     return [(module, f"discrete_{kind}", partial(draw, kind)) for kind in kinds]
@@ -157,7 +158,7 @@ def adding(tape: Tape, real: Any, exact: Integers, noise: Integers) -> Any:
     """Stands in for `add(exact, noise)`."""
     draw, whole = tape.drawn(), exact.astype(object)
     twin = tape.step((draw, exact.shape, noise.shape), whole, real(exact, noise))
-    if noise.shape != exact.shape:
+    if noise.shape != exact.shape or draw.count < exact.size:
         raise Diverged("several totals share one draw of noise")
     tape.loss.shifted(draw, (whole - twin.exact).ravel())
     return twin.output

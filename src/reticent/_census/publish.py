@@ -17,6 +17,7 @@ from reticent._policy import Policy
 from reticent._tables.desk import Desk
 from reticent._tables.engines.runs import Run
 from reticent._tables.plan import Plan
+from reticent._tables.receipts import may_be_missing
 from reticent._tables.release import Release
 from reticent._tables.request import Among, Number, Request, read_request
 from reticent._tables.table import Table
@@ -54,14 +55,25 @@ class Job:
         self, runs: Sequence[Run], accounts: Mapping[str, Account]
     ) -> tuple[list[pa.Table], dict[str, Any]]:
         (run,), census = runs, self.census
-        if run.plan.policy.reading.warnings and (rows := run.unlisted(0)):
-            _log.warning(
-                "(private) %s whose %r is blank or not among the listed areas: in no count. Check "
-                "that both tables write the codes alike, with any leading zeros.",
-                f"{rows:,} row{'s' * (rows != 1)}",
-                self._question.levels[-1],
-            )
-        return [census_table(census, measure(census, run))], census_receipt(census, accounts)
+        policy = run.plan.policy
+        if policy.reading.warnings:
+            self._warn_of_unlisted(run)
+        missing = policy.budget.individual and may_be_missing(accounts)
+        table = census_table(census, measure(census, run), missing)
+        return [table], census_receipt(census, accounts)
+
+    def _warn_of_unlisted(self, run: Run) -> None:
+        """NULL stands for all in a census, so these rows have no place in it."""
+        areas = "areas", "Check that both tables write the codes alike, with any leading zeros."
+        keys = "keys", "To keep them, give them a key with COALESCE or CASE."
+        for at, name in enumerate([self._question.levels[-1], *run.plan.query.outputs]):
+            if rows := run.unlisted(at):
+                _log.warning(
+                    "(private) %s whose %r is blank or not among the listed %s: in no count. %s",
+                    f"{rows:,} row{'s' * (rows != 1)}",
+                    name,
+                    *(keys if at else areas),
+                )
 
 
 @overload

@@ -19,8 +19,11 @@ from reticent._tables.query import ENDS
 from reticent._tables.receipts import receipt
 
 
-def census_table(census: Census, measured: Measured) -> pa.Table:
-    """For each area from the top down, its total and then its cells. NULL stands for all."""
+def census_table(census: Census, measured: Measured, missing: bool) -> pa.Table:
+    """For each area from the top down, its total and then its cells. NULL stands for all.
+
+    `missing` says whether people may have been left out, as they could not pay.
+    """
     within, overall = fit(census, measured)
     crossed = bool(census.charged.query.outputs)
     reach, parts = census.charged.noise.reach, []
@@ -29,8 +32,10 @@ def census_table(census: Census, measured: Measured) -> pa.Table:
         figures = [_figures(cells.sum(axis=1, keepdims=True), overall.totals[at], lost[0], reach)]
         figures += [_figures(cells, overall.cells[at], lost[1], reach)] * crossed
         parts.append(np.concatenate(figures, axis=2).reshape(3, -1))
-    counts, *ends = np.concatenate(parts, axis=1)
-    numbers = zip(("", *ENDS), rounded_counts(counts, *ends), strict=True)
+    counts, low, high = np.concatenate(parts, axis=1)
+    if missing:
+        high = np.full_like(high, np.inf)
+    numbers = zip(("", *ENDS), rounded_counts(counts, low, high), strict=True)
     labels = _labels(census, 1 + census.width * crossed)
     return pa.table(labels | {COUNT + end: column for end, column in numbers})
 

@@ -77,7 +77,7 @@ def _ask(question: str, sql: str, flags: str) -> None:
 
 
 def _verdict(release: "reticent.Release") -> str:
-    free, most = release.rows[0], release.rows[-1]
+    free, *_, most = (row for row in release.rows if row["share_paid"] is not None)
     figures = (
         f"about {free['visits_a_year']:.1f} visits a year with free care, and "
         f"{most['visits_a_year']:.1f} when paying {most['share_paid']}%"

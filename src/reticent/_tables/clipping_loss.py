@@ -22,15 +22,14 @@ from reticent.personal._planner import Floats
 
 # Amounts are in standard deviations of the noise.
 _EVIDENT = 2.2  # where people are expected, what a layer must show over all groups
-_OUTLIERS = 0.015  # and the chance that noise alone makes one of its groups stand out
-# Where none are, the same chance for either test, times the squared multiple.
-_SURPRISE, _SURPRISE_IF_DECLARED = 0.05, 0.01
-_UNEVEN = 0.9  # how far a group may be from its expected amount, relative to that
-_LUMPY = 0.45  # the variance that each expected person adds, as people come whole
+_OUTLIERS = 0.27  # and the chance that noise makes one of its groups stand out, times the multiple
+_SURPRISE = 0.05  # where none are, the same chance for either test, times the squared multiple
+_UNEVEN = 0.67  # how far a group may be from its expected amount, relative to that
+_LUMPY = 0.1  # the variance that each expected person adds, as people come whole
 _CAUTION = 1.3  # on the variance of what is put back
-_HIDDEN, _HIDDEN_IF_NONE = 1.8, 0.9  # how far a true amount may be above its noisy one
-_OF_BELOW, _OF_EXPECTED, _ANYWAY = 0.7, 1.5, 0.5  # and the most that this can be
-_SUSPECT, _OF_SUSPECT = 1.2, 1.5  # which grows where a group's own figure is above the first
+_HIDDEN, _HIDDEN_IF_NONE = 1.0, 0.9  # how far a true amount may be above its noisy one
+_OF_BELOW, _OF_EXPECTED, _ANYWAY = 0.4, 1.5, 0.5  # and the most that this can be
+_SUSPECT, _OF_SUSPECT = 0.65, 1.5  # which grows where a group's own figure is above the first
 
 
 @dataclass(frozen=True)
@@ -76,11 +75,10 @@ def restored(plan: Plan, at: int, noisy: dict[Total, Floats], spread: Spread) ->
     variance, hidden, heavier = np.ones_like(scaled), np.zeros_like(scaled), np.zeros_like(scaled)
     # A chosen limit leaves people above it on purpose. A quantile's interval has room for a few.
     near, cut_off = plan.limits is None and not measure.ballot, False
-    surprise = _SURPRISE_IF_DECLARED if plan.limits else _SURPRISE
     for index, multiple in enumerate(multiples[1:], 1):
         seen = np.array([layers[index] for layers in noisy.values()]) / unit
-        chance = None if near else surprise / multiple**2
-        layer = _estimated(seen, below, plan.noise, person, chance, measure.signed)
+        chance = _OUTLIERS / multiple if near else _SURPRISE / multiple**2
+        layer = _estimated(seen, below, plan.noise, person, chance, near, measure.signed)
         if layer or near:
             reach = _HIDDEN if layer or cut_off else _HIDDEN_IF_NONE
             hidden += (multiple * _unseen(seen, layer, below * near, reach, measure.signed)) ** 2
@@ -116,15 +114,18 @@ def _smoothed(amounts: Floats, signed: bool) -> Floats:
 
 
 def _estimated(
-    seen: Floats, below: Floats, noise: Noise, person: float, chance: float | None, signed: bool
+    seen: Floats, below: Floats, noise: Noise, person: float, chance: float, near: bool, signed: bool
 ) -> _Layer | None:
-    """None if nobody is found. `chance` is that of a false alarm, where nobody is expected."""
-    least = _EVIDENT if chance is None else noise.tail(chance)
-    outlying = noise.tail((chance or _OUTLIERS) / seen.size)
+    """None if nobody is found. `chance` is that of a false alarm; `near`, if people are expected."""
+    chance /= 4 if signed else 1  # there are more ways to stand out
+    outlying = noise.tail(chance / seen.size)
     if not signed:  # heavy people may have other values, so each total borrows from the others
         below = np.maximum(below, 0)
         below = 0.8 * below + 0.2 * below.mean(axis=0)
     below = below + 1e-3 * (1 + np.abs(below).mean())
+    # A fit to many groups is a sum of many draws, whose tail is lighter than that of one.
+    draws = min(int(np.sum(below**2) ** 2 / np.sum(below**4) + 1e-9), 8)
+    least = _EVIDENT if near else noise.tail(chance, draws) / math.sqrt(draws)
     expected, error = _fitted(seen, below, True, least, signed)
     gaps = seen - expected
     gaps = np.abs(gaps) if signed else np.where(expected > 0, np.abs(gaps), gaps)

@@ -9,6 +9,8 @@ import numpy as np
 from reticent._tables.clipping_loss import Restored
 from reticent._tables.plan import Plan
 
+_CLEAR = 12  # deviations
+
 
 def limits_json(plan: Plan, totals: Sequence[Restored] | None) -> dict[str, Any]:
     """`totals` are those of the release, if it was made."""
@@ -119,9 +121,9 @@ def loss_notes(plan: Plan, totals: Sequence[Restored]) -> Iterator[str]:
             f"{_labels(plan, opened)}. Raise --max-rows."
         )
     for at, each in enumerate(totals):
-        if not each.cut_off or at in opened:
+        if at in opened or not (part := _part(each)):
             continue
-        took = f"The limit took {_part(each)} off {_labels(plan, [at])}."
+        took = f"The limit seems to have taken {part} off {_labels(plan, [at])}."
         if plan.limits:
             yield (
                 f"{took} The estimates leave that out, and the intervals reach far enough to take "
@@ -136,8 +138,12 @@ def _labels(plan: Plan, measures: Sequence[int]) -> str:
     return ", ".join(label for label, at in pairs if at in measures)
 
 
-def _part(totals: Restored) -> str:
+def _part(totals: Restored) -> str | None:
+    """None if it is both small and no more than noise can make it."""
     kept, whole = (
         sum(float(total.sum()) for total in each.values()) for each in (totals.scaled, totals.whole)
     )
-    return f"about {1 - kept / whole:.0%}" if 0 < kept < 0.99 * whole else "a part"
+    if 0 < kept < 0.99 * whole:
+        return f"about {1 - kept / whole:.0%}"
+    lost = sum(np.abs(total - totals.scaled[name]) for name, total in totals.whole.items())
+    return "a part" if np.any(lost > _CLEAR * totals.spread.deviation) else None

@@ -62,32 +62,35 @@ def intruders(tier: str, *, single: bool) -> dict[str, pa.Table]:
         return {
             "a row out of bounds": rows(0, 0, 150, 1, tier),
             "a row in an empty group": rows(0, GROUPS - 1, -math.inf, 1, tier),
+            "a row with an unlisted key": rows(0, GROUPS, 150, 1, tier),
         }
     many = np.arange(300)
     wild = np.resize([math.inf, 1e308, 150, math.nan, -1e308], many.size)
     return {
         "a person at the limits": rows(0, [0, 1], 150, 1, tier),
+        "a person between two layers": rows(0, np.zeros(4, int), 150, 1, tier),
+        "a person with an unlisted key": rows(0, [-1, GROUPS], 150, 1, tier),
         "a person with a key alone": rows(0, np.full(2, GROUPS - 1), 100, 1, tier),
         "a person in every group": rows(0, many % (GROUPS + 1), wild, many % 2, tier, h=many),
     }
 
 
 def two_minds(lowest: str) -> pa.Table:
-    """A public person, but for one row that is in no group."""
+    """A public person, but for one row whose key is not listed."""
     return rows(0, [0, 1, -1], 100, 1, ["public", "public", lowest])
 
 
-def trial_groups(tiers: Sequence[str], size: int, others: int, *, single: bool) -> pa.Table:
+def trial_groups(tiers: Sequence[str], size: int, others: int, usual: int, times: int) -> pa.Table:
     """`size` groups without an intruder, and as many for each tier with one.
 
-    Every group also has `others` people at the low bound. Nobody is in two groups, so with fixed
-    limits each group is an independent trial.
+    Every group also has `others` people at the low bound, with the `usual` number of rows. An
+    intruder has `times` as many. Nobody is in two groups, so with fixed limits each group's noisy
+    totals are an independent trial.
     """
     groups = np.arange(size * (len(tiers) + 1))
-    usual, excessive = (1, 1) if single else (2, 6)
     people = np.repeat(np.arange(groups.size * others), usual)
     parts = [rows(-1 - people, people // max(others, 1), 0, 0, "public")]
     for tier, own in zip(tiers, np.split(groups, len(tiers) + 1)[1:], strict=True):
-        own = np.repeat(own, excessive)
+        own = np.repeat(own, usual * times)
         parts.append(rows(own, own, 200, 1, tier))
     return pa.concat_tables(parts)

@@ -35,6 +35,9 @@ class Case:
     single: bool = False
     budget: dict[str, Any] = field(default_factory=dict)
     times: int = 1
+    excess: int = 1
+    """How many times the limit an intruder has. Only within it do they count in the first layer,
+    which the estimates show in full."""
 
     @property
     def tiers(self) -> list[str]:
@@ -75,11 +78,12 @@ class Case:
         batches, inputs = [], len(self.tiers) + 1
         for done in range(0, trials, _BATCH):
             size = min(_BATCH, trials - done)
-            rows = people.trial_groups(self.tiers, size, others, single=self.single)
+            rows = people.trial_groups(self.tiers, size, others, 1 if self.single else 2, self.excess)
             table, releases = self.release(rows, size * inputs)
             values = np.full((size * inputs, self.times), np.nan)
             for at, release in enumerate(releases):
                 result = release.to_arrow()
+                result = result.filter(result[0].is_valid())  # NULL is not a trial
                 values[result[0].to_numpy(), at] = result["v"].to_numpy()
             batches.append(values.reshape(inputs, size, self.times))
         return self.claims(table), np.concatenate(batches, axis=1)
@@ -113,6 +117,7 @@ _EVERY_STEP = {"max_rows": "auto", "check_limits": True}
 
 _CASES = {
     "count": Case(_by_group("COUNT(*)"), _PURE, others=0),
+    "count-over-limit": Case(_by_group("COUNT(*)"), _PURE, others=0, excess=3),
     "count-gaussian": Case(_by_group("COUNT(*)"), _GAUSSIAN, others=0),
     "count-zcdp": Case(_by_group("COUNT(*)"), {"rho": 0.5}, 0, budget={"composition": "zcdp"}),
     "count-sampled": Case(_by_group("COUNT(*)"), _PURE | {"sample": 0.5}, others=0),
@@ -173,7 +178,7 @@ def _limits(name: str, trials: int) -> Iterator[Finding]:
     """One more heavy person, among just enough of them to tip the choice.
 
     A release chooses once, so the real choice is repeated on the release's real losses. The claim
-    is the tenth of epsilon that choosing takes.
+    is the most of epsilon that choosing may take.
     """
     case = Case("SELECT COUNT(*) FROM t", {"epsilon": 8, "max_rows": "auto"})
     fewer, more = (people.rows(np.repeat(range(n), 3), 0, 0, 0, "public") for n in (2, 3))
@@ -185,11 +190,11 @@ def _limits(name: str, trials: int) -> Iterator[Finding]:
     if found.replayed is None:  # the two runs parted, so there is no one choice to repeat
         return
     outputs = []
-    for choice in replay.tape.steps[0], replay.against(more).steps[0]:
+    for choice in replay.tape.steps[1], replay.against(more).steps[1]:  # after counting people
         _, step, handicaps = choice.public
         losses = np.tile(choice.exact.astype(np.int64), (trials, 1))
         outputs.append(vars(auto_limits)["choose"](losses, step, np.array(handicaps)))
-    yield sampled(f"{name}, the choice", Cost(claim.epsilon / 10), *outputs)
+    yield sampled(f"{name}, the choice", Cost(claim.epsilon * Fraction(22, 100)), *outputs)
 
 
 CHECKS = [
