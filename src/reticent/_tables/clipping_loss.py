@@ -89,7 +89,8 @@ def restored(plan: Plan, at: int, noisy: dict[Total, Floats], spread: Spread) ->
             heavier += (multiple**2 - multiple) * np.abs(layer.amounts)
             below, cut_off = layer.amounts, True
     # Factors are rounded down to 30 bits, and a multiple magnifies that.
-    unseen = unit * (np.sqrt(hidden.max(axis=0)) + heavier.max(axis=0) * 2.0**-27)
+    errors = unit * np.stack([np.sqrt(variance), np.sqrt(hidden) + heavier * 2.0**-27], axis=1)
+    deviation, unseen = errors.max(axis=0)
     if layer and plan.overshoot(at) > multiples[-1]:
         unseen = np.where(layer.occupied, np.inf, unseen)
     if plan.too_few:
@@ -98,10 +99,11 @@ def restored(plan: Plan, at: int, noisy: dict[Total, Floats], spread: Spread) ->
     lumps = 1 + heavier.sum(axis=0) / np.maximum(np.abs(whole).sum(axis=0), person)
     spread = replace(
         spread,
-        deviation=unit * np.sqrt(variance.max(axis=0)),
+        deviation=deviation,
         weighting=spread.weighting * lumps,
         rows_each=spread.rows_each * lumps,
         unseen=unseen,
+        by_total=dict(zip(noisy, errors, strict=True)),
     )
     scaled, whole = (dict(zip(noisy, unit * each, strict=True)) for each in (scaled, whole))
     return Restored(scaled, whole, spread, cut_off)

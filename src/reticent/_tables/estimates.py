@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -41,9 +41,16 @@ class Spread:
     """The most rows that a person counts for in one group."""
     unseen: Any = 0.0
     """The most rows that each total may lack, beyond its noise. It may be infinite."""
+    by_total: Mapping[Total, Floats] = field(default_factory=dict)
+    """Where the totals differ, each one's deviation and unseen rows. Those above are the most."""
 
     def among(self, groups: slice) -> "Spread":
-        return Spread(*(each[groups] if np.ndim(each) else each for each in vars(self).values()))
+        sliced = {name: each[groups] for name, each in vars(self).items() if np.ndim(each)}
+        by_total = {total: each[:, groups] for total, each in self.by_total.items()}
+        return replace(self, **sliced, by_total=by_total)
+
+    def of(self, total: Total) -> Any:
+        return self.by_total.get(total, (self.deviation, self.unseen))
 
     @property
     def lumpiness(self) -> Any:
@@ -180,19 +187,27 @@ def _mean_of(
     At the true r, the sum of (weight - r) x total is noise alone. The interval holds every r for
     which that is within its margin, so it stays valid when the count is uncertain too.
     """
-    count, noise = len(weights), (spread.reach * spread.deviation) ** 2 + spread.unseen**2
+    noises = [(spread.reach * spread.of(total)[0]) ** 2 for total in weights]
     # The count may be zero. The slack keeps `flat` below from rounding to zero.
-    unknown = sum(totals[total] for total in weights) <= np.sqrt(count * noise) * (1 + 1e-9)
+    unknown = sum(totals[total] for total in weights) <= np.sqrt(sum(noises)) * (1 + 1e-9)
+    unknown |= np.isinf(spread.unseen)
     positive = {total: np.maximum(totals[total], 0) for total in weights}
     rows = np.sum(list(positive.values()), axis=0)
     weighted = sum(weight * positive[total] for total, weight in weights.items())
     ratio = np.divide(weighted, rows, out=np.full(rows.shape, blind), where=rows > 0)
-    rows, noise = np.where(unknown, 1, rows), np.where(unknown, 0, noise)
+    rows = np.where(unknown, 1, rows)
 
-    # Solve (ratio - r)^2 = u sum((weight - r)^2) + v, around r = ratio.
-    u, v = noise / rows**2, spread.reach**2 * spread.chance / rows
-    gaps = [weight - ratio for weight in weights.values()]
-    lean, flat = -u * sum(gaps), 1 - count * u
-    half = np.sqrt(lean**2 + flat * (u * sum(gap**2 for gap in gaps) + v))
-    first = np.where(unknown, -np.inf, ratio + (lean - half) / flat)
-    return np.array([ratio, first, np.where(unknown, np.inf, ratio + (lean + half) / flat)])
+    # Solve (ratio - r)^2 = sum(u (weight - r)^2) + v, around r = ratio.
+    u = np.array([np.where(unknown, 0, noise) for noise in noises]) / rows**2
+    v = spread.reach**2 * spread.chance / rows
+    gaps = np.array([weight - ratio for weight in weights.values()])
+    lean, flat = -np.sum(u * gaps, axis=0), 1 - u.sum(axis=0)
+    half = np.sqrt(lean**2 + flat * (np.sum(u * gaps**2, axis=0) + v))
+    # Unseen rows can only add to a total, and so draw r toward that total's weight.
+    unseen = np.array([np.where(unknown, 0, spread.of(total)[1]) for total in weights])
+    pulls = gaps * unseen / (rows + unseen)
+    down, up = (
+        np.hypot((half + side * lean) / flat, np.linalg.norm(np.maximum(side * pulls, 0), axis=0))
+        for side in (-1, 1)
+    )
+    return np.where(unknown, [[0], [-np.inf], [np.inf]], [0 * ratio, -down, up]) + ratio
