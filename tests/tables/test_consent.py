@@ -190,9 +190,7 @@ def test_tiers_that_differ_by_chance_alone_are_flagged_at_most_one_time_in_twent
     totals = {"above": (at_top * each).ravel(), "below": ((people - at_top) * each).ravel()}
     (noisy,) = add_noise(plan, [totals])
     tries = ({name: part[3 * k : 3 * k + 3] for name, part in noisy.items()} for k in range(trials))
-    alarms = sum(
-        bias_result(outcome_of(plan, one), False)[1]["bias"]["differ"] for one in tries
-    )
+    alarms = sum(bias_result(outcome_of(plan, one), False)[1]["bias"]["differ"] for one in tries)
     assert rate_between(alarms, trials, 0, 0.05)
 
 

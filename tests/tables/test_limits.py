@@ -67,7 +67,10 @@ def test_a_limit_is_chosen_at_the_rate_that_was_paid_for():
 
 @pytest.mark.parametrize(
     ("options", "cdf", "scale"),
-    [({}, laplace_cdf, 20), ({"delta": 1e-6, "noise": "gaussian"}, normal_cdf, 4.22468 / 0.03**0.5)],
+    [
+        ({}, laplace_cdf, 20),
+        ({"delta": 1e-6, "noise": "gaussian"}, normal_cdf, 4.22468 / 0.03**0.5),
+    ],
 )
 def test_the_people_are_counted_with_the_noise_that_was_paid_for(monkeypatch, options, cdf, scale):
     plan, counts = plan_of(table(limits={}), COUNT, epsilon=1, **options), []
@@ -80,7 +83,9 @@ def test_the_people_are_counted_with_the_noise_that_was_paid_for(monkeypatch, op
     assert_scale(np.array(counts) - 2**20, cdf, scale)
 
 
-@pytest.mark.parametrize("options", [{}, {"delta": 1e-6, "noise": "gaussian", "check_limits": True}])
+@pytest.mark.parametrize(
+    "options", [{}, {"delta": 1e-6, "noise": "gaussian", "check_limits": True}]
+)
 @pytest.mark.parametrize("people", [0, 30, 300, 10**6])
 def test_however_many_people_there_are_the_shares_add_up_to_the_whole(options, people):
     sql = "SELECT COUNT(*), MEDIAN(x), COUNT(DISTINCT p) FROM t GROUP BY g"

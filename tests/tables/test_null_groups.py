@@ -24,7 +24,9 @@ def test_the_groups_add_up_to_every_row(changes):
     assert found[-1]["n"] == pytest.approx(600, abs=150)
 
 
-@pytest.mark.parametrize("item", ["AVG(x)", "SUM(-x)", "MEDIAN(x)", "COUNT(DISTINCT p)", "MODE(x > 0)"])
+@pytest.mark.parametrize(
+    "item", ["AVG(x)", "SUM(-x)", "MEDIAN(x)", "COUNT(DISTINCT p)", "MODE(x > 0)"]
+)
 def test_null_shows_for_any_aggregate_if_it_has_rows_and_not_otherwise(item):
     """A release shows an empty group of NULL with chance 1e-6 at most."""
     sql = f"SELECT g, {item} FROM t GROUP BY g"

@@ -78,7 +78,9 @@ class Case:
         batches, inputs = [], len(self.tiers) + 1
         for done in range(0, trials, _BATCH):
             size = min(_BATCH, trials - done)
-            rows = people.trial_groups(self.tiers, size, others, 1 if self.single else 2, self.excess)
+            rows = people.trial_groups(
+                self.tiers, size, others, 1 if self.single else 2, self.excess
+            )
             table, releases = self.release(rows, size * inputs)
             values = np.full((size * inputs, self.times), np.nan)
             for at, release in enumerate(releases):
