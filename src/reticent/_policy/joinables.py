@@ -11,7 +11,7 @@ from reticent._policy.dialect import read_dialect
 from reticent._policy.model import Joinable
 from reticent._policy.sections import TableSection, Top, section
 from reticent._sources import FileSource, Reading
-from reticent._sources.files import part_chosen
+from reticent._sources.formats import part_chosen
 from reticent._sources.headers import name_key
 
 

@@ -1,64 +1,30 @@
 """Files as one table. How a file is read follows from its header and the policy, never its rows."""
 
 import glob
-import zlib
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import count
 from pathlib import Path
 from urllib.parse import unquote
 
 import duckdb
-import numpy as np
 import pyarrow as pa
 
 from reticent._errors import DataError
-from reticent._sources.cells import literal
+from reticent._sources.cells import Value, literal
 from reticent._sources.csv_files import CsvFile
-from reticent._sources.databases import open_database
+from reticent._sources.formats import open_part, opener_of, reading_file
 from reticent._sources.frames import for_duckdb, may_overflow
 from reticent._sources.headers import matches, positions
 from reticent._sources.json_lines import JsonLines, fields
+from reticent._sources.parquet_files import ParquetFile, parquet_rows
 from reticent._sources.scans import Part, Scan, unnamed
 from reticent._sources.settings import QUIET, Reading
 from reticent._sources.workbooks import Workbook
 
 _STEP = 1 << 25  # bytes handed to DuckDB at once: enough batches to keep its threads busy
 _serial = count()
-
-
-class _Parquet(Part):
-    def __init__(self, file: Path, _: Reading) -> None:
-        import pyarrow.parquet as pq  # slow to load, for a small query on other files
-
-        self._file = file
-        self.schema = pq.read_schema(file).remove_metadata()
-        self.declared = self.schema.types
-
-    def batches(self, places: Sequence[int], lines: bool) -> Iterator[pa.Table]:
-        import pyarrow.parquet as pq
-
-        names, done = [self.schema.names[place] for place in places], 0
-        with pq.ParquetFile(self._file) as parquet:
-            for batch in parquet.iter_batches(1 << 17, columns=list(dict.fromkeys(names))):
-                numbers = [pa.array(np.arange(len(batch)) + done + 1, pa.int64())] * lines
-                yield unnamed([*(batch[name] for name in names), *numbers])
-                done += len(batch)
-
-
-_Opener = Callable[[Path, Reading], Part]
-_TEXT: dict[str, _Opener] = {
-    **dict.fromkeys((".csv", ".tsv", ".tab", ".psv", ".txt"), CsvFile),
-    **dict.fromkeys((".jsonl", ".ndjson", ".json"), JsonLines),
-}
-_FORMATS: dict[str, _Opener] = {
-    **_TEXT,
-    **dict.fromkeys((".parquet", ".pq"), _Parquet),
-    **dict.fromkeys((".xlsx", ".xlsm"), Workbook),
-    **dict.fromkeys((".duckdb", ".ddb", ".db", ".sqlite", ".sqlite3"), open_database),
-}
 
 
 @dataclass(frozen=True)
@@ -86,7 +52,7 @@ class FileSource:
         self._folder, self._pattern, self.reading = folder, pattern, reading
 
     def files(self) -> list[Path]:
-        with _reading(whole := self._folder / self._pattern):
+        with reading_file(whole := self._folder / self._pattern):
             if whole.is_file():
                 paths = [whole]
             elif whole.is_dir():
@@ -96,7 +62,7 @@ class FileSource:
                 found = glob.glob(self._pattern, root_dir=self._folder, recursive=True)  # noqa: PTH207
                 paths = [self._folder / match for match in found]
                 paths = _with_rows([path for path in paths if not _is_marker(path)])
-            parts = {path.parent for path in paths if _opener(path) is _Parquet}
+            parts = {path.parent for path in paths if opener_of(path) is ParquetFile}
             for folder in {above for part in parts for above in (part / "_").resolve().parents}:
                 _refuse_lake(folder)
             # A link, or ** used twice, can reach a file twice, and its people would count twice.
@@ -115,19 +81,23 @@ class FileSource:
         """The first file's column names, with the types that it states."""
         file = self._opened()[0]
         part = file.part
-        with _reading(file.path):
+        with reading_file(file.path):
             names = part.first_keys() if isinstance(part, JsonLines) else part.schema.names
         own = dict(zip(names, part.declared or [None] * len(names), strict=True))
         return own | {key: None for key in file.partition if not matches(names, key)}
 
+    def keys(self) -> Mapping[str, tuple[Value, ...]]:
+        """The keys that the first file's metadata declares, which no row has a say in."""
+        return self._opened()[0].part.keys
+
     def names_are_cells(self) -> bool:
         """Whether `columns` gives a line of cells, which nothing in the file marks as a header."""
-        return _opener(self.files()[0]) in {CsvFile, Workbook}
+        return opener_of(self.files()[0]) in {CsvFile, Workbook}
 
     def parquet(self) -> list[File] | None:
         """The files, if all are Parquet, for an engine that reads them itself."""
         files = self._opened()
-        return files if all(isinstance(file.part, _Parquet) for file in files) else None
+        return files if all(isinstance(file.part, ParquetFile) for file in files) else None
 
     def scans(
         self, db: duckdb.DuckDBPyConnection, names: Sequence[str], *, lines: bool = False
@@ -144,7 +114,7 @@ class FileSource:
                 f"No file matches {self._folder / self._pattern}. Check the path: `source` in a "
                 "policy is relative to the policy file."
             )
-        return [File(path, _open(path, self.reading), self._partition(path)) for path in files]
+        return [File(path, open_part(path, self.reading), self._partition(path)) for path in files]
 
     def _partition(self, path: Path) -> dict[str, str | None]:
         within = path.relative_to(self._folder) if path.is_relative_to(self._folder) else path
@@ -173,7 +143,7 @@ def _with_rows(paths: Sequence[Path]) -> list[Path]:
     """Spark leaves an empty file for a part with no rows. Alone, empty JSON Lines are a table."""
     files = [path for path in paths if path.is_file()]
     filled = [file for file in files if file.stat().st_size]
-    return filled or [file for file in files if _opener(file) is JsonLines]
+    return filled or [file for file in files if opener_of(file) is JsonLines]
 
 
 def _below(folder: Path) -> list[Path]:
@@ -190,40 +160,6 @@ def _identity(file: Path) -> object:
     return (status.st_dev, status.st_ino) if status.st_ino else file.resolve()
 
 
-@contextmanager
-def _reading(file: Path) -> Iterator[None]:
-    try:
-        yield
-    except (OSError, EOFError, zlib.error, UnicodeError, pa.ArrowException) as error:
-        kind = "Parquet" if file.suffix.lower() in {".parquet", ".pq"} else file.suffix
-        cause = getattr(error, "strerror", None) or f"it is not a whole {kind} file"
-        raise DataError(f"{file} cannot be read: {cause}. Check it, or save it again.") from None
-
-
-def _opener(file: Path) -> _Opener | None:
-    name = Path(file.name.lower())
-    return _TEXT.get(Path(name.stem).suffix) if name.suffix == ".gz" else _FORMATS.get(name.suffix)
-
-
-def part_chosen(file: Path, reading: Reading) -> str | None:
-    """The sheet or table that the settings name, if it is a kind of file that has such parts."""
-    if (opener := _opener(file)) is open_database:
-        return reading.table and reading.table.rpartition(".")[2]
-    return reading.sheet if opener is Workbook else None
-
-
-def _open(file: Path, reading: Reading) -> Part:
-    if (opener := _opener(file)) is None:
-        raise DataError(
-            f"{file} is not a kind of file that can be read. Save it as .csv, .tsv, .jsonl (each "
-            "may be .gz), .parquet, .xlsx, .duckdb or .sqlite."
-        )
-    with _reading(file):
-        if opener is _Parquet:
-            str(file).encode()  # DuckDB takes only UTF-8 paths
-        return opener(file, reading)
-
-
 def _scan(
     db: duckdb.DuckDBPyConnection, files: Sequence[File], names: Sequence[str], lines: bool
 ) -> Scan:
@@ -232,8 +168,8 @@ def _scan(
     own = list(dict.fromkeys(place for place in places if isinstance(place, int))) or [0]
     types, is_json = [part.schema.types[place] for place in own], isinstance(part, JsonLines)
     notes: list[str] = []
-    if isinstance(part, _Parquet) and not any(map(may_overflow, types)):
-        rows, steps = _parquet_rows(files, own), None
+    if isinstance(part, ParquetFile) and not any(map(may_overflow, types)):
+        rows, steps = parquet_rows([file.path for file in files], len(part.schema), own), None
     else:
         kinds = [*types, *[pa.bool_()] * (len(own) * part.mixed), *[pa.int64()] * lines]
         db.register(view, _batch(unnamed([pa.array([], kind) for kind in kinds]), 0))
@@ -263,17 +199,6 @@ def _scan(
     )
 
 
-def _parquet_rows(files: Sequence[File], places: Sequence[int]) -> str:
-    # The columns are renamed, so that none of them can hide DuckDB's own two.
-    renamed = ", ".join(f"p{place}" for place in range(len(files[0].part.schema)))
-    columns = ", ".join(f"p{place} AS s{at}" for at, place in enumerate(places))
-    paths = ", ".join(literal(glob.escape(str(file.path))) for file in files)
-    return (
-        f"SELECT {columns}, CAST(file_index AS INTEGER) AS file, file_row_number + 1 AS line "
-        f"FROM read_parquet([{paths}], hive_partitioning = false) AS stored({renamed})"
-    )
-
-
 def _batch(table: pa.Table, file: int) -> pa.Table:
     return for_duckdb(table.columns).append_column(
         "file", pa.repeat(pa.scalar(file, pa.int32()), len(table))
@@ -292,7 +217,7 @@ def _steps(
     waiting: list[pa.Table] = []
     size, shown = 0, False
     for number, file in enumerate(files):
-        with _reading(file.path):
+        with reading_file(file.path):
             for table in file.part.batches(places, lines):
                 waiting.append(_batch(table, number))
                 if (size := size + table.nbytes) >= _STEP:

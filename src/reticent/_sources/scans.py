@@ -1,12 +1,13 @@
 """What a source gives to be read, and what a kind of file must offer to be part of one."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Protocol
 
 import duckdb
 import pyarrow as pa
 
+from reticent._sources.cells import Value
 from reticent._sources.settings import Reading
 
 TOTAL_LABELS = ("total", "totals", "total:", "grand total", "subtotal", "sub-total")
@@ -57,6 +58,8 @@ class Part:
     """The columns as `batches` gives them."""
     declared: Sequence[pa.DataType | None] = ()
     """The type that the file states for each column, if it states types."""
+    keys: Mapping[str, tuple[Value, ...]] = {}
+    """For a column's name, the values that the file's metadata declares, such as labels."""
     mixed = False
     delimiter: str | None = None
     unit = "row"
