@@ -124,7 +124,7 @@ def _estimated(
     near: bool,
     signed: bool,
 ) -> _Layer | None:
-    """None if nobody is found. `chance` is that of a false alarm; `near`, if people are expected."""
+    """None if nobody is found. `chance` is of a false alarm, and `near` is if people are likely."""
     chance /= 4 if signed else 1  # there are more ways to stand out
     outlying = noise.tail(chance / seen.size)
     if not signed:  # heavy people may have other values, so each total borrows from the others
