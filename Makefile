@@ -30,6 +30,7 @@ bench: .venv/installed-dev
 	$(BIN)/python benchmarks/samplers.py
 	$(BIN)/python benchmarks/personal.py
 	$(BIN)/python benchmarks/files.py
+	$(BIN)/python benchmarks/postgres.py
 	$(BIN)/python benchmarks/local.py
 	$(BIN)/python benchmarks/peers.py
 	$(BIN)/python benchmarks/learn.py speed

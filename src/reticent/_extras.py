@@ -6,6 +6,7 @@ from typing import Any
 from reticent._errors import ReticentError
 
 _EXTRAS = {
+    "adbc_driver_postgresql": "postgresql",
     "matplotlib": "plot",
     "pyspark": "spark",
     "zmq": "peers",
@@ -18,6 +19,7 @@ def require(library: str) -> Any:
     try:
         return import_module(library)
     except ImportError:
+        library = library.partition(".")[0]
         remedy = f"Run: pip install {library}"
         if extra := _EXTRAS.get(library):
             remedy = f'In Reticent\'s folder, run: pip install ".[{extra}]"'

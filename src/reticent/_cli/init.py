@@ -14,7 +14,12 @@ from reticent._files import drafted
 
 app = typer.Typer()
 
-File = Annotated[str, typer.Argument(help="A file, a folder or a quoted glob.", show_default=False)]
+File = Annotated[
+    str,
+    typer.Argument(
+        help="A file, a folder, a quoted glob or a postgresql:// address.", show_default=False
+    ),
+]
 
 
 @app.command()
@@ -43,6 +48,7 @@ def init(
     from reticent._policy.draft import draft_policy
     from reticent._sources import FileSource, Reading
     from reticent._sources.headers import positions
+    from reticent._sources.postgres import PostgresSource, check_address, is_address
 
     if (person is not None) == one_row_per_person:
         raise QueryError(
@@ -50,7 +56,9 @@ def init(
         )
     budget = None if epsilon is None else as_text(parse_epsilon(epsilon))
     reading = Reading(sheet, table, header_line, names=() if person is None else (person,))
-    source = FileSource(Path(), file, reading)
+    check_address(file)
+    on_server = is_address(file)
+    source = PostgresSource(file, reading) if on_server else FileSource(Path(), file, reading)
     columns = source.columns()
     if person is not None:
         del columns[list(columns)[positions(list(columns), [person], file)[0]]]
@@ -65,9 +73,13 @@ def init(
             "title. Look at the file, and give the line that names the columns: --header-line 1, "
             "if it is the first."
         )
-    stem, folder = _place(file)
+    if on_server:  # the policy is named after the table, without its schema
+        table = re.sub(r"\W+", "_", str(table).rpartition(".")[2]).strip("_") or "table"
+    stem, folder = (str(table), Path()) if on_server else _place(file)
     path = output or folder / f"{stem}.toml"
-    relative = Path(os.path.relpath(_resolved(file), path.parent.resolve())).as_posix()
+    relative = file
+    if not on_server:
+        relative = Path(os.path.relpath(_resolved(file), path.parent.resolve())).as_posix()
     name = re.sub(r"\W+", "_", table or stem).strip("_").lower()
     _write(path, draft_policy(_usable(name), relative, person, columns, reading, budget))
 
@@ -77,7 +89,8 @@ def init(
     if person is not None:
         say("- Choose `max_rows`, the rows that one person counts for in full.")
     say("- Check each column's type, and give bounds or keys to those that you will ask about.")
-    if source.files()[0].name.lower().removesuffix(".gz").endswith(("json", "jsonl")):
+    files = source.files() if isinstance(source, FileSource) else []
+    if files and files[0].name.lower().removesuffix(".gz").endswith(("json", "jsonl")):
         say("- The columns are the first record's keys. Remove any that not every record has.")
     say(f"Then run: reticent check {shlex.quote(str(path))}")
 

@@ -121,9 +121,11 @@ def _writable(output: Path, policy_file: Path) -> Path:
     from reticent._ledger.balances import SUFFIXES
     from reticent._policy import read_policy
     from reticent._sources import FileSource
+    from reticent._sources.postgres import is_address
 
     policy, path = read_policy(policy_file), output.resolve()
-    patterns = list(filter(None, [policy.source, *(t.source for t in policy.tables.values())]))
+    named = [policy.source, *(table.source for table in policy.tables.values())]
+    patterns = [each for each in named if each and not is_address(each)]
     sources = [file for each in patterns for file in FileSource(policy.folder, each).files()]
     if any(path.is_relative_to((policy.folder / each).resolve()) for each in patterns):
         sources.append(path)  # in a source folder, it would be read as rows next time

@@ -8,11 +8,12 @@ from pathlib import Path
 from reticent._errors import DataError, PolicyError
 from reticent._policy.columns import read_column
 from reticent._policy.dialect import read_dialect
-from reticent._policy.model import Joinable
+from reticent._policy.model import Joinable, location
 from reticent._policy.sections import TableSection, Top, section
 from reticent._sources import FileSource, Reading
 from reticent._sources.formats import part_chosen
 from reticent._sources.headers import name_key
+from reticent._sources.postgres import check_address, is_address
 
 
 def read_joinables(top: Top, own: Reading, folder: Path) -> dict[str, Joinable]:
@@ -23,21 +24,27 @@ def read_joinables(top: Top, own: Reading, folder: Path) -> dict[str, Joinable]:
     private = [(top.source, own), *((t.source, t.reading) for t in tables.values() if t.person)]
     for name, table in tables.items():
         if table.person is None and any(
-            not _apart(file, table.reading, reading)
-            for source, reading in private
-            for file in _shared(folder, table.source, source)
+            _overlaps(folder, table, source, reading) for source, reading in private
         ):
             raise PolicyError(
                 f"[tables.{name}] calls a private source public. Give it `person`, or a `source` "
-                "that shares no file with a private table."
+                "that shares no file or table with a private table."
             )
     return tables
 
 
-def _shared(folder: Path, lookup: str | None, private: str | None) -> list[Path]:
+def _overlaps(folder: Path, lookup: Joinable, private: str | None, reading: Reading) -> bool:
+    if lookup.source is None or private is None:
+        return False
+    if is_address(lookup.source) or is_address(private):  # partitions are found on connecting
+        one, other = location(lookup.source, lookup.reading), location(private, reading)
+        return bool(one and other and one.may_be(other))
+    files = _shared(folder, lookup.source, private)
+    return not all(_apart(file, lookup.reading, reading) for file in files)
+
+
+def _shared(folder: Path, lookup: str, private: str) -> list[Path]:
     """The files that two sources have in common now, and a source that the other would cover."""
-    if lookup is None or private is None:
-        return []
     paths = [(folder / source).resolve() for source in (lookup, private)]
     shared = [
         inner
@@ -52,6 +59,7 @@ def _shared(folder: Path, lookup: str | None, private: str | None) -> list[Path]
 def _joinable(name: str, raw: object, top: Top, own: Reading) -> Joinable:
     where = f"[tables.{name}]"
     table = section(raw, TableSection, where)
+    check_address(table.source or "")
     if (table.person is not None) == table.public:
         raise PolicyError(
             f'{where} must say what it holds, in exactly one way: person = "COLUMN" for rows '

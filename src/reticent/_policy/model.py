@@ -9,6 +9,7 @@ from reticent._accounting import Cost
 from reticent._errors import PolicyError
 from reticent._ledger import Terms
 from reticent._sources import FileSource, FrameSource, Reading, Source, Value, ValueType
+from reticent._sources.postgres import Location, PostgresSource, is_address
 
 MOST_ROWS = 10**9  # keeps a squared sensitivity within 128 bits
 
@@ -106,11 +107,23 @@ def policy_terms(policy: Policy) -> Terms:
 
 
 def source_of(policy: Policy, frame: object = None, table: str | None = None) -> Source:
-    """The rows of a table, by default the policy's own: `frame`, or else its files."""
+    """The rows of a table, by default the policy's own: `frame`, or else its `source`."""
     own = policy if table is None or table == policy.name else policy.tables[table]
     if frame is not None:
         return FrameSource(frame, own.reading)
     if own.source is None:
         where = "The policy" if own is policy else f"[tables.{table}]"
         raise PolicyError(f"{where} has no `source`. Name a file, or pass a frame as data=.")
-    return FileSource(policy.folder, own.source, own.reading)
+    if not is_address(own.source):
+        return FileSource(policy.folder, own.source, own.reading)
+    private: list[Policy | Joinable] = [policy, *(t for t in policy.tables.values() if t.person)]
+    located = [at for each in private if (at := location(each.source, each.reading))]
+    is_public = own is not policy and own.person is None
+    return PostgresSource(own.source, own.reading, own.person, located if is_public else None)
+
+
+def location(source: str | None, reading: Reading) -> Location | None:
+    """Where a table is, if it is on a server."""
+    if source is None or reading.table is None or not is_address(source):
+        return None
+    return Location.of(source, reading.table)

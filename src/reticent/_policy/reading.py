@@ -16,6 +16,7 @@ from reticent._policy.dialect import missing_numbers, read_dialect
 from reticent._policy.joinables import read_joinables
 from reticent._policy.model import Limits, Policy, Spark
 from reticent._policy.sections import LimitsSection, SparkSection, Top, section
+from reticent._sources.postgres import check_address
 from reticent._sources.text import decoded, encoding_of
 
 FORMAT_VERSION = 1
@@ -101,6 +102,7 @@ def _validated(raw: dict[str, Any], folder: Path) -> Policy:
             f"{FORMAT_VERSION}. Upgrade Reticent."
         )
     top = section(raw, Top, "the policy")
+    check_address(top.source or "")
     if top.name is None or top.ledger is None:
         raise PolicyError("The policy needs a `name`: what SQL calls the table.")
     if (top.person is not None) == top.one_row_per_person:

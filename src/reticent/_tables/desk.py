@@ -16,6 +16,7 @@ from reticent._noise import random_bytes
 from reticent._policy import Column, Policy, policy_terms, source_of
 from reticent._sources import FrameSource, Source
 from reticent._sources.connection import one_database
+from reticent._sources.postgres import one_snapshot
 from reticent._tables.bought_bounds import with_bought_bounds
 from reticent._tables.by_tier import sizes_for_planning
 from reticent._tables.display.answer import Asked
@@ -77,7 +78,7 @@ class Desk:
     ) -> Release:
         id = id or secrets.token_hex(6)
         try:
-            with one_database() as start:
+            with one_database() as start, one_snapshot():
                 start(self.policy.memory_gb)  # while the SQL is parsed
                 return self._publish(kind, asked, id, planner, answer, engine)
         except KeyboardInterrupt:

@@ -1,0 +1,90 @@
+"""What can be told from an address without connecting. libpq does the real parsing."""
+
+import os
+import re
+from dataclasses import dataclass
+from urllib.parse import parse_qsl, unquote, urlencode
+
+from reticent._errors import PolicyError
+from reticent._sources.headers import name_key
+
+_MEANT = re.compile(r"\s*(jdbc:)?postgres(ql)?(\+\w+)?:", re.IGNORECASE)
+_HOST = r"(\[[\w:.%]+\]|[^\s:/?@,\[\]]*)(:\d{1,5})?"
+_VALID = re.compile(
+    rf"postgres(ql)?://([^/?@]*@)?{_HOST}(,{_HOST})*(/(?P<database>[^/?:]*))?"
+    r"(\?(?P<options>(\w+=[^&=]*(&|$))*))?"
+)
+_SECRET = r"(pass(word|wd|phrase)?|pwd|secret|token|scram_\w+_key)[\s'\"]*="
+_DEFAULTS = {
+    "fallback_application_name": "reticent",
+    # A server that vanishes without a word is given up after a minute, and not after two hours.
+    "keepalives_idle": 30,
+    "keepalives_interval": 10,
+    "keepalives_count": 3,
+}
+_CONNECT_SECONDS = 10
+
+
+def is_address(source: str) -> bool:
+    """Whether a source is meant for PostgreSQL, even in a form that `check_address` refuses."""
+    return bool(_MEANT.match(source))
+
+
+def check_address(source: str) -> None:
+    """Refuse any source with a password, and an address that is malformed. Neither is quoted."""
+    if _has_password(source):
+        raise PolicyError(
+            "The source holds a password, and a policy is public. Take it out, and put it in "
+            "~/.pgpass or PGPASSWORD. (Any other @ after a colon is written %40.)"
+        )
+    if is_address(source) and not (source.isprintable() and _VALID.fullmatch(source)):
+        raise PolicyError(
+            "The source is not an address that PostgreSQL takes. Write it like "
+            '"postgresql://reader@host:5432/clinic", with any options as in "?sslmode=require".'
+        )
+
+
+def _has_password(source: str) -> bool:
+    """Also in what is no valid address, as that would be quoted as a file that is not there."""
+    if not (is_address(source) or re.match(r"\s*[\w+:]{2,}://", source)):
+        return bool(re.search(rf"(?i)(^|[\s;]){_SECRET}", source))  # host=db password=...
+    # Up to the last @, since people leave a password's own @, / and ? as they are.
+    before_host = re.sub(r"(?i)^\s*(jdbc:)?[\w+]+:", "", source).rpartition("@")[0]
+    return ":" in unquote(before_host) or bool(re.search(f"(?i){_SECRET}", unquote(source)))
+
+
+def shown(address: str) -> str:
+    return address.partition("?")[0]
+
+
+def with_defaults(address: str) -> str:
+    """libpq takes the last value of an option, so the address's own win."""
+    start, _, own = address.partition("?")
+    timeout = {} if "PGCONNECT_TIMEOUT" in os.environ else {"connect_timeout": _CONNECT_SECONDS}
+    options = [urlencode(_DEFAULTS | timeout), own.rstrip("&"), "client_encoding=UTF8"]
+    return f"{start}?{'&'.join(filter(None, options))}"
+
+
+@dataclass(frozen=True)
+class Location:
+    """Where a table is, as far as names tell. "" stands for any.
+
+    The host is left out, as one server has many names, and a replica has the same rows.
+    """
+
+    database: str
+    schema: str
+    table: str
+
+    @classmethod
+    def of(cls, address: str, table: str) -> "Location":
+        parts = _VALID.fullmatch(address)
+        assert parts, "the address was checked"
+        options = dict(parse_qsl(parts["options"] or ""))
+        schema, _, name = table.replace('"', "").rpartition(".")
+        database = options.get("dbname") or unquote(parts["database"] or "")
+        return cls(database, name_key(schema), name_key(name))
+
+    def may_be(self, other: "Location") -> bool:
+        pairs = (self.database, other.database), (self.schema, other.schema)
+        return self.table == other.table and all(a == b or not (a and b) for a, b in pairs)
