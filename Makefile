@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test pytest lint package bench paper
+.PHONY: demo test pytest lint package bench paper postgres
 
 demo: .venv/installed
 	@$(BIN)/reticent demo
@@ -9,7 +9,7 @@ demo: .venv/installed
 test: lint pytest
 
 # Tests start many processes: each must keep its compiled imports, and leave the other cores alone.
-pytest: .venv/installed-dev
+pytest: .venv/installed-dev postgres
 	PYTHONDONTWRITEBYTECODE= OMP_NUM_THREADS=1 $(BIN)/pytest -q -n auto --maxprocesses 4 --dist loadgroup
 
 lint: .venv/installed-dev
@@ -18,11 +18,14 @@ lint: .venv/installed-dev
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
+postgres:
+	@scripts/need_postgres.sh
+
 package:
 	scripts/check_package.sh wheel
 
 bench: export PYTHONDONTWRITEBYTECODE=
-bench: .venv/installed-dev
+bench: .venv/installed-dev postgres
 	$(BIN)/python benchmarks/accuracy.py
 	$(BIN)/python benchmarks/intervals.py
 	$(BIN)/python benchmarks/query.py

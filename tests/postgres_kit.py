@@ -38,6 +38,13 @@ def _plain_environment():
     return {name: value for name, value in os.environ.items() if not name.startswith("PG")}
 
 
+def without_own_settings(monkeypatch, folder):
+    """Keeps libpq from the variables and the password file of whoever runs the tests."""
+    for name in os.environ.keys() - _plain_environment().keys():
+        monkeypatch.delenv(name)
+    monkeypatch.setenv("PGPASSFILE", str(folder / "pgpass"))
+
+
 @dataclass(frozen=True)
 class Database:
     port: int

@@ -93,16 +93,16 @@ class Session(ExitStack):
                 **{"adbc.postgresql.batch_size_hint_bytes": str(_BATCH_BYTES)}
             )
             reader, self._reading = iter(cursor.execute(sql).fetch_record_batch()), True
+            coming = begun(lambda: next(reader, None), fetching)
             try:
-                coming = begun(lambda: next(reader, None), fetching)
                 while (batch := coming.result()) is not None:
                     fetching.close()  # or it would keep every batch
                     coming = begun(lambda: next(reader, None), fetching)
                     yield batch
-            except BaseException:
-                with suppress(self._driver.Error):
-                    cursor.adbc_cancel()
-                raise
+            finally:
+                if not coming.done():  # only then, as it would wait on a server that has gone
+                    with suppress(self._driver.Error):
+                        cursor.adbc_cancel()
         self._reading = False
         # However the driver took an early end, only a transaction that is still sound answers.
         self.rows("SELECT 1")
