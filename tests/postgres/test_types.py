@@ -17,7 +17,7 @@ CREATE EXTENSION citext;
 CREATE TYPE mood AS ENUM ('sad', 'so''so', 'glad');
 CREATE TYPE pair AS (a int, b text);
 CREATE DOMAIN fee AS numeric(6, 3);
-CREATE DOMAIN small_fee AS fee CHECK (VALUE < 100);
+CREATE DOMAIN small_fee AS fee CHECK (VALUE <> 100);
 CREATE DOMAIN feeling AS mood;
 CREATE DOMAIN birthday AS date;
 CREATE TYPE public.int4 AS ENUM ('not a number');

@@ -67,24 +67,24 @@ def with_defaults(address: str) -> str:
 
 @dataclass(frozen=True)
 class Location:
-    """Where a table is, as far as names tell. "" stands for any.
+    """Where a table is, as far as names tell.
 
     The host is left out, as one server has many names, and a replica has the same rows.
     """
 
     database: str
-    schema: str
+    """Empty if it is left to libpq, and so could be any."""
     table: str
+    """With or without its schema, after a point."""
 
     @classmethod
     def of(cls, address: str, table: str) -> "Location":
         parts = _VALID.fullmatch(address)
         assert parts, "the address was checked"
         options = dict(parse_qsl(parts["options"] or ""))
-        schema, _, name = table.replace('"', "").rpartition(".")
         database = options.get("dbname") or unquote(parts["database"] or "")
-        return cls(database, name_key(schema), name_key(name))
+        return cls(database, "." + name_key(table.replace('"', "")))
 
     def may_be(self, other: "Location") -> bool:
-        pairs = (self.database, other.database), (self.schema, other.schema)
-        return self.table == other.table and all(a == b or not (a and b) for a, b in pairs)
+        one_name = self.table.endswith(other.table) or other.table.endswith(self.table)
+        return one_name and len({self.database, other.database} - {""}) < 2

@@ -141,10 +141,11 @@ def _choose(session: Session, wanted: str | None) -> tuple[int, str, str]:
             f"Name a table of {session.name} with `table` in the policy's [read], or with --table "
             f"for `reticent init`. {suggest('', names)}"
         )
+    plain, unquoted = wanted.replace('"', ""), [name.replace('"', "") for name in names]
     found = (
         [at for at, (*_, quoted) in enumerate(listed) if quoted == wanted]
-        or matches(names, wanted.replace('"', ""))
-        or matches([name for _, _, name, _ in listed], wanted.replace('"', ""))
+        or matches(unquoted, plain)
+        or matches([name.replace('"', "") for _, _, name, _ in listed], plain)
     )
     if not found:
         raise DataError(f"{session.name} has no table {wanted!r}. {suggest(wanted, names)}")
@@ -156,6 +157,8 @@ def _choose(session: Session, wanted: str | None) -> tuple[int, str, str]:
 
 def _check_rights(session: Session, oid: int, name: str, sql: str) -> None:
     ((role, schema, may_enter, may_read, filtered),) = session.rows(_RIGHTS.format(oid=oid))
+    if None in (may_enter, may_read):  # it was dropped after the snapshot
+        raise changed(name)
     if not (may_enter and may_read):
         right = f"SELECT ON {sql}" if may_enter else f"USAGE ON SCHEMA {schema}"
         raise DataError(f"The role {role!r} may not read {name}. It needs GRANT {right}.")
