@@ -2,8 +2,9 @@
 
 Raising a bound by one row adds noise to every group, and gives back about one row of each person
 who is above it. The two balance where a number of people, known beforehand, are above it. So a
-bound loses by how many more than that it would scale down, and is less likely beforehand than the
-one below it. One more person raises each loss by at most their weight, and lowers none.
+bound loses a part a for each person more than that whom it would scale down, and 1 - a for each
+one fewer. It is also less likely beforehand than the one below it. One more person raises a loss by
+at most a times their weight or lowers it by at most the rest, so no two move apart by more than that.
 
 A noisy count of the people comes first. The fewer they are, the more the choice takes from the
 aggregates' share. Given that count the shares are constants with a fixed sum, so they compose.
@@ -28,7 +29,9 @@ _ENOUGH = 7.1  # deviations of that count: about 200 / epsilon people
 _BALANCE = 1.5
 _MOST_SCALED = 0.45  # of the people, if there are enough
 _SHARPNESS = 35  # the log odds between scaling everyone and nobody, which sets the choice's share
-_LEAST_CHOOSING, _MOST_CHOOSING = 0.025, 0.22
+_LEAST_CHOOSING, _MOST_CHOOSING = 0.04, 0.22
+_FEW, _MOST_FOR_FEWER = 2.0, 0.35  # see `_part_for_fewer`
+_OUTWEIGHED, _MOST_LEAN = 60, 1.2  # see `_lean`
 
 
 def candidates(plan: Plan, at: int) -> list[int]:
@@ -50,13 +53,16 @@ def choose_limits(plan: Plan, people_above: Callable[[int, Sequence[int]], Integ
     share = _share_to_choose(plan, people)
     plan = replace(plan, shares=plan.shares_with_limits(counting + share * len(ladders)))
     rate = plan.noise.rate(FULL_WEIGHT**plan.noise.power, plan.level, share)
-    allowed = min(_balance(plan), math.inf if too_few else _MOST_SCALED * people)
-    lean = _lean(float(rate * FULL_WEIGHT), people, allowed)
+    allowed = min(_balance(plan), _MOST_SCALED * people)
+    odds = float(rate * FULL_WEIGHT)  # the log odds for one person
+    fewer = _part_for_fewer(odds * min(allowed, people))
+    lean = _lean((1 - fewer / 16) * odds * (people - allowed))
     bounds = []
     for ladder, each in zip(ladders, above, strict=True):
-        losses = np.maximum(each[1:] - math.ceil(allowed * FULL_WEIGHT), 0)
+        excess = each[1:].astype(object) - math.ceil(allowed * FULL_WEIGHT)
+        losses = np.maximum((16 - fewer) * excess, -fewer * excess)
         handicaps = (lean * np.arange(len(ladder))).astype(np.int64)
-        (rung,) = choose(losses[None], step_for(rate), handicaps)
+        (rung,) = choose(losses[None], step_for(rate / 16), handicaps)
         bounds.append(ladder[rung])
     return replace(plan, bounds=tuple(bounds), too_few=too_few)
 
@@ -87,10 +93,16 @@ def _balance(plan: Plan) -> float:
     return float(_BALANCE * deviation * groups ** (0.5 if noise.power == 2 else 0.75))
 
 
-def _lean(rate: float, people: float, allowed: float) -> float:
+def _part_for_fewer(odds: float) -> int:
+    """In sixteenths. `odds` are the log odds that the allowed people make: few cannot be seen."""
+    return round(16 * _MOST_FOR_FEWER * min(max(odds / _FEW - 1, 0) / 3, 1))
+
+
+def _lean(odds: float) -> float:
     """How many times a rung's chance is halved, against the one below.
 
-    Leaning low keeps a bound from passing everyone. It must stay too weak to outweigh the people
-    over forty rungs, or the bound would fall to one row.
+    Leaning low keeps a bound from passing everyone. Over all the rungs that a person is likely to
+    need, it must stay below the log `odds` against scaling everyone, or the bound would fall to one
+    row.
     """
-    return min(max(rate * people / 40, 0.5), 1.9 + rate * allowed / 5.6, 3)
+    return min(max(odds / math.log(2) / _OUTWEIGHED, 0.25), _MOST_LEAN)
