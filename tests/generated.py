@@ -38,11 +38,12 @@ def joined(template, *parts):
 
 
 terms = st.recursive(
-    st.sampled_from(["x", "y", "k", "2", "-0.5", "NULL", "MONTH(d)", "ISODOW(d)", "QUARTER(d)"]),
+    st.sampled_from(["x", "y", "k", "2", "-0.5", "0.1", "MONTH(d)", "ISODOW(d)", "QUARTER(d)"]),
     lambda term: st.one_of(
         joined("({} {} {})", term, st.sampled_from("+-*/%"), term),
         joined("{}({})", st.sampled_from(["ABS", "FLOOR", "CEIL", "-"]), term),
         joined("{}({}, {})", st.sampled_from(["LEAST", "GREATEST", "COALESCE"]), term, term),
+        joined("{}({}, NULL)", st.sampled_from(["LEAST", "GREATEST", "COALESCE"]), term),
         joined("CASE WHEN {} < {} THEN {} END", term, term, term),
     ),
     max_leaves=5,

@@ -9,12 +9,19 @@ from collections import defaultdict
 from fractions import Fraction
 
 FULL = 2**30
-OPERATORS = {
-    "+": operator.add, "-": operator.sub, "*": operator.mul, "/": operator.truediv, "%": math.fmod,
+INFINITIES = {math.inf, -math.inf}
+COMPARISONS = {
     "=": operator.eq, "<>": operator.ne, "<": operator.lt, "<=": operator.le,
-    ">": operator.gt, ">=": operator.ge, "not": operator.not_, "neg": operator.neg, "abs": abs,
-    "floor": lambda x: x if math.isinf(x) else float(math.floor(x)),
-    "ceil": lambda x: x if math.isinf(x) else float(math.ceil(x)),
+    ">": operator.gt, ">=": operator.ge,
+}  # fmt: skip
+OPERATORS = {
+    "+": operator.add, "-": operator.sub, "*": operator.mul,
+    "/": lambda x, y: x / y if y else x * math.copysign(math.inf, y),
+    "%": lambda x, y: math.fmod(x, y) if y and not math.isinf(x) else math.nan,
+    "remainder": lambda x, y: math.fmod(x, y) if y else None,
+    "not": operator.not_, "neg": operator.neg, "abs": abs,
+    "floor": lambda x: math.copysign(math.floor(x), x) if math.isfinite(x) else x,
+    "ceil": lambda x: math.copysign(math.ceil(x), x) if math.isfinite(x) else x,
     "year": lambda d: d.year, "month": lambda d: d.month, "day": lambda d: d.day,
     "quarter": lambda d: (d.month + 2) // 3, "isodow": lambda d: d.isoweekday(),
     "dayofweek": lambda d: d.isoweekday() % 7,
@@ -22,6 +29,15 @@ OPERATORS = {
         re.fullmatch("".join({"%": ".*", "_": "."}.get(c, re.escape(c)) for c in pattern), text)
     ),
 }  # fmt: skip
+
+
+def rank(value):
+    """NaN equals itself, and is above every other number."""
+    return (True, 0) if value != value else (False, value)
+
+
+def clamp(value, low, high):
+    return min(max(value, low, key=rank), high, key=rank)
 
 
 def evaluate(expr, row):
@@ -40,27 +56,22 @@ def evaluate(expr, row):
         case "or":
             return True if True in known else None if None in args else False
         case "in":
-            return (
-                None
-                if args[0] is None
-                else args[0] in args[1:] or (None if None in args else False)
-            )
+            found = args[0] is not None and rank(args[0]) in map(rank, known[1:])
+            return found or (None if None in args else False)
         case "date_trunc" if known:
             months = {"month": 1, "quarter": 3, "year": 12}[expr.value]
             return args[0].replace(month=(args[0].month - 1) // months * months + 1, day=1)
         case "coalesce":
             return known[0] if known else None
         case "least" | "greatest":
-            return (min if expr.op == "least" else max)(known, default=None)
+            return (min if expr.op == "least" else max)(known, key=rank, default=None)
         case "case":
             return next((args[i + 1] for i in range(0, len(args) - 1, 2) if args[i]), args[-1])
     if None in args:
         return None
-    try:
-        result = OPERATORS[expr.op](*args)
-    except (ZeroDivisionError, ValueError):
-        return None
-    return None if expr.op in "+-*/%" and not math.isfinite(result) else result
+    if expr.op in COMPARISONS:
+        return COMPARISONS[expr.op](*map(rank, args))
+    return OPERATORS[expr.op](*args)
 
 
 def tier_of(cells, limits):
@@ -87,7 +98,7 @@ def tier_of(cells, limits):
 
 
 def on_grid(value, grid):
-    clamped = min(max(value, grid.low), grid.high)
+    clamped = clamp(value, grid.low, grid.high)
     return math.floor((clamped - grid.origin) * grid.fineness + 0.5)
 
 
@@ -153,7 +164,7 @@ def members(plan, rows, others=None, secret=""):
                 for group in public
             )
             private = tuple(
-                None if (key := evaluate(group.expr, row)) in {math.inf, -math.inf} else key
+                None if (key := evaluate(group.expr, row)) != key or key in INFINITIES else key
                 for group in query.private_groups
             )
             if evaluate(query.where, row) and keys in cells:
@@ -213,8 +224,8 @@ class Contribution:
             return min(size * (self.weight - self.factor), most * self.weight) // FULL
         grid, over = self.measure.grid, 0
         for _, value in self.values():
-            beyond = (value - min(max(value, grid.low), grid.high)) * grid.fineness
-            over += math.floor(min(max(beyond, -4 * grid.unit), 4 * grid.unit))
+            beyond = (value - clamp(value, grid.low, grid.high)) * grid.fineness
+            over += math.floor(clamp(beyond, -4 * grid.unit, 4 * grid.unit))
         return math.trunc(Fraction(min(max(over, -most), most) * self.weight, FULL))
 
 

@@ -74,7 +74,7 @@ def differences(expected, found):
         (int(one["place"]), name, one[name], other[name])
         for one, other in rows
         for name in one
-        if one[name] != other[name]
+        if one[name] != other[name] and (one[name] == one[name] or other[name] == other[name])
     ]
 
 
@@ -164,17 +164,25 @@ def test_parquet_files_that_differ_in_folders_that_give_a_column(spark, tmp_path
     assert_read_alike(spark, source, source, wanted)
 
 
-EXPRESSIONS = """x + y|x - y|x * y|x / y|x % y|1 / (x - 5)|x % 0|-x|ABS(x)|FLOOR(x)|CEIL(x)
-x = y|x < y
-LEAST(x, y)|GREATEST(x, y, NULL)|LEAST(x)|COALESCE(x, y)|NULLIF(x, y)|x NOT BETWEEN y AND 5
+EXPRESSIONS = """x + y|x - y|x * y|x / y|x % y|1 / (x - 5)|x % 0|-x|ABS(x)|FLOOR(x)|CEIL(x)|x = y
+x < y|LEAST(x, y)|GREATEST(x, y, NULL)|LEAST(x)|COALESCE(x, y)|NULLIF(x, y)|x NOT BETWEEN y AND 5
 x IN (0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11)|x NOT IN (5, y)|BIN(x, 0, 5, 10)|(x > 0) IS TRUE
-FLOOR(FLOOR(CEIL(x / 3) / y) * 1e300 * x) / (1 / (1 / (y % x)))|CAST(x AS INTEGER)|CAST(x AS TEXT)
-CAST(x AS BOOLEAN)|CAST(x AS DATE)|CAST(x > y AS DOUBLE)|CAST(x > y AS TEXT)|CAST(w AS DOUBLE)
-CAST(w AS INTEGER)|CAST(w AS BOOLEAN)|CAST(w AS DATE)|CAST(d AS TEXT)|CAST(d AS DOUBLE)
-CAST(d AS BOOLEAN)|CAST(NULL AS DATE)|w < 'é'|GREATEST(w, 'a')|w LIKE '_'|w LIKE '%\\%'|w LIKE '%!'
-w LIKE NULL|w ILIKE 'οδοσ'|w ILIKE 'i%'|w = 'x''; --\\${a}'|YEAR(d)|QUARTER(d)|MONTH(d)|DAY(d)
-DAYOFWEEK(d)|ISODOW(d)|d >= '1582-10-10'|DATE_TRUNC('year', d)|DATE_TRUNC('quarter', d)
-DATE_TRUNC('month', d)|DATE_TRUNC('week', d)|DATE_TRUNC('day', d)"""
+FLOOR(FLOOR(CEIL(x / 3) / y) * 1e300 * x) / (1 / (1 / (y % x)))|CAST(x AS INTEGER)
+CAST(x AS BIGINT)|CAST(x AS TINYINT)|CAST(CAST(x AS BIGINT) AS TEXT)|n % CAST(y AS TINYINT)
+x / (n * -1)|CAST(n * 0.5 AS INTEGER)|n * 0.1 + 0.2|n % 0.4|x / y > 1|x / y = y % x
+LEAST(x / y, 1)|GREATEST(x % y, 1)|x / y IN (0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, y / x)
+CAST(x / y AS BOOLEAN)|CAST(x / y AS SMALLINT)|CAST(w AS TINYINT)|CAST(w AS BIGINT)
+CAST(x AS BOOLEAN)|CAST(x > y AS DOUBLE)|CAST(x > y AS TEXT)|CAST(w AS DOUBLE)|CAST(w AS INTEGER)
+CAST(w AS BOOLEAN)|CAST(w AS DATE)|CAST(d AS TEXT)|COALESCE(CAST(NULL AS DATE), d)|w < 'é'
+GREATEST(w, 'a')|w LIKE '_'|w LIKE '%\\%'|w LIKE '%!'|w ILIKE 'οδοσ'|w ILIKE 'i%'
+w = 'x''; --\\${a}'|YEAR(d)|QUARTER(d)|MONTH(d)|DAY(d)|DAYOFWEEK(d)|ISODOW(d)|d >= '1582-10-10'
+DATE_TRUNC('year', d)|DATE_TRUNC('quarter', d)|DATE_TRUNC('month', d)|DATE_TRUNC('week', d)
+DATE_TRUNC('day', d)"""
+
+CAST_WORDS = """-2.5|127.4|127.5|-128.5|15e-1|149e-2|1.e1|1_0.5_5|1e1_0|+-5|--5|nan(1)|0x1F|0X1_f
+-0x1|0x_1|0x|0b11|0B1_1|0b2|0x7fffffffffffffff|0x8000000000000000|9223372036854775807
+9223372036854775808|-9223372036854775808|1e99999999999|yes|N|f|1-2-3|21-3-4|02024-1-1|01/02/03
+12024-01-01|epoch|infinity"""
 
 
 def test_expressions(spark):
@@ -182,8 +190,10 @@ def test_expressions(spark):
     x, y = zip(*itertools.product(numbers, repeat=2), strict=True)
     days = [date.min, date.max, date(1582, 10, 10), *(date(2024, 2, 20 + at) for at in range(10))]
     words = [*CORES, "a\nb", "hi!", "ΟΔΟΣ", "2024-01-31 10:00", "2024-01-31 10:00:00+14"]
-    rows = padded({"x": pa.array(x), "y": pa.array(y), "w": pa.array(words), "d": pa.array(days)})
-    types = {"x": "number", "y": "number", "w": "text", "d": "date"}
+    words += CAST_WORDS.replace("\n", "|").split("|")
+    cells = {"x": x, "y": y, "n": np.arange(len(x)) % 41 - 20.0, "w": words, "d": days}
+    rows = padded({name: pa.array(each) for name, each in cells.items()})
+    types = {"x": "number", "y": "number", "n": "integer", "w": "text", "d": "date"}
     declared = table(
         rows, one_row_per_person=True, columns={name: {"type": types[name]} for name in types}
     )

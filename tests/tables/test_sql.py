@@ -100,7 +100,7 @@ def test_a_histogram_over_public_bins_is_numpys(t):
     edges = [5, 10, 12.5, 50, 90]
     counts, _ = np.histogram(DATA["x"].drop_null(), edges)
     sql = f"SELECT BIN(x, {', '.join(map(str, edges))}), COUNT(*) FROM t GROUP BY 1"
-    assert values(t, sql) == list(zip(edges, counts, strict=False))
+    assert values(t, sql) == [*zip(edges, counts, strict=False), (None, COUNT - counts.sum())]
     for bad in "BIN(x, 1)", "BIN(x, 2, 1)", "BIN(x, 1, n)", "BIN(g, 1, 2)", "DATE_TRUNC('hour', d)":
         with pytest.raises(QueryError, match=r"rising|number|does not take"):
             t.plan(f"SELECT COUNT(*) FROM t GROUP BY {bad}", epsilon=1)
@@ -203,14 +203,15 @@ def test_refused_by_name_before_any_charge(t, sql, named):
 @pytest.mark.parametrize(
     ("expression", "not_null"),
     [
-        ("1 / (x - 5)", 2),
-        ("x % 0", 0),
-        ("x * 1e308", 1),
-        ("1 / (x * 1e308)", 1),
+        ("7 % (n - 5)", 2),
+        ("0.7 % (n - 5)", 2),
+        ("CAST(1 / (x - 5) AS INTEGER)", 2),
+        ("CAST(n AS TINYINT)", 2),
+        ("CAST(word AS INTEGER)", 1),
+        ("CAST(word AS BOOLEAN)", 0),
         ("CAST(word AS DOUBLE)", 1),
         ("CAST(word AS DATE)", 1),
         ("CAST(x AS INTEGER)", 2),
-        ("CAST(x AS DATE)", 0),
         ("YEAR(d)", 1),
     ],
 )
@@ -218,6 +219,7 @@ def test_a_row_that_breaks_an_expression_gives_null(expression, not_null):
     data = {
         "p": [1, 2, 3],
         "x": [5, 1, 1e300],
+        "n": [5, 1, 300],
         "word": ["7", "2020-01-02", "99999999999-01-01"],
         "d": pa.array([0, 2**31 - 1, -(2**31)], pa.int32()).cast(pa.date32()),
     }

@@ -7,8 +7,8 @@ from sqlglot import exp
 
 from reticent._accounting import exact
 from reticent._errors import QueryError
-from reticent._tables.domains import domain
-from reticent._tables.expressions import TRUE, Expr, expect
+from reticent._tables.domains import bounds, domain
+from reticent._tables.expressions import TRUE, Expr, expect, not_null
 from reticent._tables.query import Aggregate, Kind
 from reticent._tables.scope import Scope
 from reticent._tables.translate import Node, only, written
@@ -17,13 +17,17 @@ _NUMERIC: dict[type, Kind] = {
     exp.Sum: "sum", exp.Avg: "avg",
     exp.Variance: "variance", exp.VariancePop: "variance",
     exp.Stddev: "stddev", exp.StddevSamp: "stddev", exp.StddevPop: "stddev",
-    exp.Median: "quantile", exp.Quantile: "quantile",
-    exp.PercentileCont: "quantile", exp.PercentileDisc: "quantile",
+    exp.Median: "quantile", exp.Quantile: "quantile", exp.PercentileDisc: "quantile",
 }  # fmt: skip
 _FINEST_FRACTION = 10**6
 
 
 def read_aggregate(node: Node, scope: Scope) -> Aggregate:
+    if isinstance(node, exp.PercentileCont):
+        raise QueryError(
+            f"{written(node)} is not supported: a private quantile does not interpolate between "
+            "rows. Write QUANTILE(x, 0.9) or MEDIAN(x)."
+        )
     if type(node) not in {*_NUMERIC, exp.Count, exp.Mode}:
         raise QueryError(
             f"{written(node)} is not supported. Use COUNT, SUM, AVG, VARIANCE, STDDEV, MEDIAN, "
@@ -49,16 +53,18 @@ def read_aggregate(node: Node, scope: Scope) -> Aggregate:
 
 
 def _count(operand: Node, scope: Scope) -> Aggregate:
+    if isinstance(operand, exp.Star):
+        only(operand, ())
     if operand is None or isinstance(operand, exp.Star) or scope.is_own_person(operand):
         return Aggregate("count", TRUE)  # rows without a person are left out anyway
-    expr = scope.row(operand)
-    return Aggregate("count", TRUE if expr.op == "literal" and expr.value is not None else expr)
+    expr = not_null(scope.row(operand), written(operand))
+    return Aggregate("count", TRUE if expr.op == "literal" else expr)
 
 
 def _mode(node: Node, scope: Scope) -> Aggregate:
     if node.this is None:
         raise QueryError("MODE needs a column. Write MODE(x).")
-    expr = scope.row(node.this)
+    expr = not_null(scope.row(node.this), written(node))
     keys = domain(expr, scope.columns).keys()
     if not keys:
         raise QueryError(
@@ -71,17 +77,17 @@ def _mode(node: Node, scope: Scope) -> Aggregate:
 def _numeric(kind: Kind, node: Node, scope: Scope) -> Aggregate:
     if node.this is None:
         raise QueryError("QUANTILE needs a column and a fraction. Write QUANTILE(x, 0.9).")
-    expr = scope.row(node.this)
+    expr = not_null(scope.row(node.this), written(node))
     if expr.type == "boolean":
-        expr = Expr("cast", "number", (expr,), "number")
-    found = domain(expect(expr, "number", written(node)), scope.columns)
+        expr = Expr("cast", "number", (expr,), "double")
+    found = bounds(expect(expr, "number", written(node)), scope.columns)
     if not found.bounded:
         raise QueryError(
             f"{written(node)} needs bounds, or one person could move it without limit. Declare "
             "bounds = [low, high] for its columns in the policy, buy them with `reticent bounds "
             "POLICY COLUMN`, or write LEAST(GREATEST(x, low), high)."
         )
-    sizes = max(-found.low, found.high), found.high - found.low
+    sizes = found.size, found.high - found.low
     if sizes[0] > 1e100 or any(0 < size < 1e-100 for size in sizes):
         raise QueryError(
             f"The bounds of {written(node)} are beyond 1e100 or closer than 1e-100. Rescale it."

@@ -1,7 +1,7 @@
 """The bounds and keys of an expression, worked out from its columns' in the policy.
 
-Privacy does not rest on this: whatever comes out here, values are clamped to the bounds and rows
-outside the keys are dropped.
+Privacy does not rest on this: whatever comes out here, values are clamped to the bounds and no
+value outside the keys is shown.
 """
 
 import itertools
@@ -14,7 +14,7 @@ from typing import Any
 
 from reticent._policy import Column
 from reticent._sources import Value
-from reticent._tables.expressions import DATE_PARTS, Expr
+from reticent._tables.expressions import DATE_PARTS, INTEGER_BITS, Expr
 
 MOST_GROUPS = 10_000_000
 _MOST_COMBINATIONS = 1_000_000
@@ -33,11 +33,12 @@ _FUNCTIONS: dict[str, Callable[..., Any]] = {
     "-": operator.sub,
     "*": operator.mul,
     "/": lambda x, y: x / y if y else math.nan,
-    "%": lambda x, y: math.fmod(x, y) if y else math.nan,
+    **dict.fromkeys(("%", "remainder"), lambda x, y: math.fmod(x, y) if y else math.nan),
     "neg": operator.neg,
     "abs": abs,
     "floor": lambda x: x // 1 if math.isfinite(x) else x,
     "ceil": lambda x: -(-x // 1) if math.isfinite(x) else x,
+    "round": lambda x: math.trunc(x) + math.trunc(2 * math.fmod(x, 1)) if math.isfinite(x) else x,
 }
 
 
@@ -50,6 +51,12 @@ class Domain:
     listed: tuple[Value, ...] | None = None
     whole: bool = False
     nullable: bool = True
+    by_zero: bool = False
+    """Whether a division by zero can make it infinite or NaN. Neither is ever listed."""
+
+    @property
+    def size(self) -> float:
+        return max(abs(self.low), abs(self.high))
 
     @property
     def bounded(self) -> bool:
@@ -70,14 +77,24 @@ class Domain:
         return self.listed
 
 
+def bounds(expr: Expr, columns: Mapping[str, Column]) -> Domain:
+    """For values, which are clamped to the declared bounds."""
+    return _domain(expr, lambda name: _clamped(columns[name]) if name in columns else Domain())
+
+
 def domain(expr: Expr, columns: Mapping[str, Column]) -> Domain:
+    """For keys, of which a column may declare some outside its bounds."""
+    return _domain(expr, lambda name: _of_column(columns[name]))
+
+
+def _domain(expr: Expr, of_column: Callable[[str], Domain]) -> Domain:
     if expr.op == "column":
-        return _of_column(columns[str(expr.value)])
+        return of_column(str(expr.value))
     if expr.op == "literal":
         return _of_values([] if expr.value is None else [expr.value], nullable=expr.value is None)
     if expr.type == "boolean":
         return _of_values([False, True])
-    parts = [domain(arg, columns) for arg in expr.args]
+    parts = [_domain(arg, of_column) for arg in expr.args]
     if expr.op == "case":
         return _union([*parts[1::2], parts[-1]])
     if expr.op == "coalesce":
@@ -108,6 +125,13 @@ def _of_values(values: Iterable[Value], *, nullable: bool = True) -> Domain:
     return Domain(low, high, listed, whole, nullable)
 
 
+def _clamped(column: Column) -> Domain:
+    if column.bounds is None:
+        return _of_column(column)
+    low, high = map(_position, column.bounds)
+    return Domain(low, high, whole=column.type == "integer")
+
+
 def _of_column(column: Column) -> Domain:
     if column.keys is not None:
         found = _of_values(column.keys)
@@ -117,10 +141,13 @@ def _of_column(column: Column) -> Domain:
         found = Domain(whole=column.type == "integer")
     if column.bounds is None:
         return found
-    found = replace(found, low=_position(column.bounds[0]), high=_position(column.bounds[1]))
-    if column.type == "date" and column.keys is None and found.high - found.low < _MOST_DAYS:
-        return _of_periods("day", found)
-    return found
+    declared = _clamped(column)
+    if column.keys is not None:
+        low, high = min(found.low, declared.low), max(found.high, declared.high)
+        return replace(declared, low=low, high=high, listed=found.listed)
+    if column.type == "date" and declared.high - declared.low < _MOST_DAYS:
+        return _of_periods("day", declared)
+    return declared
 
 
 def _of_periods(period: str, days: Domain) -> Domain:
@@ -147,6 +174,7 @@ def _union(parts: Sequence[Domain]) -> Domain:
         listed,
         all(part.whole for part in parts),
         any(part.nullable for part in parts),
+        any(part.by_zero for part in parts),
     )
 
 
@@ -161,7 +189,7 @@ def _extreme(op: str, parts: Sequence[Domain]) -> Domain:
     listed = found.listed and tuple(
         key for key in found.listed if isinstance(key, str) or low <= _position(key) <= high
     )
-    return Domain(low, high, listed, found.whole, nullable=not certain)
+    return Domain(low, high, listed, found.whole, not certain, found.by_zero and high == math.inf)
 
 
 def _of_date_part(part: str, days: Domain) -> Domain:
@@ -174,36 +202,44 @@ def _of_date_part(part: str, days: Domain) -> Domain:
 
 
 def _of_cast(expr: Expr, operand: Domain) -> Domain:
-    source = expr.args[0].type
+    source, whole = expr.args[0].type, expr.value in INTEGER_BITS
     if expr.type == "number" and source == "boolean":
         return _of_values([0.0, 1.0])
-    if expr.value == "integer" and source == "number" and operand.bounded:
+    if whole and source == "number" and operand.bounded:
         listed = operand.listed and tuple(
             sorted({float(round(_position(k))) for k in operand.listed})
         )
         return Domain(round(operand.low), round(operand.high), listed, whole=True)
-    return Domain(whole=expr.value == "integer")
+    return Domain(whole=whole)
 
 
 def _of_arithmetic(op: str, parts: Sequence[Domain]) -> Domain:
-    if any(part.low > part.high for part in parts):  # an operand is always NULL
-        return _of_values([])
     low, high = _bounds(op, *parts)
-    whole = op in {"floor", "ceil"} or (op != "/" and all(part.whole for part in parts))
-    # Rounding gives every bin of the range, since the bounds may be wider than the keys.
-    lists = [None] if op in {"floor", "ceil"} else [p.keys(_MOST_COMBINATIONS) for p in parts]
-    listed = None
-    if None not in lists and math.prod(len(keys or ()) for keys in lists) <= _MOST_COMBINATIONS:
-        results = itertools.starmap(_FUNCTIONS[op], itertools.product(*(k or () for k in lists)))
-        listed = tuple(sorted({result + 0.0 for result in results if math.isfinite(result)}))
-    return Domain(low, high, listed, whole)
+    divides, last = op in {"/", "%"}, parts[-1]
+    by_zero = any(part.by_zero for part in parts) or (divides and last.low <= 0 <= last.high)
+    rounds = op in {"floor", "ceil"}
+    whole = rounds or op == "round" or (op != "/" and all(part.whole for part in parts))
+    # Rounding gives every bin of the range, since the bounds may be wider than the keys. And a
+    # division by infinity gives a number that no keys account for.
+    unlisted = rounds or (divides and last.by_zero)
+    listed = None if unlisted else _results(op, parts)
+    return Domain(low, math.inf if by_zero else high, listed, whole, by_zero=by_zero)
+
+
+def _results(op: str, parts: Sequence[Domain]) -> tuple[Value, ...] | None:
+    """The finite results for every combination of keys."""
+    counts = [part.count for part in parts]
+    if None in counts or math.prod(filter(None, counts)) > _MOST_COMBINATIONS:
+        return None
+    combinations = itertools.product(*(part.keys() or () for part in parts))
+    results = itertools.starmap(_FUNCTIONS[op], combinations)
+    return tuple(sorted({result + 0.0 for result in results if math.isfinite(result)}))
 
 
 def _bounds(op: str, *parts: Domain) -> tuple[float, float]:
     first, last = parts[0], parts[-1]
-    if op == "%":  # the remainder has the sign of the dividend, and is smaller than the divisor
-        most = max(abs(last.low), abs(last.high))
-        most = max(most - 1, 0) if first.whole and last.whole else most
+    if op in {"%", "remainder"}:  # it has the sign of the dividend, and is smaller than the divisor
+        most = max(last.size - 1, 0) if first.whole and last.whole else last.size
         return max(min(first.low, 0), -most), min(max(first.high, 0), most)
     if op == "/" and last.low <= 0 <= last.high:
         return -math.inf, math.inf

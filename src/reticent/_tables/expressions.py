@@ -1,11 +1,11 @@
 """Typed row expressions: the only form in which a user's SQL goes on to an engine.
 
 Every operator gives a value or NULL for every input, so no row can cause an error. Numbers are
-64-bit floats.
+64-bit floats, with infinities and NaN, which equals itself and is above every other number.
 """
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import date
 from functools import cached_property
 from typing import Literal
@@ -15,19 +15,57 @@ from reticent._sources import Value
 
 Type = Literal["number", "text", "date", "boolean", "null"]
 
-ARITHMETIC = ("+", "-", "*", "/", "%")
+ARITHMETIC = ("+", "-", "*", "/", "%", "remainder")
+"""A remainder is the % of integers, which is NULL and not NaN for a divisor of zero."""
+CHOICES = ("case", "coalesce", "least", "greatest")
 COMPARISONS = ("=", "<>", "<", "<=", ">", ">=")
 DATE_PARTS = ("year", "quarter", "month", "day", "dayofweek", "isodow")
 PERIODS = ("year", "quarter", "month", "week", "day")
+INTEGER_BITS = {"tinyint": 8, "smallint": 16, "integer": 32, "bigint": 64}
+TRUTHS = {
+    **dict.fromkeys(("true", "t", "yes", "y", "1"), True),
+    **dict.fromkeys(("false", "f", "no", "n", "0"), False),
+}
+"""The text that can be cast to a boolean, in any letter case."""
 
 _MOST_NODES = 50_000
 # operator: (type of every operand, type of the result)
 _SIGNATURES: dict[str, tuple[Type, Type]] = {
-    **dict.fromkeys((*ARITHMETIC, "neg", "abs", "floor", "ceil"), ("number", "number")),
+    **dict.fromkeys((*ARITHMETIC, "neg", "abs", "floor", "ceil", "round"), ("number", "number")),
     **dict.fromkeys(("and", "or", "not"), ("boolean", "boolean")),
     **dict.fromkeys(("like", "ilike"), ("text", "boolean")),
     **dict.fromkeys(DATE_PARTS, ("date", "number")),
+    "date_trunc": ("date", "date"),
 }
+# No remedy may be a cast that is NULL for what the column holds.
+_REMEDIES: dict[tuple[Type, Type], str] = {
+    ("date", "number"): "Take a part of it, with YEAR, MONTH, DAY or DAYOFWEEK.",
+    ("date", "boolean"): "Compare it, as in day >= '2024-01-31'.",
+    ("date", "text"): "Compare it with a date, or write CAST(CAST(... AS DATE) AS TEXT).",
+    ("number", "boolean"): "Compare it, as in x <> 0.",
+    ("number", "text"): "Write text in quotes, or CAST(CAST(... AS BIGINT) AS TEXT).",
+    ("boolean", "number"): "Write CAST(... AS INTEGER).",
+    ("boolean", "text"): "Write text in quotes, or CAST(... AS TEXT).",
+    ("text", "boolean"): "Write TRUE or FALSE without quotes, or compare it, as in x = 'yes'.",
+    ("text", "number"): (
+        "Write a number without quotes, or give each text its number with CASE. Declare a column "
+        'that holds numbers with type = "number".'
+    ),
+}
+_TO_DATE = "Write a date as '2024-01-31'. Declare a column that holds dates with type = \"date\"."
+
+
+@dataclass(frozen=True)
+class Exact:
+    """What is known of a number that DuckDB would hold as an integer or a decimal."""
+
+    size: float
+    """How far from zero it goes, by the policy's bounds."""
+    decimals: int = 0
+    decimal: bool = False
+    """Whether its type is DECIMAL, as that of 2.0 is."""
+    rounded: bool = False
+    """Whether it may have more digits than a float keeps."""
 
 
 @dataclass(frozen=True)
@@ -36,7 +74,14 @@ class Expr:
     type: Type
     args: tuple["Expr", ...] = ()
     value: Value | None = None
-    """A literal's value, a column's name, the type that a cast reads, or one of PERIODS."""
+    """A literal's value, a column's name, the type that a cast gives, or one of PERIODS."""
+    # DuckDB's finer types decide what is built on an expression. No engine may look at them.
+    exact: Exact | None = field(default=None, compare=False)
+    timestamp: bool = field(default=False, compare=False)
+
+    @property
+    def is_null(self) -> bool:
+        return self.op == "literal" and self.value is None
 
     @cached_property
     def size(self) -> int:
@@ -63,23 +108,50 @@ def apply(op: str, *args: Expr) -> Expr:
 
     The operands of "case" are condition, value, condition, value, ..., and the ELSE value.
     """
+    _refuse_null(op, args)
     if op in _SIGNATURES:
         operand, result = _SIGNATURES[op]
         built = Expr(op, result, tuple(expect(arg, operand, op.upper()) for arg in args))
     elif op == "case":
-        values = _alike([*args[1::2], args[-1]], op)
+        values = _alike(results(op, args), op)
         conditions = [expect(arg, "boolean", "WHEN") for arg in args[:-1:2]]
         pairs = [arg for pair in zip(conditions, values, strict=False) for arg in pair]
         built = Expr(op, values[0].type, (*pairs, values[-1]))
     else:
         args = _alike(args, op)
-        built = Expr(
-            op, args[0].type if op in {"coalesce", "least", "greatest"} else "boolean", args
-        )
+        built = Expr(op, args[0].type if op in CHOICES else "boolean", args)
     # BETWEEN and CASE x WHEN repeat an operand, so nesting them grows faster than their text.
     if built.size > _MOST_NODES:
         raise QueryError(f"An expression has over {_MOST_NODES:,} parts. Simplify it.")
     return built
+
+
+def results(op: str, args: Sequence[Expr]) -> Sequence[Expr]:
+    """The operands that one of CHOICES chooses among."""
+    return [*args[1::2], args[-1]] if op == "case" else args
+
+
+def _refuse_null(op: str, args: Sequence[Expr]) -> None:
+    if op in {*CHOICES, "and", "or"}:
+        always = all(each.is_null for each in results(op, args))
+    elif op == "in":
+        always = args[0].is_null or all(each.is_null for each in args[1:])
+    else:
+        always = op != "is_null" and any(each.is_null for each in args)
+    if always:
+        raise QueryError(
+            f"{op.upper()} with NULL is always NULL. Give it a value, or test with IS NULL."
+        )
+
+
+def not_null(expr: Expr, place: str) -> Expr:
+    if expr.is_null:
+        raise QueryError(f"{place} is always NULL. Give it a column or a value.")
+    return expr
+
+
+def condition(expr: Expr, clause: str) -> Expr:
+    return expect(not_null(expr, clause), "boolean", clause)
 
 
 def binned(value: Expr, edges: Sequence[float]) -> Expr:
@@ -109,9 +181,13 @@ def expect(expr: Expr, wanted: Type, place: str) -> Expr:
             raise QueryError(f"{expr.value!r} is not a date. Write it as '2024-01-31'.") from None
     found = f"{expr.value!r} is" if expr.op in {"column", "literal"} else "its operand is"
     raise QueryError(
-        f"{place} needs a {wanted} value, but {found} {expr.type}. Use CAST or CASE, or change "
-        "the column's type in the policy."
+        f"{place} needs a {wanted} value, but {found} {expr.type}. {remedy(expr, wanted)}"
     )
+
+
+def remedy(expr: Expr, wanted: Type) -> str:
+    """How to get a value of the wanted type."""
+    return _TO_DATE if wanted == "date" else _REMEDIES[expr.type, wanted]
 
 
 def _alike(args: Sequence[Expr], op: str) -> tuple[Expr, ...]:

@@ -4,7 +4,7 @@ import logging
 from typing import Any
 
 import sqlglot
-from sqlglot import exp
+from sqlglot import TokenType, exp
 
 from reticent._errors import QueryError
 from reticent._tables.sql_size import check_size
@@ -23,6 +23,7 @@ _REFUSED: dict[Any, str] = {
     exp.Cube: "CUBE is not supported. Ask for each grouping in a query of its own.",
     exp.GroupingSets: "GROUPING SETS is not supported. Ask for each in a query of its own.",
 }
+_COMPARISONS = exp.EQ, exp.NEQ, exp.LT, exp.LTE, exp.GT, exp.GTE
 
 # sqlglot warns of statements that it cannot parse; we refuse those in our own words.
 logging.getLogger("sqlglot").addHandler(logging.NullHandler())
@@ -47,10 +48,31 @@ def select_statement(sql: str, table: str) -> Node:
     for node in select.walk():
         if node is not select and type(node) in _REFUSED:
             raise QueryError(_REFUSED[type(node)])
+        if isinstance(node, _COMPARISONS) and isinstance(node.parent, _COMPARISONS):
+            raise QueryError(
+                f"{written(node.parent)} is a chain of comparisons. Join them with AND, or add "
+                "brackets."
+            )
     if any(item.is_star for item in select.expressions):
         raise QueryError("SELECT * would publish rows. Select aggregates, such as COUNT(*).")
     _check_source(select.args.get("from_"), table)
+    if "+" in sql and (select.args.get("group") or select.args.get("order")):
+        _refuse_leading_plus(sql)
     return select
+
+
+def _refuse_leading_plus(sql: str) -> None:
+    """sqlglot drops it, but to DuckDB +2 is not a position, nor +n first of all an alias."""
+    listing, starting, depth = False, False, 0
+    for token in sqlglot.tokenize(sql, read="duckdb"):
+        kind = token.token_type
+        if starting and kind == TokenType.PLUS:
+            raise QueryError("An item of GROUP BY or ORDER BY cannot start with +. Leave it out.")
+        depth += (kind == TokenType.L_PAREN) - (kind == TokenType.R_PAREN)
+        if kind in {TokenType.GROUP_BY, TokenType.ORDER_BY}:
+            listing = starting = True
+        elif kind != TokenType.L_PAREN:
+            starting = listing and not depth and kind == TokenType.COMMA
 
 
 def _parse(sql: str) -> list[Node]:

@@ -1,13 +1,14 @@
 """From sqlglot's syntax tree to typed expressions. Whatever is not listed here is refused."""
 
-import math
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Mapping
+from dataclasses import replace
 from typing import Any
 
 from sqlglot import ErrorLevel, exp
 
 from reticent._errors import QueryError
-from reticent._sources import ValueType
+from reticent._policy import Column
+from reticent._tables.casts import cast
 from reticent._tables.expressions import (
     DATE_PARTS,
     NULL,
@@ -16,8 +17,8 @@ from reticent._tables.expressions import (
     apply,
     binned,
     constant,
-    expect,
 )
+from reticent._tables.numerics import as_integer, number, operate
 
 Node = Any  # a sqlglot expression; its operands are untyped
 Resolve = Callable[[Node], Expr | None]
@@ -35,13 +36,10 @@ _OPERATORS: dict[type, str] = {
 }  # fmt: skip
 _OPERANDS = {"this", "expression", "expressions"}
 _DIALECT_MARKS = {"typed", "safe", "ignore_nulls", "zero_based", "negate"}
-_CASTS: dict[str, ValueType] = {
-    **dict.fromkeys(("TINYINT", "SMALLINT", "INT", "BIGINT", "INT128"), "integer"),
-    **dict.fromkeys(("FLOAT", "DOUBLE"), "number"),
-    **dict.fromkeys(("TEXT", "VARCHAR"), "text"),
-    "DATE": "date",
-    "BOOLEAN": "boolean",
-}
+_CASTS = {
+    "TINYINT": "tinyint", "SMALLINT": "smallint", "INT": "integer", "BIGINT": "bigint",
+    "DOUBLE": "double", "TEXT": "text", "VARCHAR": "text", "DATE": "date", "BOOLEAN": "boolean",
+}  # fmt: skip
 
 
 def written(node: Node) -> str:
@@ -62,16 +60,17 @@ def only(node: Node, allowed: Collection[str]) -> None:
         raise unsupported(node)
 
 
-def translate(node: Node, resolve: Resolve, depth: int = 0) -> Expr:
+def translate(node: Node, resolve: Resolve, columns: Mapping[str, Column], depth: int = 0) -> Expr:
+    """`columns` is what the policy says of the columns that `resolve` gives."""
     if depth > _DEEPEST:
         raise QueryError(f"An expression is nested over {_DEEPEST} deep. Simplify it.")
     if (resolved := resolve(node)) is not None:
         return resolved
-    built = _build(node, lambda operand: translate(operand, resolve, depth + 1))
+    built = _build(node, lambda operand: translate(operand, resolve, columns, depth + 1), columns)
     return apply("not", built) if node.args.get("negate") else built
 
 
-def _build(node: Node, operand: Callable[[Node], Expr]) -> Expr:
+def _build(node: Node, operand: Callable[[Node], Expr], columns: Mapping[str, Column]) -> Expr:
     match node:
         case exp.Paren():
             return operand(node.this)
@@ -80,9 +79,7 @@ def _build(node: Node, operand: Callable[[Node], Expr]) -> Expr:
         case exp.Boolean():
             return constant(bool(node.this))
         case exp.Literal():
-            return constant(str(node.this) if node.is_string else _number(node.this))
-        case exp.Neg(this=exp.Literal(is_string=False)):
-            return constant(-_number(node.this.this))
+            return constant(str(node.this)) if node.is_string else number(node.this)
         case exp.And() | exp.Or():
             return apply(node.key, *map(operand, node.flatten()))
         case exp.Is(expression=exp.Null()):
@@ -93,15 +90,16 @@ def _build(node: Node, operand: Callable[[Node], Expr]) -> Expr:
         case exp.Between():
             only(node, {"this", "low", "high"})
             value, low, high = (operand(node.args[key]) for key in ("this", "low", "high"))
-            return apply("and", apply(">=", value, low), apply("<=", value, high))
+            return apply("and", operate(">=", value, low), operate("<=", value, high))
         case exp.Case():
             return _case(node, operand)
         case exp.Nullif():
             value = operand(node.this)
-            return apply("case", apply("=", value, operand(node.expression)), NULL, value)
+            return operate("case", operate("=", value, operand(node.expression)), NULL, value)
         case exp.Cast():
             only(node, {"this", "to", "safe"})
-            return _cast(operand(node.this), node.to)
+            trying = isinstance(node, exp.TryCast)
+            return cast(operand(node.this), _target(node.to), columns, trying=trying)
         case exp.Extract():
             return _date_part(node.this, operand(node.expression))
         case exp.Anonymous(expressions=[part, day]) if node.name.lower() == "date_part":
@@ -118,17 +116,8 @@ def _build(node: Node, operand: Callable[[Node], Expr]) -> Expr:
         raise unsupported(node)
     if node.this is None:
         raise QueryError(f"{written(node)} is empty. Put a column or a value in its brackets.")
-    return apply(_OPERATORS[type(node)], *(operand(each) for each in operands if each is not None))
-
-
-def _number(text: str) -> float:
-    try:
-        value = float(text)
-    except ValueError:
-        value = math.nan
-    if not math.isfinite(value):
-        raise QueryError(f"{text[:40]} is not a finite number. Write a smaller one.")
-    return value
+    op, args = _OPERATORS[type(node)], [operand(each) for each in operands if each is not None]
+    return _part(op, *args) if op in DATE_PARTS else operate(op, *args)
 
 
 def _case(node: Node, operand: Callable[[Node], Expr]) -> Expr:
@@ -136,35 +125,36 @@ def _case(node: Node, operand: Callable[[Node], Expr]) -> Expr:
     args = []
     for branch in node.args["ifs"]:
         when = operand(branch.this)
-        args += [apply("=", subject, when) if subject else when, operand(branch.args["true"])]
+        args += [operate("=", subject, when) if subject else when, operand(branch.args["true"])]
     default = node.args.get("default")
-    return apply("case", *args, operand(default) if default else NULL)
+    return operate("case", *args, operand(default) if default else NULL)
 
 
-def _cast(value: Expr, to: Node) -> Expr:
-    declared = _CASTS.get(getattr(to.this, "name", ""))
-    if declared is None or to.expressions:
+def _target(to: Node) -> str:
+    target = _CASTS.get(getattr(to.this, "name", ""))
+    if target is None or to.expressions:
         raise QueryError(
-            f"CAST to {written(to)} is not supported. Use INTEGER, DOUBLE, TEXT, DATE or BOOLEAN."
+            f"CAST to {written(to)} is not supported. Use INTEGER, BIGINT, DOUBLE, TEXT, DATE or "
+            "BOOLEAN."
         )
-    if value.type == declared or (declared == "date" and value.op == "literal"):
-        return expect(value, "date", "CAST") if declared == "date" else value
-    if value.type == "null":
-        value = expect(value, "text", "CAST")
-    return Expr("cast", "number" if declared == "integer" else declared, (value,), declared)
+    return target
 
 
 def _date_part(part: Node, day: Expr) -> Expr:
     name = {"dow": "dayofweek"}.get(part.name.lower(), part.name.lower())
     if name not in DATE_PARTS or not isinstance(part, exp.Var | exp.Literal):
         raise QueryError(f"{written(part)} is not a part of a date. Use {', '.join(DATE_PARTS)}.")
-    return apply(name, day)
+    return _part(name, day)
+
+
+def _part(name: str, day: Expr) -> Expr:
+    return as_integer(apply(name, day), 9999 if name == "year" else 31)
 
 
 def _period(unit: Node, day: Expr) -> Expr:
     if unit.name.lower() not in PERIODS or not isinstance(unit, exp.Var | exp.Literal):
         raise QueryError(f"DATE_TRUNC does not take {written(unit)}. Use {', '.join(PERIODS)}.")
-    return Expr("date_trunc", "date", (expect(day, "date", "DATE_TRUNC"),), unit.name.lower())
+    return replace(apply("date_trunc", day), value=unit.name.lower(), timestamp=True)
 
 
 def _edges(node: Node, edges: list[Expr]) -> list[float]:

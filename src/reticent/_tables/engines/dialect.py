@@ -72,22 +72,37 @@ class Dialect(CellSql):
         return f"isfinite({value})"
 
     def arithmetic(self, op: str, left: str, right: str) -> str:
-        """Infinity, NaN or NULL where there is no number."""
+        """Of floats. For / and %, assumes that the divisor is not zero."""
+        if op == "remainder":
+            op, right = "%", self.using(right, lambda y: f"CASE WHEN {y} <> 0 THEN {y} END")
+        return f"({left} {op} {right})"
+
+    def divided(self, op: str, left: str, right: str) -> str:
+        """/ or %, where a divisor of zero gives an infinity or NaN."""
         return f"({left} {op} {right})"
 
     def call(self, expr: Expr, args: Sequence[str]) -> str:
         """LIKE, IN, DATE_TRUNC or a function."""
         op = expr.op
-        if op in {"like", "ilike"}:
-            return f"({args[0]} {op} {args[1]})"
+        if op == "like":
+            return f"({args[0]} LIKE {args[1]})"
+        if op == "ilike":  # ILIKE folds fewer letters unless some row, anyone's, is beyond ASCII
+            return f"(lower({args[0]}) LIKE lower({args[1]}))"
         if op == "in":
             return f"({args[0]} IN ({', '.join(args[1:])}))"
         if op == "date_trunc":
             return f"CAST(date_trunc('{expr.value}', {args[0]}) AS DATE)"
         return f"{op}({', '.join(args)})"
 
-    def nearest_integer(self, number: str) -> str:
-        return f"TRY_CAST({number} AS BIGINT)"
+    def nearest_integer(self, number: str, type: str) -> str:
+        """A half goes to the even one. NULL if the type cannot hold it."""
+        return f"TRY_CAST({number} AS {type})"
+
+    def parsed(self, text: str, type: str) -> str:
+        """Text cast to the type, or NULL. Dates end with year 9999, as in a source."""
+        if type == "date":
+            return self.using(f"TRY(CAST({text} AS DATE))", lambda x: self.read("date", x, "date"))
+        return f"TRY_CAST({text} AS {type})"
 
     def written(self, value: str, type: str) -> str:
         """A value for `concat_ws`, as text that is the same on every engine."""

@@ -1,15 +1,20 @@
 """Typed expressions as SQL. Names are ours and text is encoded, so none is the user's."""
 
 from collections.abc import Mapping
-from typing import cast
 
-from reticent._sources import ValueType
 from reticent._tables.engines.dialect import DUCKDB, Dialect
-from reticent._tables.expressions import ARITHMETIC, COMPARISONS, DATE_PARTS, Expr
+from reticent._tables.expressions import (
+    ARITHMETIC,
+    COMPARISONS,
+    DATE_PARTS,
+    INTEGER_BITS,
+    Expr,
+    Type,
+)
 
 _STORED = {
     "number": "double",
-    "text": "varchar",
+    "text": "string",
     "date": "date",
     "boolean": "boolean",
     "null": "boolean",
@@ -23,12 +28,13 @@ def render(expr: Expr, names: Mapping[str, str], sql: Dialect = DUCKDB) -> str:
     if op == "column":
         return names[str(expr.value)]
     if op == "literal":
-        kind = _STORED[expr.type].replace("varchar", "string")
-        return f"CAST(NULL AS {kind})" if expr.value is None else sql.literal(expr.value)
-    if op in ARITHMETIC:
-        value = _arithmetic(expr, names, sql)
-        return sql.using(value, lambda x: f"CASE WHEN {sql.is_finite(x)} THEN {x} END")
+        null = f"CAST(NULL AS {_STORED[expr.type]})"
+        return null if expr.value is None else sql.literal(expr.value)
     args = [render(arg, names, sql) for arg in expr.args]
+    if op in ARITHMETIC:
+        divisor = expr.args[1]
+        by_zero = op in {"/", "%"} and not (divisor.op == "literal" and divisor.value)
+        return sql.divided(op, *args) if by_zero else sql.arithmetic(op, *args)
     if op in _INFIX:
         return f"({f' {op} '.join(args)})"
     if op == "is_null":
@@ -41,26 +47,19 @@ def render(expr: Expr, names: Mapping[str, str], sql: Dialect = DUCKDB) -> str:
         )
         return f"CASE {' '.join(branches)} ELSE {args[-1]} END"
     if op == "cast":
-        return sql.using(args[0], lambda x: _cast(x, _STORED[expr.args[0].type], expr, sql))
+        return _cast(args[0], expr.args[0].type, str(expr.value), sql)
     call = sql.call(expr, args)
     return f"CAST({call} AS DOUBLE)" if op in DATE_PARTS else call
 
 
-def _arithmetic(expr: Expr, names: Mapping[str, str], sql: Dialect) -> str:
-    """Infinity and NaN carry through a chain, so one test at its end finds them.
-
-    The exception is a divisor, as 1 / inf is finite: that is tested by itself.
-    """
-    if expr.op not in ARITHMETIC:
-        return render(expr, names, sql)
-    left, right = expr.args
-    second = (render if expr.op in "/%" else _arithmetic)(right, names, sql)
-    return sql.arithmetic(expr.op, _arithmetic(left, names, sql), second)
-
-
-def _cast(value: str, stored: str, expr: Expr, sql: Dialect) -> str:
-    if expr.value == "integer":
-        return f"CAST({sql.nearest_integer(sql.read('number', value, stored))} AS DOUBLE)"
-    if expr.type == "boolean" and stored == "double":
-        return f"({value} <> 0)"
-    return sql.read(cast(ValueType, expr.value), value, stored)
+def _cast(value: str, source: Type, target: str, sql: Dialect) -> str:
+    if source == "text":
+        value = sql.parsed(value, target)
+    elif target == "boolean":
+        value = f"({value} <> 0)"
+    elif target == "text":  # the only numbers that get here are integers
+        whole = sql.nearest_integer(value, "bigint") if source == "number" else value
+        value = f"CAST({whole} AS STRING)"
+    elif source == "number":
+        value = sql.nearest_integer(value, target)
+    return f"CAST({value} AS DOUBLE)" if target in {*INTEGER_BITS, "double"} else value

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from reticent._errors import QueryError
 from reticent._sources import Value, ValueType
 from reticent._tables.engines.dialect import Dialect, Use
-from reticent._tables.engines.spark import cells, spellings, words
+from reticent._tables.engines.spark import casts, cells, spellings, words
 from reticent._tables.expressions import Expr
 
 LONGEST_PATTERN = 200
@@ -70,8 +70,17 @@ class SparkDialect(Dialect):
         return f"(abs({value}) < {self.literal(float('inf'))})"  # NaN is above infinity
 
     def arithmetic(self, op: str, left: str, right: str) -> str:
-        safe = {"/": "try_divide", "%": "try_mod"}.get(op)
+        safe = {"/": "try_divide", "%": "try_mod", "remainder": "try_mod"}.get(op)
         return f"{safe}({left}, {right})" if safe else super().arithmetic(op, left, right)
+
+    def divided(self, op: str, left: str, right: str) -> str:
+        def by(y: str) -> str:
+            if op == "%":
+                return f"try_mod({left}, IF({y} = 0, {self.literal(float('nan'))}, {y}))"
+            # The power is an infinity with the sign of the zero.
+            return f"try_divide({left} * IF({y} = 0, pow({y}, -1D), 1D), IF({y} = 0, 1D, {y}))"
+
+        return self.using(right, by)
 
     def call(self, expr: Expr, args: Sequence[str]) -> str:
         op, first = expr.op, args[0]
@@ -84,6 +93,8 @@ class SparkDialect(Dialect):
             return self.using(
                 first, lambda x: f"IF(rint({x}) {test} {x}, rint({x}) {step}, rint({x}))"
             )
+        if op == "round":
+            return self.using(first, casts.half_away)
         if op in {"least", "greatest"} and len(args) == 1:
             return first
         if op == "date_trunc":
@@ -91,11 +102,11 @@ class SparkDialect(Dialect):
         days = {"dayofweek": f"(dayofweek({first}) - 1)", "isodow": f"(weekday({first}) + 1)"}
         return days.get(op) or super().call(expr, args)
 
-    def nearest_integer(self, number: str) -> str:
-        return self.using(
-            f"rint({number})",
-            lambda x: f"CASE WHEN {x} < {self.literal(2.0**63)} THEN TRY_CAST({x} AS BIGINT) END",
-        )
+    def nearest_integer(self, number: str, type: str) -> str:
+        return self.using(f"rint({number})", lambda x: casts.fitted(x, type))
+
+    def parsed(self, text: str, type: str) -> str:
+        return self.using(text, lambda x: casts.parsed(x, type))
 
     def written(self, value: str, type: str) -> str:
         value = super().written(value, type)

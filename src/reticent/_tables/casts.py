@@ -1,0 +1,93 @@
+"""CAST, for the pairs of types whose result is DuckDB's. The others are refused."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import replace
+
+from reticent._errors import QueryError
+from reticent._policy import Column
+from reticent._tables.domains import bounds
+from reticent._tables.expressions import (
+    INTEGER_BITS,
+    TRUTHS,
+    Expr,
+    Type,
+    apply,
+    constant,
+    expect,
+    remedy,
+)
+from reticent._tables.numerics import as_double, as_integer, number, require_exact
+
+TARGETS: dict[str, Type] = {
+    **dict.fromkeys((*INTEGER_BITS, "double"), "number"),
+    "text": "text",
+    "date": "date",
+    "boolean": "boolean",
+}
+_NUMERAL = re.compile(r"[-+]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][-+]?[0-9]+)?")
+
+
+def cast(value: Expr, target: str, columns: Mapping[str, Column], *, trying: bool) -> Expr:
+    """`target` is one of TARGETS. With `trying`, the user has asked for NULL where it fails."""
+    wanted = TARGETS[target]
+    if value.is_null:
+        null = Expr("literal", wanted)
+        return as_integer(null, 0) if target in INTEGER_BITS else null
+    if value.type == "text" and value.op == "literal":
+        value = _read(value, target)
+    if "date" in (value.type, wanted) and {value.type, wanted} - {"date", "text"}:
+        raise QueryError(
+            f"A {value.type} cannot be cast to {target.upper()}. {remedy(value, wanted)}"
+        )
+    if target in INTEGER_BITS:
+        return _to_integer(value, target, columns, trying=trying)
+    if value.type == wanted:
+        return replace(as_double(value), timestamp=False)
+    if wanted == "text":
+        _check_spelling(value)
+    require_exact(value)
+    return Expr("cast", wanted, (value,), target)
+
+
+def _read(text: Expr, target: str) -> Expr:
+    """Text in quotes is read now, so that a mistake in it is refused and not NULL on every row."""
+    word, wanted = str(text.value), TARGETS[target]
+    if wanted == "boolean" and word.lower() in TRUTHS:
+        return constant(TRUTHS[word.lower()])
+    if target == "double" and word.lower().lstrip("-") in {"inf", "infinity", "nan"}:
+        return text
+    if wanted == "number" and _NUMERAL.fullmatch(word.strip()):
+        if target == "double":
+            number(word.strip())  # which refuses 1e999
+            return constant(float(word))
+        if "e" not in word.lower():
+            return number(word.strip())
+    return expect(text, wanted, f"CAST to {target.upper()}")
+
+
+def _to_integer(value: Expr, target: str, columns: Mapping[str, Column], *, trying: bool) -> Expr:
+    require_exact(value)
+    if value.exact and value.exact.decimals:
+        value = apply("round", value)  # a decimal's half goes away from zero, a double's to even
+    built = Expr("cast", "number", (value,), target)
+    found, most = bounds(built, columns), 2 ** (INTEGER_BITS[target] - 1)
+    if not trying and found.bounded and not -most <= found.low <= found.high < most:
+        raise QueryError(
+            f"A value from {found.low:g} to {found.high:g} may not fit {target.upper()}. Cast it "
+            "to a wider type, up to BIGINT, or use FLOOR."
+        )
+    return as_integer(built, min(found.size, most) if found.bounded else found.size)
+
+
+def _check_spelling(value: Expr) -> None:
+    if value.timestamp:
+        raise QueryError(
+            "DATE_TRUNC gives a timestamp, whose text ends in 00:00:00. Write "
+            "CAST(CAST(... AS DATE) AS TEXT)."
+        )
+    if value.type == "number" and (value.exact is None or value.exact.decimal):
+        raise QueryError(
+            "Only an integer can be cast to TEXT: another number could be 7, 7.0 or 7.00. Compare "
+            "it as a number, or write CAST(CAST(... AS BIGINT) AS TEXT)."
+        )
