@@ -1,5 +1,6 @@
 """Seeded tables, and random queries of them that plain DuckDB can run too."""
 
+import math
 import random
 from datetime import date
 
@@ -22,6 +23,22 @@ CELLS = {
     },
     "u": {"b": [0, 1, 3], "fee": [0.0, 0.7, 4.5], "g": ["ant", "bee"]},
     "v": {"c": [1, 2]},
+}
+STRAYS = {
+    "a": [-7, 40],
+    "x": [-30.5, 99.0],
+    "k": [1.5, 4.0],
+    "g": ["dog"],
+    "d": [date(2019, 12, 31), date(2030, 6, 1)],
+}
+"""Values outside the keys and the bounds."""
+EXTREMES = {
+    "a": [-(2**63), 2**63 - 1, 2**31],
+    "x": [-math.inf, math.inf, 1.7e308, -1.7e308, 5e-324, -0.0],
+    "k": [math.inf, 2.0**63],
+    "g": ["\N{KELVIN SIGN}", "\\", "%" * 20],
+    "w": ["nan", "-inf", "1e999", "9" * 40, "infinity", "5877642-06-25", "0001-01-01 (BC)", "\0"],
+    "d": [date.min, date.max],
 }
 LOOKUP = {"g": ["ant", "bee", "bee", "dog", None], "z": [1, 4, None, 2, 3]}
 COLUMNS = {
@@ -50,10 +67,11 @@ KINDS = {
 }
 
 
-def tables(seed):
-    """Within the bounds and the keys, and a sixth of the cells NULL."""
+def tables(seed, more=None):
+    """A sixth of the cells are NULL. The rest are within the bounds and keys, or from `more`."""
     rng, made = random.Random(seed), {"l": pa.table(LOOKUP)}
-    for name, cells in CELLS.items():
+    for name, usual in CELLS.items():
+        cells = {column: [*each, *(more or {}).get(column, ())] for column, each in usual.items()}
         people = [p for p in range(24) for _ in range(rng.randint(0, 3 if name == "t" else 2))]
         columns = {
             column: pa.array(
@@ -210,6 +228,8 @@ class Writer:
         # In an expression of ORDER BY, DuckDB allows no alias that an ungrouped column shares.
         keys = [text for text in named if text.isalpha()]
         known = [(of, text) for of, text in known if text in keys or not self.column_named(text)]
+        if not named:  # nor any key, after GROUP BY ALL
+            known = [("number", "COUNT(*)")]
         first = self.pick([self.pick(aliases[: len(groups) + 1]), f"- ({leaf('number')} + 1)"])
         first = self.pick([first, first, self.pick(known)[1], f"({len(groups) + 1})"])
         ways = ["", " DESC", " NULLS FIRST", " DESC NULLS FIRST", " ASC NULLS LAST"]

@@ -6,12 +6,14 @@ RETICENT_SEEDS=200 runs that many seeds in place of the usual few, and -s shows 
 import math
 import os
 from collections import Counter
+from contextlib import contextmanager, suppress
 from datetime import datetime
 from decimal import Decimal
 
 import duckdb
+import pyarrow as pa
 import pytest
-from random_sql import COLUMNS, FORMS, TABLES, Writer, tables
+from random_sql import COLUMNS, EXTREMES, FORMS, STRAYS, TABLES, Writer, tables
 from tables_kit import HUGE, policy, spent
 
 import reticent as rt
@@ -21,7 +23,7 @@ from reticent._tables.engines.rendering import render
 from reticent._tables.parse import parse
 
 SEEDS = range(int(os.environ.get("RETICENT_SEEDS", "2")))
-QUERIES, EXPRESSIONS = 60, 500  # for each seed
+QUERIES, GROUPINGS, EXPRESSIONS, EXTREME_EXPRESSIONS = 60, 25, 500, 200  # for each seed
 POLICY = policy(columns=COLUMNS, tables=TABLES, limits={"max_rows": 30})
 ROW_ERRORS = duckdb.ConversionException, duckdb.OutOfRangeException, duckdb.InvalidInputException
 
@@ -60,7 +62,7 @@ def compare_query(opened, db, sql):
     table = result.to_arrow()
     keys = [at for at, name in enumerate(names) if f"{name}_low" not in table.column_names]
     if any(not is_finite(row[at]) for row in every_group for at in keys):
-        return "a key is not finite"
+        return "a key is not finite"  # it counts under NULL, which compare_groups checks
     found = table.select(names).to_pylist()
     assert len(found) == len(expected)
     for ours, theirs in zip(found, expected, strict=True):
@@ -76,6 +78,15 @@ def is_finite(value):
     return not isinstance(value, float) or math.isfinite(value)
 
 
+@contextmanager
+def noted(seed, case):
+    try:
+        yield
+    except Exception as error:
+        error.add_note(f"Seed {seed}: {case}")
+        raise
+
+
 def report(outcomes, least):
     print(dict(outcomes))
     assert outcomes["agreed"] >= least * outcomes.total()
@@ -89,23 +100,70 @@ def test_queries():
         with plain_duckdb(data) as db:
             for at in range(QUERIES):
                 sql = Writer(f"{seed} {at}").query()
-                try:
+                with noted(seed, sql):
                     outcomes[compare_query(opened, db, sql)] += 1
-                except Exception as error:
-                    error.add_note(f"Seed {seed}: {sql}")
-                    raise
     report(outcomes, 0.7)
+
+
+def compare_groups(opened, db, keys):
+    """Each row counts once: under its key if that is listed, and otherwise under NULL."""
+    items = ", ".join(f"{key} AS k{at}" for at, key in enumerate(keys))
+    sql = f"SELECT {items}, COUNT(*) AS n FROM t GROUP BY ALL"
+    try:
+        found = opened.query(sql, epsilon=HUGE**2, delta=1e-5).to_arrow().to_pylist()
+        groups = db.sql(sql).fetchall()
+    except rt.QueryError:
+        return "refused"
+    except ROW_ERRORS:
+        return "DuckDB fails on a row"
+    listed = [group.keys for group in parse(sql, read_policy(POLICY)).groups]
+    if len(listed) < len(keys):  # the two are one expression
+        listed *= 2
+    expected = Counter()
+    for *values, count in groups:
+        expected[tuple(map(key_of, map(usual, values), listed))] += count
+    names = [f"k{at}" for at in range(len(keys))]
+    counts = {tuple(row[name] for name in names): row["n"] for row in found}
+    assert len(counts) == len(found)
+    assert {key: count for key, count in counts.items() if count or None in key} == expected
+    return "agreed"
+
+
+def key_of(value, listed):
+    return value if is_finite(value) and (listed is None or value in listed) else None
+
+
+def test_rows_that_match_no_key():
+    outcomes = Counter()
+    for seed in SEEDS:
+        data = tables(seed, STRAYS)
+        opened = rt.open(POLICY, data=data)
+        with plain_duckdb(data) as db:
+            for at in range(GROUPINGS):
+                writer = Writer(f"{seed} {at}")
+                keys = [writer.key(writer.pick([*FORMS, "number"])) for _ in range(1 + at % 2)]
+                with noted(seed, keys):
+                    outcomes[compare_groups(opened, db, keys)] += 1
+    report(outcomes, 0.7)
+
+
+def typed(known, text):
+    """None if it is refused."""
+    with suppress(rt.QueryError):
+        return parse(f"SELECT COUNT(*) FROM t WHERE ({text}) IS NULL", known).where.args[0]
+
+
+def evaluated(db, expr, table):
+    names = {name: name for name in COLUMNS} | {name: f"CAST({name} AS DOUBLE)" for name in "ab"}
+    return [value for (value,) in db.sql(f"SELECT {render(expr, names)} FROM {table}").fetchall()]
 
 
 def compare_expression(known, db, text):
     """Row by row and to the last bit; and no value is outside the derived bounds or keys."""
-    try:
-        expr = parse(f"SELECT COUNT(*) FROM t WHERE ({text}) IS NULL", known).where.args[0]
-    except rt.QueryError:
+    expr = typed(known, text)
+    if expr is None:
         return "refused"
-    names = {name: name for name in COLUMNS} | {name: f"CAST({name} AS DOUBLE)" for name in "ab"}
-    ours = render(expr, names)
-    values = [value for (value,) in db.sql(f"SELECT {ours} FROM t").fetchall()]
+    values = evaluated(db, expr, "t")
     try:
         expected = db.sql(f"SELECT {text} FROM t").fetchall()
     except ROW_ERRORS:
@@ -129,9 +187,25 @@ def test_expressions():
             for at in range(EXPRESSIONS):
                 writer = Writer(f"{seed} {at}")
                 text = writer.expression(writer.pick([*FORMS, "number", "boolean"]), 1 + at % 4)
-                try:
+                with noted(seed, text):
                     outcomes[compare_expression(known, db, text)] += 1
-                except Exception as error:
-                    error.add_note(f"Seed {seed}: {text}")
-                    raise
+    report(outcomes, 0.85)
+
+
+def test_no_row_fails_an_expression_or_changes_another_rows_value():
+    """DuckDB picks some of its code by the least and the greatest value of a stored column."""
+    known, outcomes = read_policy(POLICY), Counter()
+    for seed in SEEDS:
+        usual_rows, extreme = (tables(seed, more)["t"].slice(0, 40) for more in ({}, EXTREMES))
+        both = pa.concat_tables([usual_rows, extreme])
+        with plain_duckdb({"t": usual_rows, "u": both}) as db:
+            for at in range(EXTREME_EXPRESSIONS):
+                writer = Writer(f"{seed} {at} extreme")
+                text = writer.expression(writer.pick([*FORMS, "number"]), 1 + at % 4)
+                expr = typed(known, text)
+                if expr:
+                    with noted(seed, text):
+                        alone, beside = (evaluated(db, expr, name) for name in "tu")
+                        assert all(map(same, alone, beside))
+                outcomes["agreed" if expr else "refused"] += 1
     report(outcomes, 0.85)

@@ -36,9 +36,8 @@ def read_aggregate(node: Node, scope: Scope) -> Aggregate:
     kind = _NUMERIC.get(type(node))
     only(node, {"this", "big_int"} | ({"quantile", "expression"} if kind == "quantile" else set()))
     if isinstance(node.this, exp.Distinct):
-        if isinstance(node, exp.Count) and [*map(scope.is_own_person, node.this.expressions)] == [
-            1
-        ]:
+        ids = [scope.is_own_person(each) for each in node.this.expressions]
+        if isinstance(node, exp.Count) and ids == [True]:
             return Aggregate("people", TRUE)
         raise QueryError(
             f"{written(node)} is not supported. DISTINCT counts only the policy's `person` "

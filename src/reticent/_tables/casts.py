@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from reticent._errors import QueryError
 from reticent._policy import Column
-from reticent._tables.domains import bounds
+from reticent._tables.domains import bounds, domain
 from reticent._tables.expressions import (
     INTEGER_BITS,
     TRUTHS,
@@ -27,6 +27,13 @@ TARGETS: dict[str, Type] = {
 }
 _NUMERAL = re.compile(r"[-+]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][-+]?[0-9]+)?")
 
+# Text without a match is certain to give NULL.
+_MAY_READ = {
+    "number": re.compile(r"(?i)[0-9]|^\W*(inf|infinity|nan)\b"),
+    "date": re.compile(r"(?i)[0-9]|epoch"),
+    "boolean": re.compile(f"(?i)^({'|'.join(TRUTHS)})$"),
+}
+
 
 def cast(value: Expr, target: str, columns: Mapping[str, Column], *, trying: bool) -> Expr:
     """`target` is one of TARGETS. With `trying`, the user has asked for NULL where it fails."""
@@ -40,6 +47,8 @@ def cast(value: Expr, target: str, columns: Mapping[str, Column], *, trying: boo
         raise QueryError(
             f"A {value.type} cannot be cast to {target.upper()}. {remedy(value, wanted)}"
         )
+    if value.type == "text" and wanted != "text":
+        _check_readable(value, target, columns, trying=trying)
     if target in INTEGER_BITS:
         return _to_integer(value, target, columns, trying=trying)
     if value.type == wanted:
@@ -64,6 +73,26 @@ def _read(text: Expr, target: str) -> Expr:
         if "e" not in word.lower():
             return number(word.strip())
     return expect(text, wanted, f"CAST to {target.upper()}")
+
+
+def _check_readable(
+    text: Expr, target: str, columns: Mapping[str, Column], *, trying: bool
+) -> None:
+    """Refuse text of which its type or the policy shows that every row would give NULL."""
+    wanted = TARGETS[target]
+    if text.op == "cast":
+        source = text.args[0]
+        if source.type != wanted and (source.type, wanted) != ("number", "boolean"):
+            raise QueryError(
+                f"The text of a {source.type} cannot be cast to {target.upper()}. "
+                f"{remedy(source, wanted)}"
+            )
+    keys = () if trying or text.op == "literal" else domain(text, columns).listed
+    if keys and not any(_MAY_READ[wanted].search(str(key)) for key in keys):
+        raise QueryError(
+            f"Keys such as {str(keys[0])[:40]!r} cannot be cast to {target.upper()}. Give each "
+            "its value with CASE."
+        )
 
 
 def _to_integer(value: Expr, target: str, columns: Mapping[str, Column], *, trying: bool) -> Expr:

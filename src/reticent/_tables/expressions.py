@@ -113,12 +113,12 @@ def apply(op: str, *args: Expr) -> Expr:
         operand, result = _SIGNATURES[op]
         built = Expr(op, result, tuple(expect(arg, operand, op.upper()) for arg in args))
     elif op == "case":
-        values = _alike(results(op, args), op)
+        values = alike(results(op, args), op)
         conditions = [expect(arg, "boolean", "WHEN") for arg in args[:-1:2]]
         pairs = [arg for pair in zip(conditions, values, strict=False) for arg in pair]
         built = Expr(op, values[0].type, (*pairs, values[-1]))
     else:
-        args = _alike(args, op)
+        args = alike(args, op)
         built = Expr(op, args[0].type if op in CHOICES else "boolean", args)
     # BETWEEN and CASE x WHEN repeat an operand, so nesting them grows faster than their text.
     if built.size > _MOST_NODES:
@@ -190,8 +190,8 @@ def remedy(expr: Expr, wanted: Type) -> str:
     return _TO_DATE if wanted == "date" else _REMEDIES[expr.type, wanted]
 
 
-def _alike(args: Sequence[Expr], op: str) -> tuple[Expr, ...]:
-    # Literals adapt to the other operands, so they have the last say.
+def alike(args: Sequence[Expr], op: str) -> tuple[Expr, ...]:
+    """The operands as one type. Literals adapt to the others, so they have the last say."""
     typed = sorted((arg for arg in args if arg.type != "null"), key=lambda arg: arg.op == "literal")
     shared = typed[0].type if typed else "number"
     return tuple(expect(arg, shared, op.upper().replace("_", " ")) for arg in args)

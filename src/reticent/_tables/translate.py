@@ -14,6 +14,7 @@ from reticent._tables.expressions import (
     NULL,
     PERIODS,
     Expr,
+    alike,
     apply,
     binned,
     constant,
@@ -89,7 +90,8 @@ def _build(node: Node, operand: Callable[[Node], Expr], columns: Mapping[str, Co
             return apply("coalesce", same, constant(False))
         case exp.Between():
             only(node, {"this", "low", "high"})
-            value, low, high = (operand(node.args[key]) for key in ("this", "low", "high"))
+            operands = [operand(node.args[key]) for key in ("this", "low", "high")]
+            value, low, high = alike(operands, "between")
             return apply("and", operate(">=", value, low), operate("<=", value, high))
         case exp.Case():
             return _case(node, operand)
