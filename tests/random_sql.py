@@ -232,6 +232,8 @@ class Writer:
             known = [("number", "COUNT(*)")]
         first = self.pick([self.pick(aliases[: len(groups) + 1]), f"- ({leaf('number')} + 1)"])
         first = self.pick([first, first, self.pick(known)[1], f"({len(groups) + 1})"])
+        if first.strip('(")').lower() in aliases[len(groups) + 1 :]:  # noise would break its ties
+            first = "COUNT(*)"
         ways = ["", " DESC", " NULLS FIRST", " DESC NULLS FIRST", " ASC NULLS LAST"]
         positions = map(str, range(1, len(groups) + 1))
         hidden = filter(None, map(self.column_named, keys))

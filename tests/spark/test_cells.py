@@ -3,6 +3,7 @@
 import itertools
 import math
 import uuid
+from contextlib import suppress
 from datetime import UTC, date, datetime
 from decimal import Decimal
 
@@ -10,11 +11,12 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
+import random_sql
 from generated import AWKWARD
 from pyspark.sql.pandas.types import from_arrow_schema
 from tables_kit import TIERS, plan_of, policy, table
 
-from reticent import _sources
+from reticent import QueryError, _sources
 from reticent._policy import read_policy
 from reticent._sources import Declared, FileSource, FrameSource, Reading, connect
 from reticent._sources.cells import identity
@@ -24,6 +26,7 @@ from reticent._tables.engines.spark.dialect import SPARK
 from reticent._tables.engines.spark.frames import SparkFrame
 from reticent._tables.engines.spark.selection import select
 from reticent._tables.engines.spark.workspace import opened
+from reticent._tables.parse import parse
 
 POLICY = read_policy(policy(budget=TIERS, read={"missing": [99]}))
 KEYS = ("north", "Côte d'Or", "a", "A", "7", "NA", "ΟΔΟΣ", "izmir", "x'; --\\${a}")
@@ -201,9 +204,28 @@ def test_expressions(spark):
         plan_of(declared, f"SELECT COUNT({each}) FROM t", epsilon=1).query.aggregates[0].expr
         for each in EXPRESSIONS.replace("\n", "|").split("|")
     ]
+    assert_evaluated_alike(spark, rows, expressions)
 
+
+def test_random_expressions(spark):
+    known, expressions = read_policy(policy(columns=random_sql.COLUMNS)), []
+    for seed in range(40):
+        writer = random_sql.Writer(seed)
+        text = writer.expression(writer.pick([*random_sql.FORMS, "number"]), 1 + seed % 3)
+        with suppress(QueryError):
+            expr = parse(f"SELECT COUNT({text}) FROM t", known).aggregates[0].expr
+            render(expr, {name: name for name in known.columns}, SPARK)  # which refuses some LIKEs
+            expressions.append(expr)
+    assert len(expressions) > 30
+    rows = random_sql.tables(0, random_sql.EXTREMES)["t"]
+    cells = {name: rows[name].combine_chunks() for name in known.columns}
+    cells |= {name: cells[name].cast(pa.float64(), safe=False) for name in "ab"}
+    assert_evaluated_alike(spark, padded(cells), expressions)
+
+
+def assert_evaluated_alike(spark, rows, expressions):
     def statement(name, *dialect):
-        names = {name: name for name in types}
+        names = {name: name for name in rows.column_names}
         values = (f"{render(e, names, *dialect)} AS e{at}" for at, e in enumerate(expressions))
         return f"SELECT place, {', '.join(values)} FROM {name}"
 

@@ -170,6 +170,7 @@ def test_the_answer_is_duckdbs(t, sql):
             "interpolate",
             "SELECT QUANTILE(b, 0.9) FROM t",
         ),
+        (count("a > 1e1-5"), "spaces", count("a > 1e1 - 5")),
         (count("0 < a < 5"), "with AND", count("0 < a AND a < 5")),
         (grouped("g", "g", "AVG(x) IS NOT NULL"), "COUNT", grouped("g", "g", "COUNT(x) > 0")),
         (grouped("-a AS a", "-a", "-a > 3"), "TABLE.COLUMN", grouped("-a AS a", "1", "-t.a > 3")),

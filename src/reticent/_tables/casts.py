@@ -84,8 +84,8 @@ def _check_readable(
         source = text.args[0]
         if source.type != wanted and (source.type, wanted) != ("number", "boolean"):
             raise QueryError(
-                f"The text of a {source.type} cannot be cast to {target.upper()}. "
-                f"{remedy(source, wanted)}"
+                f"The text of a {source.type} cannot be cast to {target.upper()}. Leave out the "
+                f"cast to TEXT. {remedy(source, wanted)}"
             )
     keys = () if trying or text.op == "literal" else domain(text, columns).listed
     if keys and not any(_MAY_READ[wanted].search(str(key)) for key in keys):

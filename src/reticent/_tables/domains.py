@@ -79,35 +79,40 @@ class Domain:
 
 def bounds(expr: Expr, columns: Mapping[str, Column]) -> Domain:
     """For values, which are clamped to the declared bounds."""
-    return _domain(expr, lambda name: _clamped(columns[name]) if name in columns else Domain())
+
+    def of_column(name: str) -> Domain:
+        return _clamped(columns[name]) if name in columns else Domain()
+
+    return _domain(expr, of_column, most=0)  # listing keys is slow, and no bound rests on them
 
 
 def domain(expr: Expr, columns: Mapping[str, Column]) -> Domain:
     """For keys, of which a column may declare some outside its bounds."""
-    return _domain(expr, lambda name: _of_column(columns[name]))
+    return _domain(expr, lambda name: _of_column(columns[name]), _MOST_COMBINATIONS)
 
 
-def _domain(expr: Expr, of_column: Callable[[str], Domain]) -> Domain:
+def _domain(expr: Expr, of_column: Callable[[str], Domain], most: int) -> Domain:
+    """`most` is how many keys an operator may work out."""
     if expr.op == "column":
         return of_column(str(expr.value))
     if expr.op == "literal":
         return _of_values([] if expr.value is None else [expr.value], nullable=expr.value is None)
     if expr.type == "boolean":
         return _of_values([False, True])
-    parts = [_domain(arg, of_column) for arg in expr.args]
+    parts = [_domain(arg, of_column, most) for arg in expr.args]
     if expr.op == "case":
-        return _union([*parts[1::2], parts[-1]])
+        return _union([*parts[1::2], parts[-1]], most)
     if expr.op == "coalesce":
-        return replace(_union(parts), nullable=all(part.nullable for part in parts))
+        return replace(_union(parts, most), nullable=all(part.nullable for part in parts))
     if expr.op in {"least", "greatest"}:
-        return _extreme(expr.op, parts)
+        return _extreme(expr.op, parts, most)
     if expr.op in DATE_PARTS:
         return _of_date_part(expr.op, parts[0])
     if expr.op == "date_trunc":
         return _of_periods(str(expr.value), parts[0])
     if expr.op == "cast":
         return _of_cast(expr, parts[0])
-    return _of_arithmetic(expr.op, parts)
+    return _of_arithmetic(expr.op, parts, most)
 
 
 def _position(value: Value) -> float:
@@ -163,8 +168,8 @@ def _of_periods(period: str, days: Domain) -> Domain:
     return _of_values(date(month // 12, month % 12 + 1, 1) for month in months)
 
 
-def _union(parts: Sequence[Domain]) -> Domain:
-    lists = [part.keys(_MOST_COMBINATIONS) for part in parts]
+def _union(parts: Sequence[Domain], most: int) -> Domain:
+    lists = [part.keys(most) for part in parts]
     listed = None if None in lists else tuple(dict.fromkeys(itertools.chain(*filter(None, lists))))
     if listed and not isinstance(listed[0], str):
         listed = tuple(sorted(listed))
@@ -178,9 +183,9 @@ def _union(parts: Sequence[Domain]) -> Domain:
     )
 
 
-def _extreme(op: str, parts: Sequence[Domain]) -> Domain:
+def _extreme(op: str, parts: Sequence[Domain], most: int) -> Domain:
     """LEAST and GREATEST skip NULL, so only an operand that is never NULL tightens a bound."""
-    found, certain = _union(parts), [part for part in parts if not part.nullable]
+    found, certain = _union(parts, most), [part for part in parts if not part.nullable]
     low, high = found.low, found.high
     if certain and op == "least":
         high = min(part.high for part in certain)
@@ -213,7 +218,7 @@ def _of_cast(expr: Expr, operand: Domain) -> Domain:
     return Domain(whole=whole)
 
 
-def _of_arithmetic(op: str, parts: Sequence[Domain]) -> Domain:
+def _of_arithmetic(op: str, parts: Sequence[Domain], most: int) -> Domain:
     low, high = _bounds(op, *parts)
     divides, last = op in {"/", "%"}, parts[-1]
     by_zero = any(part.by_zero for part in parts) or (divides and last.low <= 0 <= last.high)
@@ -222,14 +227,14 @@ def _of_arithmetic(op: str, parts: Sequence[Domain]) -> Domain:
     # Rounding gives every bin of the range, since the bounds may be wider than the keys. And a
     # division by infinity gives a number that no keys account for.
     unlisted = rounds or (divides and last.by_zero)
-    listed = None if unlisted else _results(op, parts)
+    listed = None if unlisted else _results(op, parts, most)
     return Domain(low, math.inf if by_zero else high, listed, whole, by_zero=by_zero)
 
 
-def _results(op: str, parts: Sequence[Domain]) -> tuple[Value, ...] | None:
+def _results(op: str, parts: Sequence[Domain], most: int) -> tuple[Value, ...] | None:
     """The finite results for every combination of keys."""
     counts = [part.count for part in parts]
-    if None in counts or math.prod(filter(None, counts)) > _MOST_COMBINATIONS:
+    if None in counts or math.prod(filter(None, counts)) > most:
         return None
     combinations = itertools.product(*(part.keys() or () for part in parts))
     results = itertools.starmap(_FUNCTIONS[op], combinations)

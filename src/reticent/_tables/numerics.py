@@ -30,8 +30,8 @@ def number(text: str) -> Expr:
     """A literal: 2 is an integer, 2.5 a decimal and 2.5e0 a double."""
     try:
         value = float(text)
-    except ValueError:
-        value = math.nan
+    except ValueError:  # sqlglot takes all of 1e3-5 for a number
+        raise QueryError(f"{text[:40]} is not a number. Put spaces around + and -.") from None
     if not math.isfinite(value):
         raise QueryError(f"{text[:40]} is not a finite number. Write a smaller one.")
     _, point, decimals = text.partition(".")
