@@ -93,9 +93,7 @@ def people(x, **more):
 
 def test_with_little_noise_quantiles_are_numpys():
     x = np.round(np.random.default_rng(0).uniform(0, 100, 1001), 2)
-    sql = (
-        "SELECT MEDIAN(x), QUANTILE(x, 0.1), QUANTILE_CONT(x, 0.999), QUANTILE_DISC(x, 0.25) FROM t"
-    )
+    sql = "SELECT MEDIAN(x), QUANTILE(x, 0.1), QUANTILE(x, 0.999), QUANTILE_DISC(x, 0.25) FROM t"
     (row,) = people(x).query(sql, epsilon=HUGE).rows
     assert list(row)[::3] == ["median_x", "quantile_x_10", "quantile_x_99.9", "quantile_x_25"]
     expected = np.quantile(x, [0.5, 0.1, 0.999, 0.25], method="inverted_cdf")
