@@ -210,4 +210,5 @@ def _mean_of(
         np.hypot((half + side * lean) / flat, np.linalg.norm(np.maximum(side * pulls, 0), axis=0))
         for side in (-1, 1)
     )
-    return np.where(unknown, [[0], [-np.inf], [np.inf]], [0 * ratio, -down, up]) + ratio
+    down, up = np.where(unknown, np.inf, [down, up])
+    return np.array([ratio, ratio - down, ratio + up])
