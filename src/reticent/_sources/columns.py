@@ -24,6 +24,11 @@ class Fault(IntEnum):
     OUT_OF_BOUNDS = 10
     BROKEN_LINE = 11
     EITHER_ID = 12  # 7,000
+    POINT_SEEN = 13  # no fault: 0.25 among semicolons, which lifts the doubt that they cast
+    POINT_IN_MONEY = 14  # 1.234 €, which is read, but is always in doubt
+    EITHER_PERCENT = 15  # 20%
+    SERIAL_DATE = 16  # 45322
+    UNIX_TIME = 17  # 1706659200
 
 
 @dataclass(frozen=True)
