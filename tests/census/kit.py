@@ -54,6 +54,7 @@ def policy(**changes):
             "adult": {"type": "boolean"},
         },
         "tables": {"areas": {"public": True, "columns": columns}},
+        **({} if "tables" in changes else {"census": {"exact": ["county", "tract"]}}),
         **({} if "person" in changes else {"one_row_per_person": True}),
         **changes,
     }

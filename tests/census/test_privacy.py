@@ -1,6 +1,8 @@
 """What one person can move, the noise that hides it, and what is charged for it."""
 
+import json
 import math
+import re
 from itertools import chain
 
 import numpy as np
@@ -200,3 +202,31 @@ def test_exact_totals_are_refused_where_they_tell_more(tmp_path, settings, optio
     with pytest.raises(rt.QueryError, match=reason):
         rt.census(opened, LEVELS, **BUDGET | {"exact": "county"} | options)
     assert opened.history() == []
+
+
+@pytest.mark.parametrize("plan", [False, True])
+@pytest.mark.parametrize(
+    ("declared", "levels", "exact", "needed"),
+    [
+        ([], LEVELS, "all", '["all"]'),
+        ([], LEVELS, "tract", '["county", "tract"]'),
+        (["all"], LEVELS, "county", '["all", "county"]'),
+        (["county"], LEVELS, "tract", '["county", "tract"]'),
+        # Counties within tracts are as fine as tracts within counties.
+        (["county"], ["tract", "county", "block"], "county", '["county", "tract"]'),
+    ],
+)
+def test_exact_totals_are_only_for_levels_that_the_policy_declares(
+    declared, levels, exact, needed, plan
+):
+    opened = table(ROWS, PLACES, census={"exact": declared})
+    with pytest.raises(rt.QueryError, match=re.escape(f"census.exact = {needed}")):
+        rt.census(opened, levels, exact=exact, plan=plan, **BUDGET)
+    assert opened.history() == []
+    allowed = table(ROWS, PLACES, census={"exact": json.loads(needed)})
+    assert exact in rt.census(allowed, levels, exact=exact, **BUDGET).receipt["exact"]
+
+
+def test_a_declared_level_must_be_a_column_of_a_public_table():
+    with pytest.raises(rt.PolicyError, match="Did you mean 'county'"):
+        table(ROWS, PLACES, census={"exact": ["conty"]})

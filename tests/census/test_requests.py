@@ -101,8 +101,13 @@ def test_the_manual_runs(cli, folder):
     run_examples(cli, "census")
 
 
-def test_a_report_warns_of_exact_totals(cli, folder):
+def test_exact_totals_need_the_line_that_the_refusal_gives_and_a_report_warns(cli, folder):
     asked = "census", "people.toml", "--levels=county,block", "--share=0.1", "--exact=county"
+    status, output, message = cli(*asked)
+    assert (status, output, rt.open("people.toml").history()) == (2, "", [])
+    line = message.rpartition(": ")[2]
+    assert line == 'census.exact = ["county"]\n'
+    Path("people.toml").write_text(line + Path("people.toml").read_text())
     assert cli(*asked, "--output", "report.html")[0] == 0
     assert "exact totals are outside the privacy promise" in Path("report.html").read_text()
     assert "(exact totals)" in cli("history", "people.toml")[1]

@@ -9,11 +9,9 @@ import pyarrow as pa
 from reticent._census.tree import Families, Tree
 from reticent._errors import DataError, QueryError, suggest
 from reticent._policy import Policy
+from reticent._policy.model import WHOLE
 from reticent._sources import Source, connect, select
 from reticent._tables.engines.readers import column_reader
-
-WHOLE = "all"
-"""The name of the level above the top one, whose one area holds all the others."""
 
 
 @dataclass(frozen=True)

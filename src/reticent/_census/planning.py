@@ -1,5 +1,6 @@
 """The frozen plan of a census: one charged count, and how its budget is split over the levels."""
 
+import json
 import math
 from collections.abc import Mapping
 from contextlib import suppress
@@ -110,6 +111,7 @@ def plan_census(
         )
     if exact is not None:
         _check_exact(census, limit_requested)
+        _check_declared(policy, question, geography)
     return census
 
 
@@ -160,4 +162,23 @@ def _check_exact(census: Census, limit_requested: bool) -> None:
         raise QueryError(
             "Exact totals are refused with --max-rows: two limits would show, with no noise, how "
             "many rows people have. Drop --exact, or set max_rows under [limits] instead."
+        )
+
+
+def _check_declared(policy: Policy, question: Question, geography: Geography) -> None:
+    """Every level above the exact one must be public too.
+
+    An area is known by its own code and those above it, so a finer column placed above a public
+    one would make its own totals exact.
+    """
+    whole, *levels = geography.levels[: geography.levels.index(str(question.exact)) + 1]
+    declared = policy.exact_levels
+    needed = levels if levels or declared else [whole]  # any level's totals add up to the whole
+    if lacking := [level for level in needed if level not in declared]:
+        line = json.dumps([*declared, *lacking], ensure_ascii=False)
+        place = "in place of its `exact`" if declared else "at its top"
+        raise QueryError(
+            f"Exact totals have no privacy, and the policy does not declare those of "
+            f"{', '.join(map(repr, lacking))} public. Nothing was charged. Drop --exact or, if "
+            f"they are public anyway, put this line in the policy, {place}: census.exact = {line}"
         )

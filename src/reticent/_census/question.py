@@ -7,9 +7,10 @@ from fractions import Fraction
 from typing import Any
 
 from reticent._accounting import exact
-from reticent._census.geography import WHOLE, Geography
+from reticent._census.geography import Geography
 from reticent._errors import QueryError, suggest
 from reticent._policy import Policy
+from reticent._policy.model import WHOLE
 from reticent._tables.domains import MOST_GROUPS
 from reticent._tables.expressions import TRUE, Expr
 from reticent._tables.parse import parse, quoted

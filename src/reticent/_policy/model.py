@@ -11,6 +11,8 @@ from reticent._ledger import Terms
 from reticent._sources import FileSource, FrameSource, Reading, Source, Value, ValueType
 
 MOST_ROWS = 10**9  # keeps a squared sensitivity within 128 bits
+WHOLE = "all"
+"""The name of the census level above the top one, whose one area holds all the others."""
 
 
 @dataclass(frozen=True)
@@ -80,6 +82,8 @@ class Policy:
     tables: Mapping[str, Joinable] = field(default_factory=dict)
     memory_gb: float | None = None
     spark: Spark = Spark()
+    exact_levels: tuple[str, ...] = ()
+    """The levels of census tables whose totals are public, and so may have no noise."""
 
     @property
     def spark_folder(self) -> str | None:

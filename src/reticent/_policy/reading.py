@@ -9,13 +9,13 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from reticent._errors import PolicyError
+from reticent._errors import PolicyError, suggest
 from reticent._policy.budget import read_budget
 from reticent._policy.columns import read_column
 from reticent._policy.dialect import missing_numbers, read_dialect
 from reticent._policy.joinables import read_joinables
-from reticent._policy.model import Limits, Policy, Spark
-from reticent._policy.sections import LimitsSection, SparkSection, Top, section
+from reticent._policy.model import WHOLE, Joinable, Limits, Policy, Spark
+from reticent._policy.sections import CensusSection, LimitsSection, SparkSection, Top, section
 from reticent._sources.text import decoded, encoding_of
 
 FORMAT_VERSION = 1
@@ -119,6 +119,7 @@ def _validated(raw: dict[str, Any], folder: Path) -> Policy:
             "Individual accounting keeps a balance under each id. Name the `person` column."
         )
     reading = read_dialect(top.read, [top.person, budget.column, *top.columns])
+    tables = read_joinables(top, reading, folder)
     return Policy(
         name=top.name,
         folder=folder,
@@ -131,8 +132,21 @@ def _validated(raw: dict[str, Any], folder: Path) -> Policy:
         reading=reading,
         spark=_spark(section(top.spark, SparkSection, "[spark]"), folder),
         memory_gb=top.memory_gb,
-        tables=read_joinables(top, reading, folder),
+        tables=tables,
+        exact_levels=_exact_levels(section(top.census, CensusSection, "[census]"), tables),
     )
+
+
+def _exact_levels(census: CensusSection, tables: Mapping[str, Joinable]) -> tuple[str, ...]:
+    public = [table for table in tables.values() if table.person is None]
+    known = [WHOLE, *(column for table in public for column in table.columns)]
+    for level in census.exact:
+        if level not in known:
+            raise PolicyError(
+                f"In [census], `exact` lists {level!r}, which is no column of a public table. "
+                f"{suggest(level, known)}"
+            )
+    return tuple(census.exact)
 
 
 def _spark(spark: SparkSection, folder: Path) -> Spark:

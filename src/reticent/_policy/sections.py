@@ -31,6 +31,11 @@ class Top(Struct):
     columns: dict[_Name, Any] = {}
     tables: dict[_Name, Any] = {}
     spark: Any = {}
+    census: Any = {}
+
+
+class CensusSection(Struct):
+    exact: list[_Name] = []
 
 
 class SparkSection(Struct):
