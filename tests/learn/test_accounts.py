@@ -4,6 +4,8 @@ import copy
 import os
 import pickle
 import shutil
+from fractions import Fraction
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -127,6 +129,26 @@ def test_a_run_and_a_table_spend_from_the_same_tiers(caplog):
     assert [entry["kind"] for entry in table.history()] == ["query", "learn", "learn"]
 
 
+def test_a_run_allows_for_people_who_change_tier():
+    table = reticent.open(policy(), data=pa.table({"id": [1], "consent": ["low"]}))
+    shared(tiers={"low": 5}, epsilon=0.75)
+    assert table.budget()["high"]["remaining"]["epsilon"] == 3.25
+    table.query("SELECT COUNT(DISTINCT id) FROM t", epsilon=3.125, tiers="high")
+    with pytest.raises(BudgetExceeded, match=r"'low'.* has epsilon 0\.125.*changes tier"):
+        shared(tiers={"low": 5}, epsilon=0.25)
+
+
+@pytest.mark.parametrize("own", [False, True])
+def test_a_run_that_is_a_hair_over_what_is_left_pays_and_is_calibrated_for_what_is_left(own):
+    kept = {"ledger": "t.ledger", "budget": (1, 1e-4)}
+    run = partial(marked, 2, **kept) if own else partial(shared, tiers={"low": 5})
+    run(epsilon=0.1 * 3)
+    paid = [*run(epsilon=0.7, checkpoint="run.pt").plan.paid.values()]
+    assert [cost.epsilon for cost in paid] == [Fraction("0.69999999999999996")]
+    assert paid == [*charges("t.ledger")[1].paid.values()]
+    assert paid == [*run(epsilon=0.7, checkpoint="run.pt").plan.paid.values()]
+
+
 def test_a_zcdp_ledger_counts_half_of_epsilon_squared_and_shares_add_up_to_the_whole():
     zcdp = policy(composition="zcdp")
     runs = [shared(policy=zcdp, epsilon=None, delta=None, share=0.5) for _ in range(2)]
@@ -135,7 +157,7 @@ def test_a_zcdp_ledger_counts_half_of_epsilon_squared_and_shares_add_up_to_the_w
         assert account["spent"]["rho"] == pytest.approx(rho, rel=1e-12)
         assert account["limit"]["rho"] == pytest.approx(rho, rel=1e-4)
         assert account["spent"]["rho_delta"] == 5e-5
-    with pytest.raises(BudgetExceeded, match="would pay rho"):
+    with pytest.raises(BudgetExceeded, match="is asked for rho"):
         shared(policy=zcdp, epsilon=0.1)
 
 

@@ -255,7 +255,7 @@ def test_a_site_that_cannot_pay_never_greets(tmp_path):
     assert not (tmp_path / "s1.ledger").exists()
     site = open_site(tmp_path, "s1", budget=(3, 1e-5))
     site.ledger.charge("query", {}, {"everyone": site.cost})
-    with pytest.raises(BudgetExceeded, match="is left"):
+    with pytest.raises(BudgetExceeded, match=r"and has .* left"):
         open_site(tmp_path, "s1", budget=(3, 1e-5))
 
 

@@ -93,5 +93,14 @@ def as_json(amount: Amount) -> int | float | str:
 
 
 def as_text(amount: Amount) -> str:
-    """The amount for a message, with enough digits that unequal amounts look unequal."""
+    """The amount as it is usually written. Ledgers store tiers that are named so."""
     return str(as_json(amount))
+
+
+def exact_text(amount: Amount) -> str:
+    """The amount for a message, in which unequal amounts never look equal."""
+    usual = as_text(amount)
+    if isinstance(amount, float) or Fraction(usual) == amount:
+        return usual
+    decimal = Context(prec=60).divide(Decimal(amount.numerator), Decimal(amount.denominator))
+    return f"{decimal:g}" if Fraction(decimal) == amount else str(amount)

@@ -1,12 +1,13 @@
-"""What a release costs, and what a tier has left."""
+"""What a release costs, and how tiers are ranked by their limits."""
 
 import math
-from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass
 from fractions import Fraction
+from typing import Any
 
-from reticent._accounting.amounts import Amount, as_json, as_text
-from reticent._accounting.concentrated import concentrated_epsilon, concentrated_rho
+from reticent._accounting.amounts import Amount, as_json, exact_text
+from reticent._accounting.concentrated import concentrated_rho
 
 EVERYONE = "everyone"
 """The one tier of a table with one budget."""
@@ -28,9 +29,25 @@ class Cost:
         return Cost(self.epsilon + other.epsilon, self.delta + other.delta, self.rho + other.rho)
 
     def __str__(self) -> str:
-        delta = f", delta {as_text(self.delta)}" if self.delta else ""
-        main = f"rho {as_text(self.rho)}" if self.rho else f"epsilon {as_text(self.epsilon)}"
+        delta = f", delta {exact_text(self.delta)}" if self.delta else ""
+        main = f"rho {exact_text(self.rho)}" if self.rho else f"epsilon {exact_text(self.epsilon)}"
         return main + delta
+
+    def less(self, other: "Cost") -> "Cost":
+        """What is left of this after `other`, and never below zero."""
+        none = Fraction(0)
+        return Cost(
+            max(self.epsilon - other.epsilon, none),
+            max(self.delta - other.delta, none),
+            max(self.rho - other.rho, none),
+        )
+
+    def within(self, other: "Cost") -> bool:
+        return self.epsilon <= other.epsilon and self.delta <= other.delta and self.rho <= other.rho
+
+    @property
+    def parts(self) -> tuple[Amount, Fraction, Fraction]:
+        return self.epsilon, self.delta, self.rho
 
     @property
     def infinite(self) -> bool:
@@ -44,84 +61,28 @@ class Cost:
 FREE = Cost(Fraction(0))
 
 
-@dataclass(frozen=True)
-class Account:
-    """One tier's lifetime limit, and what its people have lost so far.
+def highest(costs: Iterable[Cost]) -> Cost:
+    """The largest epsilon, delta and rho, each by itself."""
+    return _each(max, [FREE, *costs])
 
-    A `concentrated` account adds up (rho, delta), which holds for costs chosen adaptively too
-    (Whitehouse et al., 2023). Half of the limit's delta turns rho into epsilon; the other half
-    can be spent.
+
+def lowest(costs: Iterable[Cost]) -> Cost:
+    return _each(min, costs)
+
+
+def _each(pick: Callable[..., Any], costs: Iterable[Cost]) -> Cost:
+    return Cost(*map(pick, zip(*(cost.parts for cost in costs), strict=True)))
+
+
+def room_in(limit: Cost, concentrated: bool) -> Cost:
+    """The limit, in the terms that are added up.
+
+    Under zCDP, half of its delta turns rho into epsilon, and the other half can be spent.
     """
-
-    limit: Cost
-    spent: Cost = FREE
-    concentrated: bool = False
-
-    @property
-    def room(self) -> Cost:
-        """The limit, in the terms that this account adds up."""
-        if not self.concentrated or self.limit.infinite:
-            return self.limit
-        half = self.limit.delta / 2
-        return Cost(Fraction(0), half, concentrated_rho(Fraction(self.limit.epsilon), half))
-
-    @property
-    def remaining(self) -> Cost:
-        if self.limit.infinite:
-            return self.limit
-        # An amendment can set a limit below what is already spent.
-        room, spent, none = self.room, self.spent, Fraction(0)
-        return Cost(
-            max(room.epsilon - spent.epsilon, none),
-            max(room.delta - spent.delta, none),
-            max(room.rho - spent.rho, none),
-        )
-
-    def counted(self, cost: Cost) -> Cost:
-        """The cost in this account's terms. Epsilon-DP is epsilon^2/2-zCDP (Bun, Steinke, 2016)."""
-        if not self.concentrated:
-            return cost
-        return Cost(Fraction(0), cost.delta, cost.rho + Fraction(cost.epsilon) ** 2 / 2)
-
-    def can_pay(self, cost: Cost) -> bool:
-        return self.limit.infinite or cost == FREE or self.holds(self.after(cost).spent)
-
-    def holds(self, spent: Cost) -> bool:
-        """Whether this much spending in all is within the limit."""
-        room = self.room
-        return self.limit.infinite or (
-            spent.epsilon <= room.epsilon and spent.delta <= room.delta and spent.rho <= room.rho
-        )
-
-    def after(self, cost: Cost) -> "Account":
-        return replace(self, spent=self.spent + self.counted(cost))
-
-    def describe(self, cost: Cost) -> dict[str, int | float | str]:
-        """A charge as JSON. What a zCDP account adds up is `rho` and `rho_delta`.
-
-        `epsilon` and `delta` are then what the charge amounts to by itself.
-        """
-        if not self.concentrated:
-            return cost.to_json()
-        return self._alone(cost).to_json() | _counted_json(self.counted(cost))
-
-    def to_json(self) -> dict[str, dict[str, int | float | str]]:
-        if not self.concentrated:
-            return {part: getattr(self, part).to_json() for part in ("limit", "spent", "remaining")}
-        left = Account(self.limit, self._alone(self.spent)).remaining
-        return {
-            "limit": self.limit.to_json() | _counted_json(self.room),
-            "spent": self.describe(self.spent),
-            "remaining": left.to_json() | _counted_json(self.remaining),
-        }
-
-    def _alone(self, cost: Cost) -> Cost:
-        half = self.limit.delta / 2 if cost.rho else Fraction(0)
-        return Cost(cost.epsilon + concentrated_epsilon(cost.rho, half), cost.delta + half)
-
-
-def _counted_json(cost: Cost) -> dict[str, int | float | str]:
-    return {"rho": "inf" if cost.infinite else as_json(cost.rho), "rho_delta": as_json(cost.delta)}
+    if not concentrated or limit.infinite:
+        return limit
+    half = limit.delta / 2
+    return Cost(Fraction(0), half, concentrated_rho(Fraction(limit.epsilon), half))
 
 
 def is_rung(name: str, limit: Cost) -> bool:

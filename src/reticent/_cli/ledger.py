@@ -1,7 +1,7 @@
 """`budget`, `history` and `show`."""
 
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
@@ -11,6 +11,9 @@ from reticent._cli.results import Destination
 from reticent._cli.terminal import emit, json_text, prose, say, table_text
 from reticent._errors import QueryError, suggest, summary
 from reticent._tables.display.wording import amount_text, cost_unit
+
+if TYPE_CHECKING:
+    from reticent._accounting import Account
 
 app = typer.Typer()
 
@@ -44,10 +47,10 @@ def budget(
         say("(private) This is for that person alone: it shows whether they are in the table.")
         emit(json_text(balance) if format == "json" else prose(_balance_text(balance)))
         return
-    _print_accounts(table.budget(), format)
+    _print_accounts(table._ledger.accounts(), format)
 
 
-def _verify(file: Path) -> dict[str, dict[str, Any]] | None:
+def _verify(file: Path) -> "dict[str, Account] | None":
     """Verify a policy's ledger. Given a ledger itself, as peers have, also return its accounts."""
     from reticent._ledger.store import is_database
     from reticent._ledger.verifying import verify
@@ -64,12 +67,16 @@ def _verify(file: Path) -> dict[str, dict[str, Any]] | None:
         say("This ledger has no seals, so only its amounts were checked. Its next write seals it.")
     for remark in found.remarks:
         say(remark)
-    hidden = {"remaining": None} if found.terms.individual else {}
-    accounts = {name: account.to_json() | hidden for name, account in found.accounts.items()}
-    return accounts if direct else None
+    return found.accounts if direct else None
 
 
-def _print_accounts(accounts: dict[str, dict[str, Any]], format: options.Format) -> None:
+def _print_accounts(found: "dict[str, Account]", format: options.Format) -> None:
+    from reticent._accounting import movers_note
+
+    accounts: dict[str, dict[str, Any]] = {
+        name: account.to_json() | ({"remaining": None} if account.individual else {})
+        for name, account in found.items()
+    }
     rows = [[name, *map(amount_text, account.values())] for name, account in accounts.items()]
     unit = cost_unit(next(iter(accounts.values()))["limit"])
     header = ["tier", f"lifetime {unit}", "spent", "left"]
@@ -78,6 +85,8 @@ def _print_accounts(accounts: dict[str, dict[str, Any]], format: options.Format)
         for row, account in zip(rows, accounts.values(), strict=True):
             row.append(f"{account['spent']['epsilon']:.6g} of {account['limit']['epsilon']}")
     emit(json_text(accounts) if format == "json" else table_text(header, rows, "<>>>>"))
+    if note := movers_note(found):
+        say(note)
 
 
 def _balance_text(balance: dict[str, Any]) -> str:

@@ -1,26 +1,23 @@
 """Accounts that only add up, with the history of every charge and its answer."""
 
 import json
-import math
 import secrets
 import sqlite3
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from contextvars import ContextVar
-from dataclasses import dataclass
-from datetime import UTC, datetime
-from fractions import Fraction
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from reticent._accounting import FREE, Account, Cost, ranked
+from reticent._accounting import FREE, Account, Cost, after_paying, shortfall
 from reticent._errors import BudgetExceeded, PolicyError, QueryError, summary
+from reticent._ledger import rows
+from reticent._ledger.movers import read_movers, write_movers
+from reticent._ledger.rows import UNREADABLE
 from reticent._ledger.seals import seal
 from reticent._ledger.store import Store
 from reticent._ledger.terms import Terms, carry_over
-
-UNREADABLE = ValueError, TypeError, LookupError, AttributeError, ArithmeticError
-"""What reading a record can raise, once it has been edited."""
 
 _ENTRIES = (
     "SELECT id, time, kind, request, paid, id IN (SELECT id FROM answers) FROM entries {} "
@@ -50,19 +47,17 @@ class Notes:
         self._db = db
 
     def latest(self, kind: str) -> dict[str, Any] | None:
-        found = self._db.execute(
-            "SELECT request FROM entries WHERE kind = ? ORDER BY number DESC LIMIT 1", (kind,)
-        ).fetchone()
-        return dict(json.loads(found[0])) if found else None
+        return rows.latest_note(self._db, kind)
 
     def add(self, kind: str, note: Mapping[str, Any]) -> None:
-        _append(self._db, None, kind, note, {})
+        rows.append(self._db, None, kind, note, {})
 
 
 class Ledger:
     """One account a tier, shared safely by any number of processes.
 
-    Guarantees that the charges committed to an account never add up to more than its limit.
+    Guarantees that the charges committed to an account never add up to more than its limit, and
+    that nobody who changes tier loses more than the largest budget that they ever had.
     Sums stay valid when each cost is chosen after seeing earlier answers (Rogers et al., 2016).
     """
 
@@ -70,7 +65,7 @@ class Ledger:
         """Open the ledger, or start one. `terms` are what the caller believes it counts."""
         self.terms = terms
         fresh = {name: terms.account(name) for name in terms.limits}
-        self._store = Store(location, lambda db: _record_terms(db, "opening", terms, fresh))
+        self._store = Store(location, lambda db: rows.write_terms(db, "opening", terms, fresh))
         self.path = self._store.path
 
     def accounts(self) -> dict[str, Account]:
@@ -94,17 +89,19 @@ class Ledger:
         id = id or secrets.token_hex(6)
         with self._store.transaction(write=True) as db:
             accounts = self._agreed_accounts(db)
-            if db.execute("SELECT 1 FROM entries WHERE id = ?", (id,)).fetchone():
+            if rows.is_taken(db, id):
                 raise QueryError(f"The id {id!r} is taken. Choose another.")
-            for name, cost in paid.items():
-                if not (self.terms.individual or accounts[name].can_pay(cost)):
-                    raise BudgetExceeded(
-                        f"Not enough budget: {name!r} would pay {cost} and has "
-                        f"{accounts[name].remaining} left. Nothing was charged. Ask for less."
-                    )
-                accounts[name] = accounts[name].after(cost)
-            db.execute("UPDATE state SET spent = ?", (json.dumps(_spends(accounts)),))
-            _append(db, id, kind, request, paid)
+            short = {name: cost for name, cost in paid.items() if not accounts[name].can_pay(cost)}
+            if short and not self.terms.individual:
+                raise BudgetExceeded(
+                    f"Not enough budget: {shortfall(accounts, short)} Nothing was charged. Ask for "
+                    "less."
+                )
+            accounts = after_paying(accounts, paid)
+            rows.write_spent(db, accounts)
+            rows.append(db, id, kind, request, paid)
+            if movers := next(iter(accounts.values())).movers:
+                write_movers(db, movers)
         return id, accounts
 
     def store_answer(self, id: str, receipt: Mapping[str, Any], body: bytes) -> None:
@@ -153,24 +150,32 @@ class Ledger:
         with self._store.transaction(write=True) as db:
             old, accounts = self._state(db)
             if changes := old.differences(self.terms):
-                _record_terms(db, "amendment", self.terms, self._carried(old, accounts))
+                rows.write_terms(db, "amendment", self.terms, self._carried(old, accounts))
         return changes
 
     def _entries(self, condition: str, *values: str) -> list[Entry]:
         with self._store.transaction() as db:
-            rows = db.execute(_ENTRIES.format(condition), values).fetchall()
+            found = db.execute(_ENTRIES.format(condition), values).fetchall()
         try:
             return [
-                Entry(id, time, kind, json.loads(request), read_costs(json.loads(paid)), bool(done))
-                for id, time, kind, request, paid, done in rows
+                Entry(
+                    id,
+                    time,
+                    kind,
+                    json.loads(request),
+                    rows.read_costs(json.loads(paid)),
+                    bool(done),
+                )
+                for id, time, kind, request, paid, done in found
             ]
         except UNREADABLE:
             raise self._store.damaged("its history cannot be read") from None
 
     def _state(self, db: sqlite3.Connection) -> tuple[Terms, dict[str, Account]]:
         try:
-            ((stored, spent),) = db.execute("SELECT terms, spent FROM state")
-            return read_accounts(json.loads(stored), json.loads(spent))
+            terms, accounts = rows.read_state(db)
+            movers = None if terms.individual else read_movers(db, terms)
+            return terms, {name: replace(each, movers=movers) for name, each in accounts.items()}
         except UNREADABLE:
             raise self._store.damaged("its accounts cannot be read") from None
 
@@ -199,58 +204,3 @@ class Ledger:
                 "change once budget is spent, as the costs would not add up. Undo the change."
             )
         return carry_over(old, accounts, self.terms)
-
-
-def _record_terms(
-    db: sqlite3.Connection, kind: str, terms: Terms, accounts: Mapping[str, Account]
-) -> None:
-    fields, spent = vars(terms) | {"limits": _write_costs(terms.limits)}, _spends(accounts)
-    db.execute("DELETE FROM state")
-    db.execute("INSERT INTO state VALUES (?, ?)", (json.dumps(fields), json.dumps(spent)))
-    _append(db, None, kind, {"terms": fields, "spent": spent}, {})
-
-
-def _append(
-    db: sqlite3.Connection,
-    id: str | None,
-    kind: str,
-    request: Mapping[str, Any],
-    paid: Mapping[str, Cost],
-) -> None:
-    now = datetime.now(UTC).isoformat(timespec="seconds")
-    added = db.execute(
-        "INSERT INTO entries (id, time, kind, request, paid) VALUES (?, ?, ?, ?, ?)",
-        (id, now, kind, json.dumps(request), json.dumps(_write_costs(paid))),
-    )
-    seal(db, entry=added.lastrowid)
-
-
-def _spends(accounts: Mapping[str, Account]) -> dict[str, dict[str, str]]:
-    return _write_costs({name: account.spent for name, account in accounts.items()})
-
-
-def _write_costs(costs: Mapping[str, Cost]) -> dict[str, dict[str, str]]:
-    return {
-        name: {"epsilon": str(cost.epsilon), "delta": str(cost.delta)}
-        | ({"rho": str(cost.rho)} if cost.rho else {})
-        for name, cost in costs.items()
-    }
-
-
-def read_accounts(
-    fields: dict[str, Any], spent: Mapping[str, Mapping[str, str]]
-) -> tuple[Terms, dict[str, Account]]:
-    fields = fields | {"limits": read_costs(fields["limits"])}
-    terms, spends = Terms(**fields), read_costs(spent)
-    return terms, {name: terms.account(name, spends[name]) for name in ranked(terms.limits)}
-
-
-def read_costs(stored: Mapping[str, Mapping[str, str]]) -> dict[str, Cost]:
-    return {
-        name: Cost(
-            math.inf if cost["epsilon"] == "inf" else Fraction(cost["epsilon"]),
-            Fraction(cost["delta"]),
-            Fraction(cost.get("rho", 0)),
-        )
-        for name, cost in stored.items()
-    }

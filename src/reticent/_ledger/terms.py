@@ -4,7 +4,7 @@ from bisect import bisect_right
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from reticent._accounting import FREE, Account, Amount, Cost, as_code, is_rung, ranked
+from reticent._accounting import FREE, Account, Amount, Cost, as_code, highest, is_rung, ranked
 
 
 @dataclass(frozen=True)
@@ -26,7 +26,11 @@ class Terms:
     """How costs add up: "basic" for (epsilon, delta), or "zcdp" for (rho, delta)."""
 
     def account(self, name: str, spent: Cost = FREE) -> Account:
-        return Account(self.limits[name], spent, self.composition == "zcdp")
+        return Account(self.limits[name], spent, self.concentrated, self.individual)
+
+    @property
+    def concentrated(self) -> bool:
+        return self.composition == "zcdp"
 
     @property
     def individual(self) -> bool:
@@ -64,12 +68,10 @@ def _differences(*changes: tuple[str, object, object]) -> list[str]:
 
 def carry_over(old: Terms, accounts: Mapping[str, Account], new: Terms) -> dict[str, Account]:
     """Open each new account at the largest spend of any old one that its people could come from."""
-    carried = {}
-    for name, sources in _origins(old, new).items():
-        spends = [accounts[source].spent for source in sources]
-        parts = zip(*((cost.epsilon, cost.delta, cost.rho) for cost in spends), strict=True)
-        carried[name] = new.account(name, Cost(*map(max, parts)))
-    return carried
+    return {
+        name: new.account(name, highest(accounts[source].spent for source in sources))
+        for name, sources in _origins(old, new).items()
+    }
 
 
 def _names(terms: Terms) -> set[str]:

@@ -3,14 +3,16 @@
 import json
 import sqlite3
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from reticent._accounting import FREE, Account
+from reticent._accounting import FREE, Account, Movers
 from reticent._errors import PolicyError, summary
 from reticent._ledger.balances import Balances, ParquetFiles
-from reticent._ledger.ledger import UNREADABLE, Ledger, Notes, read_accounts, read_costs
+from reticent._ledger.ledger import Ledger, Notes
+from reticent._ledger.movers import read_movers
+from reticent._ledger.rows import UNREADABLE, read_accounts, read_costs
 from reticent._ledger.seals import broken_seals, has_seals, last_seal
 from reticent._ledger.store import Store
 from reticent._ledger.terms import Terms, carry_over
@@ -24,7 +26,7 @@ class Verified:
     seal: tuple[int, str] | None
     """The number and digest of the last seal. None if the ledger has no seals."""
     remarks: list[str]
-    """On the balances: what was not checked, or is odd and is no fault."""
+    """What was not checked, or is odd and is no fault."""
 
 
 def verify(path: Path, spark_folder: str | None = None) -> Verified:
@@ -56,7 +58,8 @@ def verify(path: Path, spark_folder: str | None = None) -> Verified:
         assert history.terms is not None
         balances = Balances(Ledger(path, history.terms), spark_folder or f"{path}.spark")
         remarks = list(_check_balances(balances, Notes(db), len(history.paid)))
-    return Verified(history.terms, history.accounts, len(history.paid), seal, remarks)
+    accounts = {name: replace(a, movers=history.movers) for name, a in history.accounts.items()}
+    return Verified(history.terms, accounts, len(history.paid), seal, remarks)
 
 
 def _check_balances(balances: Balances, notes: Notes, charges: int) -> Iterator[str]:
@@ -83,6 +86,7 @@ class _History:
     def __init__(self) -> None:
         self.terms: Terms | None = None
         self.accounts: dict[str, Account] = {}
+        self.movers: Movers | None = None
         self.paid: dict[str, dict[str, Any]] = {}
         """By id, each charge as a receipt would give it."""
 
@@ -156,6 +160,10 @@ class _History:
         for name, account in accounts.items():
             if account.spent != (total := self.accounts[name].spent):
                 yield f"{name!r} shows {account.spent} spent and its history adds up to {total}"
+        if not terms.individual:
+            self.movers = read_movers(db, terms, afresh=True)
+            if self.movers != read_movers(db, terms):
+                yield "its sums for people who change tier are not those of its history"
 
     def _compare_answer(self, id: str, receipt: dict[str, Any]) -> Iterator[str]:
         if id in self.paid:

@@ -10,12 +10,13 @@ from reticent._accounting import (
     Amount,
     Cost,
     amplified,
-    as_text,
     gaussian_mu,
     round_down,
+    shortfall,
     sqrt_down,
+    trimmed,
 )
-from reticent._errors import BudgetExceeded, QueryError, suggest, summary
+from reticent._errors import BudgetExceeded, QueryError, suggest
 from reticent._tables.request import Request
 
 
@@ -35,17 +36,17 @@ def make_offers(
     wanted = {
         name: _offer(account, request, keys)
         for name, account in accounts.items()
-        if not account.limit.infinite
+        if request.epsilon or request.rho or not account.limit.infinite
     }
+    wanted = trimmed(accounts, wanted)
 
     def payable(name: str) -> bool:
         return accounts[name].can_pay(amplified(wanted[name], request.sample))
 
     paying = [cost for name, cost in wanted.items() if name in asked and payable(name)]
     for name in asked:
-        if accounts[name].limit.infinite:
-            finite = paying or list(wanted.values())
-            wanted[name] = _unlimited_offer(finite, accounts[name], request, keys)
+        if name not in wanted:
+            wanted[name] = _unlimited_offer(paying or list(wanted.values()))
     _check_delta([wanted[name] for name in asked], request, keys)
     offers = {name: wanted[name] for name in asked if payable(name)}
     short = {name: amplified(wanted[name], request.sample) for name in asked if name not in offers}
@@ -123,9 +124,7 @@ def _offer(account: Account, request: Request, keys: bool) -> Cost:
     return Cost(Fraction(0), delta * keys, rho)
 
 
-def _unlimited_offer(finite: list[Cost], account: Account, request: Request, keys: bool) -> Cost:
-    if request.epsilon or request.rho:
-        return _offer(account, request, keys)
+def _unlimited_offer(finite: list[Cost]) -> Cost:
     if not finite:
         raise QueryError("A share of an infinite budget is no amount. Give epsilon instead.")
     return max(finite, key=lambda cost: (cost.epsilon, cost.rho))
@@ -137,28 +136,22 @@ def _refusal(
     accounts: Mapping[str, Account],
     keys: bool,
 ) -> BudgetExceeded:
-    causes = [
-        f"{name!r} is asked for {accounts[name].counted(cost)} and has "
-        f"{_left(accounts[name], cost)} left"
-        for name, cost in short.items()
-    ]
     remedies = []
     if all(
         accounts[name].can_pay(replace(cost, delta=Fraction(0))) for name, cost in short.items()
     ):
         remedies.append("declare `keys`" if keys else "use --noise laplace")
         remedies[0] += ", which needs no delta"
-    elif all(accounts[name].remaining.epsilon or accounts[name].remaining.rho for name in short):
+    elif all(_has_some(accounts[name]) for name in short):
         remedies.append("ask for less")
     if offers:
         remedies.append(f"leave them out with {tiers_flag(list(offers), list(accounts))}")
     remedy = ", or ".join(remedies) or "see what is already published with `reticent history`"
     return BudgetExceeded(
-        f"Not enough budget: {summary(causes)}. Nothing was charged. You can {remedy}."
+        f"Not enough budget: {shortfall(accounts, short)} Nothing was charged. You can {remedy}."
     )
 
 
-def _left(account: Account, asked: Cost) -> str:
+def _has_some(account: Account) -> bool:
     left = account.remaining
-    main = f"rho {as_text(left.rho)}" if account.concentrated else str(Cost(left.epsilon))
-    return main + f", delta {as_text(left.delta)}" * bool(asked.delta)
+    return account.holds(account.spent) and bool(left.epsilon or left.rho)

@@ -8,8 +8,19 @@ from fractions import Fraction
 from pathlib import Path
 from typing import Any
 
-from reticent._accounting import EVERYONE, Account, Cost, as_text, parse_delta, parse_epsilon
-from reticent._errors import BudgetExceeded, PolicyError, QueryError, summary
+from reticent._accounting import (
+    EVERYONE,
+    Account,
+    Cost,
+    as_text,
+    highest,
+    lowest,
+    parse_delta,
+    parse_epsilon,
+    shortfall,
+    trimmed,
+)
+from reticent._errors import BudgetExceeded, PolicyError, QueryError
 from reticent._ledger import Entry, Ledger, Terms
 from reticent._policy import policy_terms
 from reticent.learn._plan import Plan, offers
@@ -37,9 +48,12 @@ def open_ledger(request: Request, options: Mapping[str, Any]) -> Ledger | None:
         raise QueryError(f"ledger must be the path of a file, not {path!r}.")
     if not isinstance(budget, tuple | list) or len(budget) != 2:
         raise QueryError("Training needs delta, so give budget as (epsilon, delta).")
-    limit, cost = Cost(parse_epsilon(budget[0]), parse_delta(budget[1])), _most(offers(request))
+    limit, cost = (
+        Cost(parse_epsilon(budget[0]), parse_delta(budget[1])),
+        highest(offers(request).values()),
+    )
     # Before the file is made, so that a slip of the hand is not recorded as the lifetime budget.
-    if not Path(path).exists() and not Account(limit).can_pay(cost):
+    if not Path(path).exists() and not _fits(cost, Account(limit)):
         raise BudgetExceeded(
             f"This run costs {cost}, and the lifetime budget is only {limit}. Nothing was "
             "charged. Ask for less, or give a larger budget."
@@ -49,6 +63,10 @@ def open_ledger(request: Request, options: Mapping[str, Any]) -> Ledger | None:
     )
     _check_terms(ledger, limit)
     return ledger
+
+
+def _fits(cost: Cost, account: Account) -> bool:
+    return account.can_pay(trimmed({EVERYONE: account}, {EVERYONE: cost})[EVERYONE])
 
 
 def _check_terms(ledger: Ledger, limit: Cost) -> None:
@@ -82,27 +100,32 @@ def payable(request: Request, ledger: Ledger | None) -> dict[str, Cost]:
     if ledger is None:
         return wanted
     accounts = ledger.accounts()
-    short = {
-        name: f"{name!r} would pay {accounts[name].counted(cost)} and has "
-        f"{accounts[name].remaining} left"
-        for name, cost in _by_account(request, wanted).items()
-        if not accounts[name].can_pay(cost)
-    }
-    causes = summary(list(short.values()))
-    if short and (request.policy is None or len(short) == len(wanted)):
-        raise BudgetExceeded(f"Not enough budget: {causes}. Nothing was charged. Ask for less.")
+    charges = trimmed(accounts, _by_account(request, wanted))
+    short = {name: cost for name, cost in charges.items() if not accounts[name].can_pay(cost)}
+    if short and len(short) == len(charges):
+        raise BudgetExceeded(
+            f"Not enough budget: {shortfall(accounts, short)} Nothing was charged. Ask for less."
+        )
     if short:
-        logging.getLogger("reticent").warning("Left out of this run: %s.", causes)
-    return {name: cost for name, cost in wanted.items() if name not in short}
+        logging.getLogger("reticent").warning(
+            "Left out of this run: %s", shortfall(accounts, short)
+        )
+    return _within(request, {n: cost for n, cost in wanted.items() if n not in short}, charges)
+
+
+def _within(
+    request: Request, wanted: Mapping[str, Cost], charges: Mapping[str, Cost]
+) -> dict[str, Cost]:
+    """Each tier's offer, held to what its account is charged."""
+    return {
+        name: lowest([cost, charges[name if request.policy else EVERYONE]])
+        for name, cost in wanted.items()
+    }
 
 
 def _by_account(request: Request, paid: Mapping[str, Cost]) -> Mapping[str, Cost]:
     """Without a policy nothing says who is in which tier next time, so all share one account."""
-    return paid if request.policy else {EVERYONE: _most(paid)}
-
-
-def _most(paid: Mapping[str, Cost]) -> Cost:
-    return Cost(max(c.epsilon for c in paid.values()), max(c.delta for c in paid.values()))
+    return paid if request.policy else {EVERYONE: highest(paid.values())}
 
 
 def charge(ledger: Ledger, plan: Plan, id: str) -> None:
@@ -127,6 +150,7 @@ def paid_plan(entry: Entry, request: Request) -> Plan:
             "to resume it, or another checkpoint path to pay for a new run."
         )
     paid = {name: cost for name, cost in offers(request).items() if name in record["multipliers"]}
+    paid = _within(request, paid, entry.paid)
     return Plan(request, paid, record["multipliers"], Fraction(record["rate"]), record["steps"])
 
 

@@ -7,9 +7,10 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
-from reticent._accounting import EVERYONE, Account, Cost, parse_delta, parse_epsilon
+from reticent._accounting import EVERYONE, Account, Cost, parse_delta, parse_epsilon, shortened
 from reticent._errors import BudgetExceeded, PolicyError, QueryError
 from reticent._ledger import Ledger, Terms
+from reticent.peers._arguments import each
 
 KIND = "peers"
 # Ledgers store these two privacy units, so they can never be reworded.
@@ -26,9 +27,7 @@ def open_ledger(
     """The ledger at `path`, for a lifetime budget of epsilon or of (epsilon, delta)."""
     if not isinstance(path, str | PathLike):
         raise QueryError(f"ledger must be the path of a file, not {path!r}.")
-    paired = isinstance(budget, tuple | list) and len(budget) == 2
-    epsilon, delta = budget if paired else (budget, 0)
-    limit = Cost(parse_epsilon(epsilon), parse_delta(delta))
+    limit = _limit(budget)
     # Before the file is made, so that a slip of the hand is not recorded as the lifetime budget.
     if not Path(path).exists() and not Account(limit).can_pay(cost):
         raise BudgetExceeded(
@@ -57,6 +56,22 @@ def open_ledger(
             "`reticent peers run --amend` records a new budget, and keeps all spending."
         )
     return ledger
+
+
+def _limit(budget: Any) -> Cost:
+    paired = isinstance(budget, tuple | list) and len(budget) == 2
+    epsilon, delta = budget if paired else (budget, 0)
+    return Cost(parse_epsilon(epsilon), parse_delta(delta))
+
+
+def offers(epsilon: object, delta: object, agents: int, budget: object) -> tuple[object, object]:
+    """A simulation's epsilons and deltas, without the float error that could overrun `budget`."""
+    if budget is None:
+        return epsilon, delta
+    epsilons = each(epsilon, "epsilon", agents, parse_epsilon)
+    deltas = each(delta, "delta", agents, parse_delta)
+    costs = [shortened(cost, _limit(budget)) for cost in map(Cost, epsilons, deltas)]
+    return [cost.epsilon for cost in costs], [cost.delta for cost in costs]
 
 
 def _counted(terms: Mapping[str, Any]) -> str:

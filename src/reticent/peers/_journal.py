@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-from reticent._accounting import EVERYONE, Cost
+from reticent._accounting import EVERYONE, Cost, shortfall
 from reticent._errors import BudgetExceeded, PolicyError, QueryError
 from reticent._ledger import Ledger
 from reticent.peers._accounts import KIND
@@ -29,12 +29,12 @@ class Journal:
         entry = ledger.entry(self.id)
         self.charged = entry is not None
         if entry is None:
-            account = ledger.accounts()[EVERYONE]
+            accounts = ledger.accounts()
             # Found out now, before this site's greeting lets its neighbours spend.
-            if not account.can_pay(cost):
+            if not accounts[EVERYONE].can_pay(cost):
                 raise BudgetExceeded(
-                    f"Not enough budget: this run costs {cost} and {account.remaining} is left. "
-                    "Nothing was charged. Lower this site's cost in the network file."
+                    f"Not enough budget: {shortfall(accounts, {EVERYONE: cost})} Nothing was "
+                    "charged. Lower this site's cost in the network file."
                 )
             return
         if (entry.kind, entry.request.get("format")) != (KIND, FORMAT_VERSION):

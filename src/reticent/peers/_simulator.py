@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from reticent.peers._accounts import COST_FUNCTION, Budget, Location, charge_simulation
+from reticent.peers._accounts import COST_FUNCTION, Budget, Location, charge_simulation, offers
 from reticent.peers._arguments import is_single, point
 from reticent.peers._costs import Costs, parse_costs
 from reticent.peers._descent import Descent
@@ -121,7 +121,7 @@ def minimize(
         graph=graph,
         bounds=bounds,
         gradient_bound=gradient_bound,
-        epsilon=epsilon,
+        epsilon=offers(epsilon, 0, costs.agents, budget)[0],
         step=step,
         step_decay=step_decay,
         noise_decay=noise_decay,
@@ -168,13 +168,14 @@ def fit(
     No account is kept, unless given a `ledger` file and its lifetime `budget` as (epsilon, delta).
     """
     records = Records(sites, loss, person)
+    epsilons, deltas = offers(epsilon, delta, records.sites, budget)
     method = Regression(
         records.sites,
         records.dimensions,
         loss=loss,
         graph=graph,
-        epsilon=epsilon,
-        delta=delta,
+        epsilon=epsilons,
+        delta=deltas,
         size=size,
         clip=clip,
         step=step,
