@@ -6,7 +6,7 @@ from typing import Any, Literal, Unpack, cast, overload
 
 import pyarrow as pa
 
-from reticent._accounting import Account
+from reticent._accounting import Account, after_paying
 from reticent._census.geography import find_table, read_geography
 from reticent._census.measuring import measure
 from reticent._census.planning import Census, plan_census
@@ -102,5 +102,4 @@ def census(
         asked = question.to_json() | request.to_json()
         return desk.publish("census", asked, id, job.planner, job.answer, request.engine)
     (planned,) = desk.plan(job.planner, request.engine)
-    after = {name: each.after(planned.paid[name]) for name, each in desk.ledger.accounts().items()}
-    return census_receipt(job.census, after)
+    return census_receipt(job.census, after_paying(desk.ledger.accounts(), planned.paid))

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping
 from fractions import Fraction
 from typing import Any
 
-from reticent._accounting import Account
+from reticent._accounting import Account, movers_note
 from reticent._ledger import MEMORY
 from reticent._tables.auto_limits import people_scaled
 from reticent._tables.offers import tiers_text
@@ -23,6 +23,7 @@ def receipt(plan: Plan, after: Mapping[str, Account], *, taken: bool = True) -> 
     }
     notes = [
         *_tier_notes(plan),
+        *filter(None, [movers_note(after)]),
         *_balance_notes(plan, after),
         *_sample_notes(plan, after),
         *_limit_notes(plan, taken),
