@@ -6,7 +6,7 @@ from typing import Any, Unpack
 
 import pyarrow as pa
 
-from reticent._accounting import Account
+from reticent._accounting import Account, after_paying
 from reticent._errors import QueryError
 from reticent._policy import Policy, read_policy
 from reticent._tables.answers import result_table
@@ -84,8 +84,7 @@ class Table:
                 policy, queries, questions.names, options, margin, self._ledger.accounts()
             )
         plans = self._desk.plan(self._planner(questions, request), request.engine)
-        accounts = self._ledger.accounts()
-        after = {name: account.after(plans[0].paid[name]) for name, account in accounts.items()}
+        after = after_paying(self._ledger.accounts(), plans[0].paid)
         parts = [receipt(p, after, taken=False) | {"errors": expected_errors(p)} for p in plans]
         named = dict(zip(questions.names, parts, strict=False))
         return (batch_receipt(named) if named else parts[0]) | needs
