@@ -1,9 +1,11 @@
 import gc
+import uuid
 from contextlib import nullcontext
 
 import numpy as np
 import pytest
 from hypothesis import HealthCheck, settings
+from processes import use_state_folder
 
 from reticent._cli import main
 from reticent._noise.entropy import injected
@@ -18,6 +20,23 @@ settings.load_profile("seeded")
 def pytest_collection_finish():
     """PyTorch and the other imports are millions of objects that no collection needs to visit."""
     gc.freeze()
+
+
+@pytest.fixture(scope="session", autouse=True)
+def shared_state_folder(tmp_path_factory):
+    """Keeps the ledgers of fixtures that outlive a test out of the real home folder."""
+    with pytest.MonkeyPatch.context() as patch:
+        use_state_folder(patch, tmp_path_factory.mktemp("state"))
+        yield
+
+
+@pytest.fixture(autouse=True)
+def state_folder(tmp_path_factory):
+    """Each test is a user with no past. The folder is made only if a ledger is charged."""
+    folder = tmp_path_factory.getbasetemp() / "states" / uuid.uuid4().hex
+    with pytest.MonkeyPatch.context() as patch:
+        use_state_folder(patch, folder)
+        yield folder
 
 
 @pytest.fixture(autouse=True)

@@ -10,7 +10,15 @@ _CONTEXT.set_forkserver_preload(
 )
 
 
-def _run(program, arguments, ends):
+def use_state_folder(patch, folder):
+    """Where the user's record of ledgers goes, for this process and those that it starts."""
+    for variable in "XDG_STATE_HOME", "WIN_PD_OVERRIDE_LOCAL_APPDATA":
+        patch.setenv(variable, str(folder))
+
+
+def _run(program, arguments, ends, environment):
+    os.environ.clear()
+    os.environ.update(environment)
     for number, end in enumerate(ends):
         os.dup2(end.fileno(), number)
     sys.stdin, sys.argv = os.fdopen(0), ["-c", *arguments]
@@ -25,7 +33,9 @@ class Program:
             _CONTEXT.Pipe(duplex=False) for _ in range(3)
         )
         ends = given, output, messages
-        self._process = _CONTEXT.Process(target=_run, args=(program, [*map(str, arguments)], ends))
+        self._process = _CONTEXT.Process(
+            target=_run, args=(program, [*map(str, arguments)], ends, dict(os.environ))
+        )
         self._process.start()
         self.stdin, self.stdout, self.stderr = (
             os.fdopen(os.dup(end.fileno()), mode)

@@ -32,6 +32,8 @@ def demo(
     """Run the main job on a real table: a question, its cost, and a refusal."""
     with tempfile.TemporaryDirectory(prefix="reticent-demo-") as scratch:
         policy = _demo.write(folder or Path(scratch))
+        if folder:
+            reticent.new_budget(policy)  # an earlier demo may have been here
         _tour(reticent.open(policy if folder else _demo.in_memory(policy)))
     show()
     if folder is None:

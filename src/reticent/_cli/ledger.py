@@ -14,6 +14,7 @@ from reticent._tables.display.wording import amount_text, cost_unit
 
 if TYPE_CHECKING:
     from reticent._accounting import Account
+    from reticent._ledger.verifying import Verified
 
 app = typer.Typer()
 
@@ -30,15 +31,41 @@ def budget(
     verify: Annotated[
         bool, typer.Option("--verify", help="First check the ledger against its own history.")
     ] = False,
+    recover: Annotated[
+        bool,
+        typer.Option("--recover", help="Add the charges that a lost or restored ledger lacks."),
+    ] = False,
+    new_budget: Annotated[
+        bool,
+        typer.Option("--new-budget", help="Declare that no other ledger's spending counts here."),
+    ] = False,
     format: options.Formatted = options.Format.table,
 ) -> None:
     """Show each tier's lifetime budget, what it has spent and what is left."""
-    if verify and (accounts := _verify(policy)) is not None:
-        if amend or person is not None:
-            raise QueryError("--amend and --person need the policy file. Give that instead.")
-        _print_accounts(accounts, format)
-        return
-    table = reticent.open(policy)
+    from reticent._policy.ledgers import is_ledger
+
+    direct = (verify or recover or new_budget) and is_ledger(policy)
+    if direct and (amend or person is not None):
+        raise QueryError("--amend and --person need the policy file. Give that instead.")
+    if new_budget and (recover or amend):
+        raise QueryError(
+            "--new-budget goes with neither --recover nor --amend. Give one at a time."
+        )
+    if recover:
+        _recover(policy)
+    if new_budget:
+        reticent.new_budget(policy)
+        say("This ledger's budget is its own: what other ledgers have spent does not count in it.")
+    found = _verify(policy, direct) if verify else None
+    if found and (direct or (found.behind and not amend and person is None)):
+        _print_accounts(found.accounts, format)
+    elif not direct:
+        _show_budget(reticent.open(policy), amend, person, format)
+
+
+def _show_budget(
+    table: "reticent.Table", amend: bool, person: str | None, format: options.Format
+) -> None:
     if amend:
         changes = table.amend()
         say(f"Amended: {summary(changes)}." if changes else "The ledger agrees with the policy.")
@@ -50,24 +77,36 @@ def budget(
     _print_accounts(table._ledger.accounts(), format)
 
 
-def _verify(file: Path) -> "dict[str, Account] | None":
-    """Verify a policy's ledger. Given a ledger itself, as peers have, also return its accounts."""
-    from reticent._ledger.store import is_database
+def _recover(file: Path) -> None:
+    from reticent._ledger.refusals import counted
+
+    if (added := reticent.recover(file)) is None:
+        say("The ledger holds all that it is known to have spent. Nothing was changed.")
+    else:
+        say(
+            f"Recovered the cost of {counted(added)}. Lost answers stay lost, and an unfinished "
+            "training or peers' run cannot go on."
+        )
+
+
+def _verify(file: Path, direct: bool) -> "Verified":
+    """Verify a policy's ledger, or a ledger itself, as peers have."""
+    from reticent._ledger.refusals import counted
     from reticent._ledger.verifying import verify
     from reticent._policy import read_policy
 
-    direct = is_database(file) or file.suffix == ".ledger"
     policy = None if direct else read_policy(file)
     found = verify(Path(policy.ledger), policy.spark_folder) if policy else verify(file)
-    charges = f"{found.charges} charge{'s' * (found.charges != 1)}"
-    say(f"Verified: the accounts follow from the history of {charges}.")
+    say(f"Verified: the accounts follow from the history of {counted(found.charges)}.")
     if found.seal:
-        say(f"Seal {found.seal[0]} is {found.seal[1]}. Keep it elsewhere, to notice a rollback.")
+        say(f"Seal {found.seal[0]} is {found.seal[1]}. Keep it elsewhere, to notice a rewrite.")
     else:
         say("This ledger has no seals, so only its amounts were checked. Its next write seals it.")
     for remark in found.remarks:
         say(remark)
-    return found.accounts if direct else None
+    if found.behind:
+        say(f"{found.behind} It takes no charge until --recover adds what it lacks.")
+    return found
 
 
 def _print_accounts(found: "dict[str, Account]", format: options.Format) -> None:

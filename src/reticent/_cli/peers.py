@@ -127,7 +127,7 @@ def simulate(
     warn_if_useless(agreed)
     request = {"method": problem.given.method, "loss": problem.given.loss, **method.settings()}
     lifetime = None if budget is None else (budget, budget_delta)
-    _accounts.charge_simulation(ledger, lifetime, problem.unit, method.costs, request)
+    _accounts.charge_simulation(ledger, lifetime, problem.unit, method.costs, request, data)
 
     sites = [file.read() for file in files] if by is None else files[0].split(agreed.names)
     for name, rows in zip(agreed.names, sites, strict=True):

@@ -13,12 +13,16 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
 import pyarrow as pa
 
+from reticent._accounting import Account, Movers
 from reticent._errors import PolicyError
 from reticent._files import discard_drafts, drafted
+from reticent._ledger.identity import RECOVERY
 from reticent._ledger.ledger import Ledger, Notes
+from reticent._ledger.movers import movers_from_json
 
 FORMAT_VERSION = 1
 PARQUET_FORMAT = "parquet-1"
@@ -59,6 +63,17 @@ class Balances:
         self._ledger, self.terms, self.spark_folder = ledger, ledger.terms, spark_folder
         self._memory: Spending | None = None
         self._paths = [Path(f"{ledger.path}{suffix}") for suffix in SUFFIXES if ledger.path]
+        self._unassigned = Movers()
+
+    def accounts(self) -> dict[str, Account]:
+        """Each tier's `remaining` is what a balance there may reach, as of the last reading.
+
+        Nobody knows who paid for charges whose debits were lost, so everyone is taken to have.
+        """
+        movers = self._unassigned.under(self.terms.limits.values(), self.terms.concentrated)
+        return {
+            name: replace(self.terms.account(name), movers=movers) for name in self.terms.limits
+        }
 
     def read(self) -> Spending:
         """With its table in memory, whichever engine debited last."""
@@ -124,6 +139,7 @@ class Balances:
 
     def current(self, notes: Notes) -> Spending:
         """What goes with these notes. With none of its own there, it starts the files."""
+        self._unassigned = movers_from_json((notes.latest(RECOVERY) or {}).get("unassigned", {}))
         noted = notes.latest("balances")
         if noted is None:
             return self._start(notes)
@@ -185,6 +201,14 @@ class Balances:
             f"The balances in {self._ledger.path}.balances {cause}. Restore the ledger, its "
             ".balances and its .key from one backup: starting at zero would forget past spending."
         )
+
+
+def stored_mark(ledger: Path) -> dict[str, Any] | None:
+    """The key's fingerprint and the number of debits in a ledger's balance file, if it is whole."""
+    with suppress(OSError, ValueError, LookupError):
+        header = _read(Path(f"{ledger}{SUFFIXES[0]}"))[0]
+        return {"key": header["key"], "debits": int(header["debits"])}
+    return None
 
 
 def _write(path: Path, header: dict[str, object], body: bytes) -> None:

@@ -1,10 +1,12 @@
 """Accounts that only add up, with the history of every charge and its answer."""
 
 import json
+import logging
+import os
 import secrets
 import sqlite3
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -13,16 +15,20 @@ from typing import Any
 from reticent._accounting import FREE, Account, Cost, after_paying, shortfall
 from reticent._errors import BudgetExceeded, PolicyError, QueryError, summary
 from reticent._ledger import rows
+from reticent._ledger.coverage import Coverage
+from reticent._ledger.guard import Guard
+from reticent._ledger.identity import RECOVERY
 from reticent._ledger.movers import read_movers, write_movers
-from reticent._ledger.rows import UNREADABLE
 from reticent._ledger.seals import seal
-from reticent._ledger.store import Store
-from reticent._ledger.terms import Terms, carry_over
+from reticent._ledger.store import MEMORY, Store
+from reticent._ledger.terms import Terms, carried
 
 _ENTRIES = (
     "SELECT id, time, kind, request, paid, id IN (SELECT id FROM answers) FROM entries {} "
     "ORDER BY number"
 )
+
+_UNREADABLE_ACCOUNTS = "its accounts cannot be read"
 
 AUDITING = ContextVar("auditing", default=False)
 """While it is set, a ledger on disk takes no charge."""
@@ -49,6 +55,15 @@ class Notes:
     def latest(self, kind: str) -> dict[str, Any] | None:
         return rows.latest_note(self._db, kind)
 
+    def recovered_since(self, id: str) -> bool:
+        """Whether the ledger was recovered after this charge. If so, its steps may be missing."""
+        later = self._db.execute(
+            "SELECT 1 FROM entries WHERE kind = ? AND number > "
+            "(SELECT number FROM entries WHERE id = ?)",
+            (RECOVERY, id),
+        )
+        return later.fetchone() is not None
+
     def add(self, kind: str, note: Mapping[str, Any]) -> None:
         rows.append(self._db, None, kind, note, {})
 
@@ -61,17 +76,38 @@ class Ledger:
     Sums stay valid when each cost is chosen after seeing earlier answers (Rogers et al., 2016).
     """
 
-    def __init__(self, location: Path | str, terms: Terms) -> None:
-        """Open the ledger, or start one. `terms` are what the caller believes it counts."""
-        self.terms = terms
-        fresh = {name: terms.account(name) for name in terms.limits}
-        self._store = Store(location, lambda db: rows.write_terms(db, "opening", terms, fresh))
-        self.path = self._store.path
+    def __init__(
+        self, location: Path | str, terms: Terms, coverage: Coverage | None = None
+    ) -> None:
+        """Open the ledger, or start one. `terms` are what the caller believes it counts.
+
+        One that has lost charges can be read, and takes no more. Nor does a second one for the
+        data in `coverage`.
+        """
+        self.terms, self._guard = terms, None
+        self.path = None if location == MEMORY else Path(location).resolve()
+        if self.path is not None:
+            self._guard = Guard(self.path, coverage or Coverage())
+            if not os.path.exists(self.path):  # noqa: PTH110 (the store explains any error)
+                self._guard.check_start()
+        self._store = Store(location, lambda db: rows.write_opening(db, terms))
+        if self._store.is_new:
+            logging.getLogger("reticent").warning(
+                "Started a new ledger at %s. If this data has been used before, stop and restore "
+                "its old ledger.",
+                self.path,
+            )
 
     def accounts(self) -> dict[str, Account]:
-        """Each tier's account, from the strictest up."""
-        with self._store.transaction() as db:
-            return self._agreed_accounts(db)
+        """Each tier's account, from the strictest up. Refused if the ledger may take no charge."""
+        with self._store.transaction() as db, self._store.reading(_UNREADABLE_ACCOUNTS):
+            unrecorded = self._guard is not None and self._guard.check(db)
+            accounts = self._agreed_accounts(db)
+        if self._guard is not None and unrecorded:
+            # A ledger that cannot be written can still be looked at.
+            with suppress(PolicyError), self._store.transaction(write=True) as db:
+                self._guard.record(db)
+        return accounts
 
     def charge(
         self, kind: str, request: Mapping[str, Any], paid: Mapping[str, Cost], id: str | None = None
@@ -87,7 +123,7 @@ class Ledger:
                 'Nothing was charged. Use made-up data, and a policy with ledger = ":memory:".'
             )
         id = id or secrets.token_hex(6)
-        with self._store.transaction(write=True) as db:
+        with self._writing() as db:
             accounts = self._agreed_accounts(db)
             if rows.is_taken(db, id):
                 raise QueryError(f"The id {id!r} is taken. Choose another.")
@@ -106,10 +142,13 @@ class Ledger:
 
     def store_answer(self, id: str, receipt: Mapping[str, Any], body: bytes) -> None:
         """Keep what a charge bought. Both parts must be safe to publish."""
-        row = id, json.dumps(receipt), body
         with self._store.transaction(write=True) as db:
-            db.execute("INSERT INTO answers VALUES (?, ?, ?)", row)
-            seal(db, answer=row)
+            _insert_answer(db, id, receipt, body)
+
+    def store_step(self, id: str, receipt: Mapping[str, Any], body: bytes) -> None:
+        """Keep an answer that uses up part of a charge, so that losing it would hand that back."""
+        with self._writing() as db:
+            _insert_answer(db, id, receipt, body)
 
     def answer(self, id: str) -> tuple[dict[str, Any], bytes]:
         """The stored receipt and body of a charge."""
@@ -138,7 +177,7 @@ class Ledger:
     @contextmanager
     def locked(self) -> Iterator[Notes]:
         """Keep every other writer out, with the terms unchanged, until the block ends."""
-        with self._store.transaction(write=True) as db:
+        with self._writing() as db:
             self._agreed_accounts(db)
             yield Notes(db)
 
@@ -147,16 +186,29 @@ class Ledger:
 
     def amend(self) -> list[str]:
         """Record the caller's terms as the ledger's, keeping all spending. Returns what changed."""
-        with self._store.transaction(write=True) as db:
+        with self._writing() as db:
             old, accounts = self._state(db)
             if changes := old.differences(self.terms):
-                rows.write_terms(db, "amendment", self.terms, self._carried(old, accounts))
+                after = carried(self.path, old, accounts, self.terms)
+                rows.write_terms(db, "amendment", self.terms, after)
         return changes
+
+    @contextmanager
+    def _writing(self) -> Iterator[sqlite3.Connection]:
+        with self._store.transaction(write=True) as db:
+            if self._guard is None:
+                yield db
+                return
+            with self._store.reading(_UNREADABLE_ACCOUNTS):
+                before = self._guard.before_writing(db)
+            yield db
+            with self._store.reading(_UNREADABLE_ACCOUNTS):
+                self._guard.commit(db, before)
 
     def _entries(self, condition: str, *values: str) -> list[Entry]:
         with self._store.transaction() as db:
             found = db.execute(_ENTRIES.format(condition), values).fetchall()
-        try:
+        with self._store.reading("its history cannot be read"):
             return [
                 Entry(
                     id,
@@ -168,16 +220,12 @@ class Ledger:
                 )
                 for id, time, kind, request, paid, done in found
             ]
-        except UNREADABLE:
-            raise self._store.damaged("its history cannot be read") from None
 
     def _state(self, db: sqlite3.Connection) -> tuple[Terms, dict[str, Account]]:
-        try:
+        with self._store.reading(_UNREADABLE_ACCOUNTS):
             terms, accounts = rows.read_state(db)
             movers = None if terms.individual else read_movers(db, terms)
             return terms, {name: replace(each, movers=movers) for name, each in accounts.items()}
-        except UNREADABLE:
-            raise self._store.damaged("its accounts cannot be read") from None
 
     def _agreed_accounts(self, db: sqlite3.Connection) -> dict[str, Account]:
         old, accounts = self._state(db)
@@ -185,7 +233,7 @@ class Ledger:
             # An amendment cannot be undone, so say what it would do.
             moved = [
                 f"{name!r} would start with {account.spent} spent"
-                for name, account in self._carried(old, accounts).items()
+                for name, account in carried(self.path, old, accounts, self.terms).items()
                 if account.spent != (accounts[name].spent if name in accounts else FREE)
             ]
             raise PolicyError(
@@ -196,11 +244,10 @@ class Ledger:
             )
         return accounts
 
-    def _carried(self, old: Terms, accounts: Mapping[str, Account]) -> dict[str, Account]:
-        fixed = old.fixed_differences(self.terms)
-        if fixed and any(account.spent != FREE for account in accounts.values()):
-            raise PolicyError(
-                f"The ledger {self.path} counts something else: {'; '.join(fixed)}. That cannot "
-                "change once budget is spent, as the costs would not add up. Undo the change."
-            )
-        return carry_over(old, accounts, self.terms)
+
+def _insert_answer(
+    db: sqlite3.Connection, id: str, receipt: Mapping[str, Any], body: bytes
+) -> None:
+    row = id, json.dumps(receipt), body
+    db.execute("INSERT INTO answers VALUES (?, ?, ?)", row)
+    seal(db, answer=row)

@@ -17,6 +17,9 @@ from reticent._ledger.terms import Terms
 UNREADABLE = ValueError, TypeError, LookupError, AttributeError, ArithmeticError
 """What reading a record can raise, once it has been edited."""
 
+RECOVERED = "recovered"
+"""The kind of a charge that a ledger had lost, and that a record gave back."""
+
 _FACTS = (
     "CREATE TABLE IF NOT EXISTS facts (name TEXT PRIMARY KEY, value TEXT NOT NULL) WITHOUT ROWID"
 )
@@ -47,7 +50,9 @@ def charges_after(db: sqlite3.Connection, number: int) -> Iterator[Charge]:
         "SELECT id, time, kind, request, paid FROM entries WHERE number > ? ORDER BY number",
         (number,),
     ):
-        if id is not None:
+        if kind == RECOVERED:
+            yield Charge(json.loads(request)["key"], id, paid, terms)
+        elif id is not None:
             key = hashlib.sha256(json.dumps([id, time, kind, request, paid]).encode()).hexdigest()
             yield Charge(key[:32], id, paid, terms)
         elif kind in ("opening", "amendment"):
@@ -77,6 +82,10 @@ def is_taken(db: sqlite3.Connection, id: str) -> bool:
     return db.execute("SELECT 1 FROM entries WHERE id = ?", (id,)).fetchone() is not None
 
 
+def has_charges(db: sqlite3.Connection) -> bool:
+    return db.execute("SELECT 1 FROM entries WHERE id IS NOT NULL").fetchone() is not None
+
+
 def latest_note(db: sqlite3.Connection, kind: str) -> dict[str, Any] | None:
     found = db.execute(
         "SELECT request FROM entries WHERE kind = ? ORDER BY number DESC LIMIT 1", (kind,)
@@ -91,6 +100,10 @@ def read_state(db: sqlite3.Connection) -> tuple[Terms, dict[str, Account]]:
 
 def write_spent(db: sqlite3.Connection, accounts: Mapping[str, Account]) -> None:
     db.execute("UPDATE state SET spent = ?", (json.dumps(_spends(accounts)),))
+
+
+def write_opening(db: sqlite3.Connection, terms: Terms) -> None:
+    write_terms(db, "opening", terms, {name: terms.account(name) for name in terms.limits})
 
 
 def write_terms(

@@ -48,6 +48,19 @@ def last_seal(db: sqlite3.Connection) -> tuple[int, str]:
     return found or (0, "")
 
 
+def sealed_entry(db: sqlite3.Connection, mark: tuple[int, str]) -> int | None:
+    """The last entry that the seal of this number and digest stands for, if the ledger has it."""
+    if not has_seals(db):
+        return None
+    found = db.execute(
+        "SELECT entry FROM seals WHERE number <= :number AND entry IS NOT NULL "
+        "AND EXISTS (SELECT 1 FROM seals WHERE number = :number AND digest = :digest) "
+        "ORDER BY number DESC LIMIT 1",
+        {"number": mark[0], "digest": mark[1]},
+    ).fetchone()
+    return int(found[0]) if found else None
+
+
 def broken_seals(db: sqlite3.Connection) -> Iterator[str]:
     previous, expected = "", 1
     for number, entry, answer, digest in db.execute("SELECT * FROM seals ORDER BY number"):

@@ -1,22 +1,22 @@
 """The ledger's SQLite file: its format, and transactions that survive a crash."""
 
-import logging
 import sqlite3
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 
-from reticent._errors import PolicyError
+from reticent._errors import PolicyError, ReticentError
 from reticent._files import drafted
+from reticent._ledger.rows import UNREADABLE
 
 MEMORY = ":memory:"
 FORMAT_VERSION = 1
 _APPLICATION_ID = int.from_bytes(b"Retc")
 _LOCK_WAIT_SECONDS = 120
 
-# docs/ledger.md describes these tables, and that of seals.py. A change to them needs a new version,
-# a migration and a fixture.
+# docs/ledger.md describes these tables, and those of seals.py and rows.py. A change to them needs a
+# new version, a migration and a fixture.
 _SCHEMA = f"""
 PRAGMA application_id = {_APPLICATION_ID};
 PRAGMA user_version = {FORMAT_VERSION};
@@ -42,7 +42,7 @@ class Store:
     ) -> None:
         """Open the file or, given `begin` to write its first rows, create it."""
         self.path = None if location == MEMORY else Path(location).resolve()
-        self._lock = threading.Lock()
+        self._lock, self.is_new = threading.Lock(), False
         if begin is None:
             return
         if self.path is None:
@@ -52,7 +52,7 @@ class Store:
         else:
             with self._errors():
                 if not self.path.exists():
-                    _create(self.path, begin)
+                    self.is_new = _create(self.path, begin)
 
     def __del__(self) -> None:
         if hasattr(self, "_memory"):
@@ -97,6 +97,16 @@ class Store:
         if self.path is not None and self.path.stat().st_size < pages * page_size:
             raise self.damaged("it is cut short")
 
+    @contextmanager
+    def reading(self, failure: str) -> Iterator[None]:
+        """Take rows that cannot be read for damage."""
+        try:
+            yield
+        except ReticentError:
+            raise
+        except UNREADABLE:
+            raise self.damaged(failure) from None
+
     def damaged(self, cause: str) -> PolicyError:
         return PolicyError(
             f"{self.path} is not a whole Reticent ledger: {cause}. Check the path, or restore the "
@@ -128,7 +138,7 @@ def is_database(path: Path) -> bool:
     return False
 
 
-def _create(path: Path, begin: Callable[[sqlite3.Connection], None]) -> None:
+def _create(path: Path, begin: Callable[[sqlite3.Connection], None]) -> bool:
     """Build the ledger aside, so that an empty or half-made file at `path` always means damage."""
     with suppress(FileExistsError):  # another process was first
         with (
@@ -139,8 +149,5 @@ def _create(path: Path, begin: Callable[[sqlite3.Connection], None]) -> None:
             connection.executescript(_SCHEMA)
             with connection:
                 begin(connection)
-        logging.getLogger("reticent").warning(
-            "Started a new ledger at %s. If this data has been used before, stop and restore "
-            "its old ledger.",
-            path,
-        )
+        return True
+    return False

@@ -3,8 +3,10 @@
 from bisect import bisect_right
 from collections.abc import Mapping
 from dataclasses import dataclass
+from pathlib import Path
 
 from reticent._accounting import FREE, Account, Amount, Cost, as_code, highest, is_rung, ranked
+from reticent._errors import PolicyError
 
 
 @dataclass(frozen=True)
@@ -64,6 +66,19 @@ def _differences(*changes: tuple[str, object, object]) -> list[str]:
         for what, old, new in changes
         if old != new
     ]
+
+
+def carried(
+    ledger: Path | None, old: Terms, accounts: Mapping[str, Account], new: Terms
+) -> dict[str, Account]:
+    """`carry_over`, or a refusal where the spending could not be added to."""
+    fixed = old.fixed_differences(new)
+    if fixed and any(account.spent != FREE for account in accounts.values()):
+        raise PolicyError(
+            f"The ledger {ledger} counts something else: {'; '.join(fixed)}. That cannot change "
+            "once budget is spent, as the costs would not add up. Undo the change."
+        )
+    return carry_over(old, accounts, new)
 
 
 def carry_over(old: Terms, accounts: Mapping[str, Account], new: Terms) -> dict[str, Account]:

@@ -10,9 +10,13 @@ from typing import Any
 from reticent._accounting import FREE, Account, Movers
 from reticent._errors import PolicyError, summary
 from reticent._ledger.balances import Balances, ParquetFiles
+from reticent._ledger.comparing import claims_on, is_behind, missing
+from reticent._ledger.identity import read_identity
 from reticent._ledger.ledger import Ledger, Notes
 from reticent._ledger.movers import read_movers
-from reticent._ledger.rows import UNREADABLE, read_accounts, read_costs
+from reticent._ledger.record import of_ledger, opened
+from reticent._ledger.refusals import behind_text
+from reticent._ledger.rows import RECOVERED, UNREADABLE, read_accounts, read_costs
 from reticent._ledger.seals import broken_seals, has_seals, last_seal
 from reticent._ledger.store import Store
 from reticent._ledger.terms import Terms, carry_over
@@ -27,12 +31,14 @@ class Verified:
     """The number and digest of the last seal. None if the ledger has no seals."""
     remarks: list[str]
     """What was not checked, or is odd and is no fault."""
+    behind: str | None
+    """What the records know to be missing from it, in words."""
 
 
 def verify(path: Path, spark_folder: str | None = None) -> Verified:
     """Raises `PolicyError`, naming what is wrong, unless the ledger is whole. Writes nothing.
 
-    It cannot tell a ledger from an older copy of itself, nor from one rewritten throughout.
+    An older copy is whole, as every backup is one. It cannot tell a ledger rewritten throughout.
     """
     if not path.is_file():
         raise PolicyError(
@@ -58,8 +64,16 @@ def verify(path: Path, spark_folder: str | None = None) -> Verified:
         assert history.terms is not None
         balances = Balances(Ledger(path, history.terms), spark_folder or f"{path}.spark")
         remarks = list(_check_balances(balances, Notes(db), len(history.paid)))
+        with store.reading("its tables cannot be read"):
+            behind = _behind(db, path.resolve())
     accounts = {name: replace(a, movers=history.movers) for name, a in history.accounts.items()}
-    return Verified(history.terms, accounts, len(history.paid), seal, remarks)
+    return Verified(history.terms, accounts, len(history.paid), seal, remarks, behind)
+
+
+def _behind(db: sqlite3.Connection, path: Path) -> str | None:
+    with opened(of_ledger(path)) as records:
+        ahead = [k for k in claims_on(records, path, read_identity(db)) if is_behind(db, k)]
+        return behind_text(path, ahead, len(missing(db, ahead))) if ahead else None
 
 
 def _check_balances(balances: Balances, notes: Notes, charges: int) -> Iterator[str]:
@@ -117,7 +131,7 @@ class _History:
 
     def _apply(self, id: str | None, kind: str, request: dict[str, Any], paid: Any) -> list[str]:
         if id is not None:
-            return self._charge(id, paid)
+            return self._charge(id, paid, must_fit=kind != RECOVERED)
         if paid:
             return ["has a cost and no id"]
         if kind == "balances":
@@ -138,7 +152,7 @@ class _History:
             return ["changes what is counted"]
         return ["does not carry over what was spent"] * (stated != self.accounts)
 
-    def _charge(self, id: str, paid: Any) -> list[str]:
+    def _charge(self, id: str, paid: Any, *, must_fit: bool) -> list[str]:
         if self.terms is None:
             return ["comes before the opening"]
         faults, self.paid[id] = [], {}
@@ -146,7 +160,7 @@ class _History:
             account = self.accounts[name]
             if cost.infinite or min(cost.epsilon, cost.delta, cost.rho) < 0:
                 return [f"has a cost of {name!r} that is negative or infinite"]
-            if not (self.terms.individual or account.can_pay(cost)):
+            if must_fit and not (self.terms.individual or account.can_pay(cost)):
                 faults.append(f"takes {name!r} over its budget")
             self.accounts[name], self.paid[id][name] = account.after(cost), account.describe(cost)
         return faults

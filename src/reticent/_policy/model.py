@@ -84,6 +84,8 @@ class Policy:
     spark: Spark = Spark()
     exact_levels: tuple[str, ...] = ()
     """The levels of census tables whose totals are public, and so may have no noise."""
+    file: Path | None = None
+    """None for a mapping."""
 
     @property
     def spark_folder(self) -> str | None:

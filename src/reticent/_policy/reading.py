@@ -36,9 +36,8 @@ def read_policy(policy: str | os.PathLike[str] | Mapping[str, Any]) -> Policy:
     if not isinstance(policy, str | os.PathLike):
         raise PolicyError("The policy must be a path or a mapping. Pass a frame as data=.")
     path = Path(policy).resolve()
-    return _validated(
-        {"name": path.stem, "ledger": f"{path.stem}.ledger"} | _load(path), path.parent
-    )
+    raw = {"name": path.stem, "ledger": f"{path.stem}.ledger"} | _load(path)
+    return replace(_validated(raw, path.parent), file=path)
 
 
 def _with_paths_as_text(settings: Mapping[str, Any]) -> dict[str, Any]:

@@ -10,10 +10,11 @@ import pyarrow as pa
 
 from reticent._accounting import FREE, Account, Cost
 from reticent._errors import BudgetExceeded, DataError, PolicyError, QueryError, suggest, summary
-from reticent._ledger import Ledger
 from reticent._ledger.balances import Balances
+from reticent._ledger.rows import RECOVERED
 from reticent._noise import random_bytes
-from reticent._policy import Column, Policy, policy_terms, source_of
+from reticent._policy import Column, Policy, source_of
+from reticent._policy.ledgers import open_ledger
 from reticent._sources import FrameSource, Source
 from reticent._sources.connection import one_database
 from reticent._tables.bought_bounds import with_bought_bounds
@@ -61,7 +62,7 @@ def answering(finish: Finisher, names: Sequence[str] = ()) -> Answerer:
 class Desk:
     def __init__(self, policy: Policy, data: Any) -> None:
         self.policy, self._frames = policy, _frames(policy, data)
-        self.ledger = Ledger(policy.ledger, policy_terms(policy))
+        self.ledger = open_ledger(policy)
         self.balances = (
             Balances(self.ledger, policy.spark_folder) if policy.budget.individual else None
         )
@@ -103,7 +104,7 @@ class Desk:
         engine: str | None,
     ) -> Release:
         if entry := self.ledger.entry(id):
-            if (entry.kind, entry.request) != (kind, asked):
+            if entry.kind != RECOVERED and (entry.kind, entry.request) != (kind, asked):
                 raise QueryError(f"The id {id!r} belongs to another request. Choose another id.")
             return self.show(id)
         while True:
@@ -167,8 +168,12 @@ class Desk:
         if isinstance(source, SparkFrame) or self.balances.are_remote():
             from reticent._tables.engines.spark import runs
 
-            return runs.look_up(self.policy, source, self.balances, person)
-        return look_up(self.policy, source, self.balances.read(), person)
+            spent, tier = runs.look_up(self.policy, source, self.balances, person)
+        else:
+            spent, tier = look_up(self.policy, source, self.balances.read(), person)
+        if tier is None or (account := self.balances.accounts()[tier]).limit.infinite:
+            return spent, tier
+        return spent + account.room.less(account.remaining), tier  # with any debits that were lost
 
     def _hold_to_people(self, plans: Sequence[Plan], *, record: bool) -> None:
         """Whose a joined table's rows are is part of the privacy unit, so it cannot change."""
@@ -190,6 +195,11 @@ class Desk:
 
     def show(self, id: str) -> Release:
         entry = self.ledger.entry(read_id(id))
+        if entry is not None and entry.kind == RECOVERED:
+            raise QueryError(
+                f"The answer {id!r} was lost with a ledger, and only its cost was recovered. A "
+                "second try must be paid for, under another id."
+            )
         if entry is None or entry.kind not in _RELEASES:
             raise QueryError(f"No release has the id {id!r}. `reticent history POLICY` lists them.")
         stored_receipt, body = self.ledger.answer(id)

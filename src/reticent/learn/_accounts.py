@@ -22,7 +22,8 @@ from reticent._accounting import (
 )
 from reticent._errors import BudgetExceeded, PolicyError, QueryError
 from reticent._ledger import Entry, Ledger, Terms
-from reticent._policy import policy_terms
+from reticent._ledger.rows import RECOVERED
+from reticent._policy import ledgers
 from reticent.learn._plan import Plan, offers
 from reticent.learn._request import Request, individual_refusal
 
@@ -35,7 +36,7 @@ def open_ledger(request: Request, options: Mapping[str, Any]) -> Ledger | None:
     if request.policy is not None:
         if named:
             raise QueryError("A policy names its own ledger and budget. Leave those two out.")
-        return Ledger(request.policy.ledger, policy_terms(request.policy))
+        return ledgers.open_ledger(request.policy)
     if not named:
         return None
     if len(named) == 1:
@@ -141,6 +142,11 @@ def charge(ledger: Ledger, plan: Plan, id: str) -> None:
 def paid_plan(entry: Entry, request: Request) -> Plan:
     """The plan that a charge bought. It comes from the ledger, so no checkpoint can alter it."""
     record, asked = entry.request, request.to_json()
+    if entry.kind == RECOVERED:
+        raise QueryError(
+            "The checkpoint's run was lost with a ledger, and only its cost was recovered, so it "
+            "cannot go on. Keep its weights, and give another checkpoint path to pay for a new run."
+        )
     if entry.kind != KIND:
         raise QueryError("The checkpoint names a charge that is no training run. Remove it.")
     if changed := [name for name in asked if asked[name] != record["asked"][name]]:
@@ -202,6 +208,8 @@ class Allowance:
             kind = f"steps of {self._id}"
             with self._ledger.locked() as notes:
                 self._claimed = (notes.latest(kind) or {"claimed": 0})["claimed"]
+                if notes.recovered_since(self._id):  # steps may have been taken that it has lost
+                    self._claimed, wanted = self._steps, 0
                 if granted := min(wanted, self._steps - self._claimed):
                     notes.add(kind, {"claimed": self._claimed + granted})
         self._claimed += granted

@@ -10,6 +10,7 @@ from typing import Any
 from reticent._accounting import EVERYONE, Account, Cost, parse_delta, parse_epsilon, shortened
 from reticent._errors import BudgetExceeded, PolicyError, QueryError
 from reticent._ledger import Ledger, Terms
+from reticent._ledger.coverage import covering
 from reticent.peers._arguments import each
 
 KIND = "peers"
@@ -22,7 +23,13 @@ Budget = float | tuple[float, float]
 
 
 def open_ledger(
-    path: Location, budget: Any, cost: Cost, unit: str, person: str | None, amend: bool = False
+    path: Location,
+    budget: Any,
+    cost: Cost,
+    unit: str,
+    person: str | None,
+    data: Sequence[Path],
+    amend: bool = False,
 ) -> Ledger:
     """The ledger at `path`, for a lifetime budget of epsilon or of (epsilon, delta)."""
     if not isinstance(path, str | PathLike):
@@ -36,7 +43,7 @@ def open_ledger(
             "Ask for less, or give a larger budget."
         )
     terms = Terms(unit, {EVERYONE: limit}, person)
-    ledger = Ledger(Path(path), terms)
+    ledger = Ledger(Path(path), terms, covering(*data))
     recorded = [entry for entry in ledger.history() if entry.kind in ("opening", "amendment")]
     old = recorded[-1].request["terms"]
     if any(old[key] != vars(terms)[key] for key in ("unit", "person", "column", "accounting")):
@@ -87,6 +94,7 @@ def charge_simulation(
     unit: str,
     costs: Sequence[Cost],
     request: Mapping[str, Any],
+    data: Sequence[Path] = (),
 ) -> None:
     """Charge the most that any one site loses."""
     if (path is None) != (budget is None):
@@ -98,4 +106,4 @@ def charge_simulation(
         most = Cost(max(cost.epsilon for cost in costs), max(cost.delta for cost in costs))
         # Someone at two sites loses more than this, so it must not pass for a person's whole loss.
         counted = PERSON_AT_A_SITE if unit == "person" else unit
-        open_ledger(path, budget, most, counted, None).charge(KIND, request, {EVERYONE: most})
+        open_ledger(path, budget, most, counted, None, data).charge(KIND, request, {EVERYONE: most})

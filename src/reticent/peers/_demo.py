@@ -15,6 +15,7 @@ import pyarrow.compute as pc
 import pyarrow.csv as csv
 
 from reticent._errors import ReticentError
+from reticent._ledger.recovery import declare_new
 from reticent.peers._documents import write_documents
 from reticent.peers._network import Network
 from reticent.peers._setup import NETWORK_FILE, create_network
@@ -59,6 +60,7 @@ def set_up(folder: Path) -> Network:
     write_documents(folder, {f"{name}.csv": b"" for name in SITES})  # refuses to overwrite
     for number, name in enumerate(SITES, 1):
         csv.write_csv(table.filter(pc.field("site") == number), folder / f"{name}.csv")
+        declare_new((folder / f"{name}.ledger").resolve())  # an earlier demo may have been here
     return network
 
 

@@ -37,6 +37,14 @@ class Journal:
                     "charged. Lower this site's cost in the network file."
                 )
             return
+        if self.result() is None:
+            with ledger.locked() as notes:
+                if notes.recovered_since(self.id):
+                    raise PolicyError(
+                        f"Run {run!r} cannot go on: the ledger was recovered since, and may lack "
+                        "messages that were sent. Give the network file a new run name, which is "
+                        "charged again."
+                    )
         if (entry.kind, entry.request.get("format")) != (KIND, FORMAT_VERSION):
             raise PolicyError(
                 f"The ledger holds {self.id!r} in a format that this Reticent cannot read. Upgrade "
@@ -89,7 +97,7 @@ class Journal:
 
     def _write(self, id: str, receipt: Mapping[str, Any], body: bytes = b"") -> None:
         try:
-            self._ledger.store_answer(id, receipt, body)
+            self._ledger.store_step(id, receipt, body)
         except PolicyError:
             if self._read(id) is None:
                 raise

@@ -65,7 +65,7 @@ class Site:
         self._data = DataFile(data, problem.columns, problem.given.person)
         self.cost = self._method.cost(self._me)
         self.ledger = open_ledger(
-            ledger, budget, self.cost, problem.unit, problem.given.person, amend
+            ledger, budget, self.cost, problem.unit, problem.given.person, [data], amend
         )
         self.journal = Journal(self.ledger, network.run, keys.site, network.fingerprint, self.cost)
         self._neighbours = {

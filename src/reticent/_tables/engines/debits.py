@@ -40,7 +40,8 @@ def paying_sql(
     space: Workspace, plan: Plan, balances: Balances, entered: str, old: str, key: str
 ) -> str:
     """Each (person, tier) in `entered` who can pay, with their `id` and their spending after it."""
-    accounts = [balances.terms.account(name) for name in plan.paid]
+    by_tier = balances.accounts()
+    accounts = [by_tier[name] for name in plan.paid]
     costs = [*map(Account.counted, accounts, plan.paid.values())]
 
     def per_tier(units: Iterable[int]) -> str:
@@ -51,7 +52,7 @@ def paying_sql(
         charge = per_tier(math.ceil(_parts(cost)[part] * units) for cost in costs)
         limit = per_tier(
             _CEILING if room.infinite else min(math.floor(_parts(room)[part] * units), _CEILING - 1)
-            for room in (account.room for account in accounts)
+            for room in (account.remaining for account in accounts)
         )
         amounts.append(f"least(COALESCE(old.{part}, 0) + {charge}, {_CEILING}) AS {part}")
         tests.append(f"{part} <= {limit}")

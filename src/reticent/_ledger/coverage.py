@@ -1,0 +1,103 @@
+"""Which data a ledger accounts for, told by names and file identities. No row is read."""
+
+import ctypes
+import hashlib
+import os
+import struct
+import sys
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+# Linux's statx(2), whose layout is the same on every processor.
+_AT_FDCWD, _STATX_BTIME, _STATX_SIZE, _BTIME_OFFSET = -100, 0x800, 256, 80
+
+
+@dataclass(frozen=True)
+class Mark:
+    """Two marks are of the same data if their paths or their identities agree."""
+
+    path: Path
+    identity: str | None
+    part: str
+    """The sheet or table within the file, or "" for any."""
+
+
+@dataclass(frozen=True)
+class Data:
+    """Private rows, as a policy or a command names them."""
+
+    path: Path
+    """A file, a folder or a glob, with its links resolved."""
+    part: str = ""
+    files: Callable[[], Iterable[Path]] = tuple
+    """Lists the files of a folder or a glob."""
+    likeness: str | None = None
+    """Public text that a copy would share. Only copies in the same folder are told by it."""
+
+    def name(self, ledger: Path) -> str:
+        """It stays the same when a folder with both the data and the ledger moves."""
+        return relative(self.path, ledger.parent) + (f"#{self.part}" if self.part else "")
+
+    def marks(self) -> Iterator[Mark]:
+        for path in {self.path, *(file.resolve() for file in self.files())}:
+            yield Mark(path, _identity(path), self.part)
+        if self.likeness is not None:
+            yield Mark(self.path, _digest(self.path.parent, self.likeness), self.part)
+
+
+@dataclass(frozen=True)
+class Coverage:
+    data: Sequence[Data] = ()
+    policy: Path | None = None
+    """The file that names the data and the ledger, if one does."""
+
+    def marks(self) -> list[Mark]:
+        return [mark for each in self.data for mark in each.marks()]
+
+
+def covering(*files: Path) -> Coverage:
+    return Coverage([Data(file.resolve()) for file in files])
+
+
+def relative(path: Path, folder: Path) -> str:
+    try:
+        return Path(os.path.relpath(path, folder)).as_posix()
+    except ValueError:  # on another drive
+        return path.as_posix()
+
+
+def _identity(path: Path) -> str | None:
+    """Kept by a rename. An inode is reused once its file is deleted, so a time goes with it."""
+    with suppress(OSError):
+        status = path.stat()
+        if not status.st_ino:
+            return None
+        if born := getattr(status, "st_birthtime", None) or _birth_on_linux(path):
+            return _digest(status.st_ino, born)
+        # Copies can keep their time of modification, so it tells files apart in one folder only.
+        return _digest(status.st_ino, status.st_mtime_ns, path.parent)
+    return None
+
+
+def _birth_on_linux(path: Path) -> tuple[int, int] | None:
+    """Python's own `stat` leaves it out."""
+    if (statx := _statx()) is None:
+        return None
+    found = ctypes.create_string_buffer(_STATX_SIZE)
+    failed = statx(_AT_FDCWD, os.fsencode(path), 0, _STATX_BTIME, found)
+    (given,) = struct.unpack_from("I", found)
+    seconds, nanoseconds = struct.unpack_from("qI", found, _BTIME_OFFSET)
+    return (seconds, nanoseconds) if not failed and given & _STATX_BTIME and seconds else None
+
+
+@cache
+def _statx() -> Any:
+    return getattr(ctypes.CDLL(None), "statx", None) if sys.platform == "linux" else None
+
+
+def _digest(*parts: object) -> str:
+    return hashlib.sha256(os.fsencode("\0".join(map(str, parts)))).hexdigest()[:32]
