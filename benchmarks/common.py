@@ -1,9 +1,12 @@
 """What the benchmarks share: timing, and rivals in environments of their own."""
 
 import json
+import os
 import subprocess
 import sys
+import tempfile
 import time
+from contextlib import contextmanager
 from pathlib import Path
 
 WORK = Path(__file__).parent / ".work"
@@ -17,6 +20,14 @@ def best_seconds(work, repeats=3, clock=time.perf_counter):
         work()
         times.append(clock() - start)
     return min(times)
+
+
+@contextmanager
+def scratch():
+    """A temporary folder that holds the user's record too, so each run has a budget of its own."""
+    with tempfile.TemporaryDirectory() as folder:
+        os.environ["XDG_STATE_HOME"] = folder
+        yield folder
 
 
 def rival_python(name, *requirements):

@@ -6,11 +6,10 @@ Target: at most 1.5 times the sum of the same query on Parquet and DuckDB's own 
 import json
 import logging
 import sys
-import tempfile
 import time
 from pathlib import Path
 
-from common import run_json, verdict
+from common import run_json, scratch, verdict
 from visits import SQL, policy, visits_file
 
 ROWS, ROUNDS = 10_000_000, 5
@@ -41,7 +40,7 @@ def measure(side):
 
     logging.disable()
     source = visits_file(ROWS) if side == "parquet" else csv_file()
-    with tempfile.TemporaryDirectory() as folder:
+    with scratch() as folder:
         start = time.perf_counter(), time.process_time()
         if side == "read":  # only the columns that the query uses
             duckdb.read_csv(str(source)).select("person_id, region, amount").to_table("visits")

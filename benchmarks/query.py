@@ -12,7 +12,7 @@ import tempfile
 import time
 from pathlib import Path
 
-from common import best_seconds, rival_python, run_json, verdict
+from common import best_seconds, rival_python, run_json, scratch, verdict
 from visits import PLAIN, SQL, policy, visits_file
 
 ROWS, ROUNDS = 10_000_000, 5
@@ -28,7 +28,7 @@ def measure(side, rows=ROWS, memory_gb=None):
     logging.disable()
     source = visits_file(rows)
     duckdb.sql("SELECT 1").to_arrow_table(), pyarrow.array([1])  # both sides load these lazily
-    with tempfile.TemporaryDirectory() as folder:
+    with scratch() as folder:
         tempfile.tempdir, ledger = folder, Path(folder) / "ledger"
         start = time.perf_counter()
         if side == "plain":
@@ -37,7 +37,8 @@ def measure(side, rows=ROWS, memory_gb=None):
             table = open(policy(source, ledger, epsilon=10) | {"memory_gb": memory_gb})
             table.query(SQL, epsilon=1, delta=1e-6, noise=side)
         seconds = time.perf_counter() - start
-        assert set(Path(folder).iterdir()) <= {ledger}, "the spill folder was left behind"
+        kept = {ledger.name, ".reticent-record", "reticent"}
+        assert {file.name for file in Path(folder).iterdir()} <= kept, "a spill was left behind"
     # Unlike ru_maxrss, this peak does not include the parent's.
     peak = re.search(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())
     return seconds, int(peak[1]) * 1024 / 1e9
@@ -103,7 +104,7 @@ def groups():
     add_noise, marks = steps.add_noise, []
     steps.add_noise = lambda *given: marks.append(time.perf_counter()) or add_noise(*given)
     for side in "laplace", "gaussian":
-        with tempfile.TemporaryDirectory() as folder:
+        with scratch() as folder:
             settings = policy(None, Path(folder) / "ledger", epsilon=10)
             settings["columns"]["region"] = {"keys": range(1_000_000)}
             table = reticent.open(settings, data=visits)
@@ -127,7 +128,7 @@ def shell():
 
     command = Path(sys.executable).with_name("reticent")
     sql = "SELECT site, COUNT(*), SUM(spending), AVG(spending) FROM rand_hie GROUP BY site"
-    with tempfile.TemporaryDirectory() as folder:
+    with scratch() as folder:
         runs = {"import": [sys.executable, "-c", "import duckdb, numpy, pyarrow, sqlglot"]}
         for name, releases in ("empty", 0), ("full", 10_000):
             subprocess.run([command, "demo", Path(folder) / name], check=True, capture_output=True)

@@ -7,12 +7,11 @@ to the answer, with the start of Spark as well, and once more after Java has com
 import json
 import os
 import sys
-import tempfile
 import time
 from importlib import import_module
 from pathlib import Path
 
-from common import best_seconds, rival_python, run_json, verdict
+from common import best_seconds, rival_python, run_json, scratch, verdict
 
 ROWS, ROUNDS = 10_000_000, int(os.environ.get("ROUNDS", "2"))
 RHO = 0.0245  # about (1, 1e-6)
@@ -82,7 +81,7 @@ def measure(side, source):
     work, module = SIDES[side]
     import_module(module)
     os.environ |= {"SPARK_LOCAL_IP": "127.0.0.1", "PYSPARK_PYTHON": sys.executable}
-    with tempfile.TemporaryDirectory() as folder:
+    with scratch() as folder:
         os.chdir(folder)
         start = time.perf_counter()
         spark = SparkSession.builder.master("local[*]").config(map=SETTINGS).getOrCreate()

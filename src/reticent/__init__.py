@@ -18,6 +18,7 @@ __all__ = [
     "learn",
     "local",
     "mechanisms",
+    "move_ledger",
     "new_budget",
     "open",
     "peers",
@@ -29,7 +30,7 @@ if _TYPE_CHECKING:
     from reticent import learn, local, mechanisms, peers, personal
     from reticent._audit import audit
     from reticent._census import census
-    from reticent._policy.ledgers import new_budget, recover
+    from reticent._policy.ledgers import move_ledger, new_budget, recover
     from reticent._tables.release import Release
     from reticent._tables.table import Table, open
 else:
@@ -37,7 +38,7 @@ else:
     def __getattr__(name: str) -> object:
         if name in {"Release", "Table", "open"}:
             return getattr(_import_module("reticent._tables.table"), name)
-        if name in {"new_budget", "recover"}:
+        if name in {"move_ledger", "new_budget", "recover"}:
             return getattr(_import_module("reticent._policy.ledgers"), name)
         if name in {"audit", "census"}:
             return getattr(_import_module(f"reticent._{name}"), name)

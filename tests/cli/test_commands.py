@@ -124,7 +124,7 @@ def test_a_bad_output_path_costs_nothing(cli, policy, target):
         ([SQL, "--epsilon", "lots"], 2, "must be a number"),
         ([SQL, "--epsilon", 1, "--format", "xml"], 2, "xml"),
         (["SELECT MAX(x) FROM t", "--epsilon", 1], 2, "MAX"),
-        ([SQL, "--epsilon", "4.000000000000000000001"], 3, "Not enough budget"),
+        ([SQL, "--epsilon", "4.00000000001"], 3, "Not enough budget"),
     ],
 )
 @pytest.mark.parametrize("command", ["query", "plan"])

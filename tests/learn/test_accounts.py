@@ -13,6 +13,7 @@ import pyarrow as pa
 import pytest
 import torch
 from learn.support import FULL, clipped_sum, dot, marked, output, start
+from ledger_kit import follow, forget
 from torch import nn
 
 import reticent
@@ -295,14 +296,59 @@ def test_a_run_cannot_be_copied_or_carried_into_a_fork(monkeypatch):
         ({"person": [1, 2]}, "counts something else"),
     ],
 )
-def test_a_checkpoint_resumes_only_what_was_paid_for(change, message):
+def test_a_checkpoint_resumes_only_what_was_paid_for(change, message, tmp_path, state_folder):
     run = resumable()
     shutil.copy("runs.ledger", "old.ledger")
     run.step()
     saved = Path("run.pt").read_bytes()
+    forget(tmp_path, state_folder)  # the checkpoint alone must give an old ledger away
     with pytest.raises((QueryError, PolicyError), match=message):
         resumable(**change)
     assert Path("run.pt").read_bytes() == saved
+
+
+def test_a_deleted_ledger_trains_nothing_until_it_is_recovered(cli):
+    steps(resumable(), 2)
+    Path("runs.ledger").unlink()
+    with pytest.raises(PolicyError, match=r"is missing\. It held 1 charge") as refused:
+        resumable(checkpoint="new.pt")
+    assert not Path("runs.ledger").exists()
+    follow(cli, refused.value, "--recover")
+    with pytest.raises(QueryError, match="only its cost was recovered"):
+        resumable()
+    with pytest.raises(BudgetExceeded):
+        resumable(checkpoint="new.pt")
+
+
+def test_an_older_ledger_and_checkpoint_hand_no_steps_back(cli):
+    run = resumable()
+    steps(run, 2)
+    backup = {file: file.read_bytes() for file in map(Path, ["runs.ledger", "run.pt"])}
+    assert steps(run) == 4
+    for file, content in backup.items():
+        file.write_bytes(content)
+    with pytest.raises(PolicyError, match="lacks the latest entries") as refused:
+        resumable()
+    follow(cli, refused.value, "--recover")
+    assert steps(resumable()) == 0
+
+
+def test_a_new_budget_for_training_is_declared_on_the_ledgers_path():
+    steps(resumable(), 1)
+    Path("runs.ledger").unlink()
+    reticent.new_budget("runs.ledger")
+    assert (steps(resumable(checkpoint="new.pt")), len(charges())) == (6, 1)
+
+
+def test_a_copied_policy_trains_on_no_second_budget():
+    tiers = "low = { epsilon = 1, people = 5 }, high = { epsilon = 4, people = 5 }"
+    Path("t.toml").write_text(
+        f"person = 'id'\nbudget = {{ column = 'consent', delta = 1e-4, tiers = {{ {tiers} }} }}"
+    )
+    shared(policy="t.toml")
+    with pytest.raises(PolicyError, match="second budget"):
+        shared(policy=shutil.copy("t.toml", "copy.toml"))
+    assert not Path("copy.ledger").exists()
 
 
 def test_a_resumed_run_keeps_its_tiers_and_stops_at_an_amendment():

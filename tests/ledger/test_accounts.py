@@ -90,7 +90,7 @@ def test_a_new_ledger_is_announced_once_and_one_in_memory_in_each_receipt(path, 
     ]
     assert ":memory:" not in str(notes)
     assert ":memory:" in table().query(COUNT, epsilon=1).receipt["notes"][-1]
-    assert list(path.parent.iterdir()) == [path]
+    assert set(path.parent.iterdir()) == {path, path.with_name(".reticent-record")}
 
 
 def run_sql(statement):

@@ -12,6 +12,7 @@ from fractions import Fraction
 import numpy as np
 import pyarrow as pa
 import pytest
+from ledger_kit import forget
 from processes import Program
 from tables_kit import HUGE, table, values
 
@@ -215,7 +216,7 @@ def test_a_missing_or_damaged_file_is_refused_before_any_charge(path, suffix, da
     assert {file: file.read_bytes() for file in path.parent.iterdir()} == before
 
 
-def test_old_balances_and_a_lost_ledger_are_refused(path):
+def test_old_balances_and_a_lost_ledger_are_refused(path, state_folder):
     opened, file = table(budget=ONE, ledger=path), path.with_name("t.ledger.balances")
     opened.query(COUNT, epsilon=0.1)
     old = file.read_bytes()
@@ -224,6 +225,7 @@ def test_old_balances_and_a_lost_ledger_are_refused(path):
     with pytest.raises(rt.PolicyError, match="older than the ledger"):
         opened.query(COUNT, epsilon=0.1)
     path.unlink()
+    forget(path.parent, state_folder)
     with pytest.raises(rt.PolicyError, match="does not know of"):
         table(budget=ONE, ledger=path).query(COUNT, epsilon=0.1)
 
@@ -286,11 +288,12 @@ sqlite3.connect, os.fsync = watched, lambda handle: step() or sync(handle)
 """
 
 
-def test_killed_at_each_step_there_is_never_an_answer_without_its_debit(policy):
+def test_killed_at_each_step_there_is_never_an_answer_without_its_debit(policy, state_folder):
     states = set()
-    for step in range(1, 40):
+    for step in range(1, 80):
         for file in policy.parent.glob("t.ledger*"):
             file.unlink()
+        forget(policy.parent, state_folder)
         opened = rt.open(policy)
         victim = start(policy, KILL_AT_STEP.format(step=step))
         answer, _ = victim.communicate()

@@ -3,6 +3,7 @@
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
+from ledger_kit import forget
 from processes import Program
 from tables_kit import spent, table
 
@@ -74,10 +75,11 @@ sqlite3.connect = watched
 """
 
 
-def test_killed_before_each_write_there_is_never_an_answer_without_its_charge(policy):
+def test_killed_before_each_write_there_is_never_an_answer_without_its_charge(policy, state_folder):
     states = set()
-    for step in range(1, 30):
+    for step in range(1, 60):
         policy.with_suffix(".ledger").unlink(missing_ok=True)
+        forget(policy.parent, state_folder)
         victim = start(policy, KILL_AT_WRITE.format(step=step))
         answer, _ = victim.communicate()
         opened = rt.open(policy)

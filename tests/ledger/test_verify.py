@@ -7,6 +7,7 @@ from contextlib import closing
 from pathlib import Path
 
 import pytest
+from ledger_kit import forget
 
 import reticent as rt
 from reticent._ledger.seals import seal
@@ -142,13 +143,13 @@ def test_spending_on_does_not_hide_an_edit(cli, policy):
     assert "entry 5 was edited" in cli("budget", policy, "--verify")[2]
 
 
-def test_a_restored_copy_hands_back_budget_and_only_the_seal_shows_it(cli, policy, original):
+def test_a_restored_copy_verifies_and_is_said_to_be_behind(cli, policy, original):
     rt.open(policy).query(COUNT, epsilon=1)
     assert "Seal 10 is" in cli("budget", policy, "--verify")[2]
     shutil.copy(original / "t.ledger", policy.parent)
     status, _, message = cli("budget", policy, "--verify")
     assert (status, "Seal 8 is" in message) == (0, True)
-    assert rt.open(policy).budget()["strict"]["spent"]["epsilon"] == 0.6
+    assert "lacks 1 charge" in message
 
 
 def test_a_spoiled_byte_in_the_schema_is_damage(cli, policy):
@@ -172,19 +173,21 @@ def test_balances_are_verified_with_their_ledger(cli, tmp_path):
     assert "older than the ledger" in cli("budget", policy, "--verify")[2]
 
 
-def test_a_backup_whose_balances_are_ahead_verifies_after_more_queries(cli, tmp_path):
+def test_a_backup_whose_balances_are_ahead_verifies_after_more_queries(cli, tmp_path, state_folder):
     policy = write(tmp_path, 'accounting = "individual"')
     old = (tmp_path / "t.ledger").read_bytes()
     rt.open(policy).query(COUNT, epsilon=0.1)
     (tmp_path / "t.ledger").write_bytes(old)
+    forget(tmp_path, state_folder)
     rt.open(policy).query(COUNT, epsilon=0.1)
     status, _, message = cli("budget", policy, "--verify")
     assert (status, "an older copy" in " ".join(message.split())) == (0, True)
 
 
-def test_balances_beside_a_new_ledger_are_foreign(cli, tmp_path):
+def test_balances_beside_a_new_ledger_are_foreign(cli, tmp_path, state_folder):
     policy = write(tmp_path, 'accounting = "individual"')
     (tmp_path / "t.ledger").unlink()
+    forget(tmp_path, state_folder)
     rt.open(policy)
     assert "does not know of" in " ".join(cli("budget", policy, "--verify")[2].split())
 

@@ -2,6 +2,7 @@
 
 import json
 import shlex
+import shutil
 import stat
 import sys
 from functools import partial
@@ -11,11 +12,14 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+from ledger_kit import follow
 from peers.support import PATIENCE, free_addresses, together
 from scipy import optimize, special
 
+from reticent._accounting import Cost
 from reticent._cli import main, peers
 from reticent.peers import _demo
+from reticent.peers._accounts import open_ledger
 from reticent.peers._keys import read_keys
 from reticent.peers._network import read_network
 from reticent.peers._rows import DataFile
@@ -111,6 +115,47 @@ def test_a_simulation_can_keep_an_account(command):
     )
     assert "No account" not in command(line).err
     assert command(line, 3).out == ""
+
+
+def test_a_simulation_on_the_same_files_cannot_take_a_second_ledger(command):
+    command(f"init net {LINEAR} --epsilon 1 --rounds 3")
+    line = "simulate net/network.toml a.csv b.csv --budget 1.5 --budget-delta 1e-5 --ledger"
+    command(f"{line} s.ledger")
+    refused = command(f"{line} other.ledger", 2)
+    assert (refused.out, "second budget" in refused.err) == ("", True)
+
+
+@pytest.mark.parametrize("name", ["renamed.csv", "archive/a.csv"])
+def test_a_renamed_data_file_is_refused_until_its_ledger_follows(command, cli, capsys, name):
+    sites = "--site a={} --site b={}".format(*free_addresses(2))
+    command(f"init net {LINEAR.replace(SITES, sites)} --epsilon 1 --rounds 2")
+    options = f"--budget 1.5 --budget-delta 1e-5 --timeout {PATIENCE}"
+    lines = [f"peers run net/network.toml {s}.csv --key net/{s}.key {options}" for s in "ab"]
+    assert together(*(partial(main, line.split()) for line in lines)) == [0, 0]
+    capsys.readouterr()
+
+    Path("archive").mkdir()
+    Path("a.csv").rename(name)
+    network = Path("net/network.toml")
+    network.write_text(network.read_text().replace(read_network(network).run, "again"))
+    line = f"{RUN.replace('a.csv', name)} {options}"
+    message = command(line, 2).err
+    assert f"spent budget in the ledger {Path('a.ledger').resolve()}" in message
+    assert not Path(name).with_suffix(".ledger").exists()
+    assert "has epsilon 0.5" in command(f"{line} --ledger a.ledger", 3).err
+    follow(cli, message, "--move-from")
+    assert "has epsilon 0.5" in command(line, 3).err
+
+
+def test_the_demo_starts_again_where_one_was_deleted(tmp_path):
+    folder, cost = tmp_path / "rand", Cost(1)
+    for _ in range(2):
+        _demo.set_up(folder)
+        data = [folder / "site1.csv"]
+        ledger = open_ledger(folder / "site1.ledger", 1, cost, "row", None, data)
+        ledger.charge("peers", {}, {"everyone": cost})
+        assert ledger.accounts()["everyone"].spent == cost
+        shutil.rmtree(folder)
 
 
 def test_a_site_can_bring_its_own_key(command):

@@ -11,6 +11,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from ledger_kit import forget
 from peers.support import (
     FIT,
     MEETING,
@@ -160,7 +161,10 @@ def test_a_resumed_site_offers_the_same_bytes_and_pays_once(tmp_path, monkeypatc
 
 
 @pytest.mark.parametrize("fate", ["lost", "rolled back"])
-def test_a_ledger_that_forgot_messages_is_caught_before_a_round_is_redrawn(tmp_path, fate):
+def test_a_ledger_that_forgot_messages_is_caught_before_a_round_is_redrawn(
+    tmp_path, state_folder, fate
+):
+    """Even with its records gone, as the neighbour holds what it sent."""
     network, ledger = make_network(tmp_path, 2), tmp_path / "s0.ledger"
     interrupt(tmp_path, network.names, 2)
     shutil.copy(ledger, tmp_path / "old")
@@ -168,6 +172,7 @@ def test_a_ledger_that_forgot_messages_is_caught_before_a_round_is_redrawn(tmp_p
     ledger.unlink()
     if fate == "rolled back":
         shutil.copy(tmp_path / "old", ledger)
+    forget(tmp_path, state_folder)
 
     neighbour = open_site(tmp_path, "s1")
     site = open_site(tmp_path, "s0")
@@ -175,6 +180,27 @@ def test_a_ledger_that_forgot_messages_is_caught_before_a_round_is_redrawn(tmp_p
     assert "Restore the latest ledger" in str(error)
     assert len(open_site(tmp_path, "s0").journal.messages) == (0 if fate == "lost" else 2)
     assert (spent(site) == FREE) == (fate == "lost")
+
+
+@pytest.mark.parametrize(
+    ("fate", "cause"), [("lost", "is missing"), ("rolled back", "lacks the latest entries")]
+)
+def test_a_ledger_that_forgot_messages_is_refused_and_recovery_ends_its_run(tmp_path, fate, cause):
+    network, ledger = make_network(tmp_path, 2), tmp_path / "s0.ledger"
+    interrupt(tmp_path, network.names, 2)
+    old = ledger.read_bytes()
+    interrupt(tmp_path, network.names, 3)
+    ledger.unlink()
+    if fate == "rolled back":
+        ledger.write_bytes(old)
+    with pytest.raises(PolicyError, match=cause):
+        open_site(tmp_path, "s0")
+    reticent.recover(ledger)
+    with pytest.raises(PolicyError, match="cannot go on"):
+        open_site(tmp_path, "s0")
+    file = tmp_path / "network.toml"
+    file.write_text(file.read_text().replace(network.run, "again"))
+    assert spent(open_site(tmp_path, "s0")) == network.method.cost(0)
 
 
 def with_neighbour(neighbour: Site, job):

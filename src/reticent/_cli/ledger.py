@@ -31,6 +31,10 @@ def budget(
     verify: Annotated[
         bool, typer.Option("--verify", help="First check the ledger against its own history.")
     ] = False,
+    move_from: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", help="Move this ledger to where the policy looks for it."),
+    ] = None,
     recover: Annotated[
         bool,
         typer.Option("--recover", help="Add the charges that a lost or restored ledger lacks."),
@@ -44,18 +48,21 @@ def budget(
     """Show each tier's lifetime budget, what it has spent and what is left."""
     from reticent._policy.ledgers import is_ledger
 
-    direct = (verify or recover or new_budget) and is_ledger(policy)
+    direct = bool(verify or move_from or recover or new_budget) and is_ledger(policy)
     if direct and (amend or person is not None):
         raise QueryError("--amend and --person need the policy file. Give that instead.")
-    if new_budget and (recover or amend):
+    if new_budget and (move_from or recover or amend):
         raise QueryError(
-            "--new-budget goes with neither --recover nor --amend. Give one at a time."
+            "--new-budget does not go with --move-from, --recover or --amend. Give one at a time."
         )
+    if move_from:
+        reticent.move_ledger(policy, move_from)
+        say(f"Moved {move_from}, with all that it has spent.")
     if recover:
         _recover(policy)
     if new_budget:
         reticent.new_budget(policy)
-        say("This ledger's budget is its own: what other ledgers have spent does not count in it.")
+        say(f"The budget of {policy} is now its own: no other ledger's spending counts in it.")
     found = _verify(policy, direct) if verify else None
     if found and (direct or (found.behind and not amend and person is None)):
         _print_accounts(found.accounts, format)

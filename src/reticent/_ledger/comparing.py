@@ -15,7 +15,9 @@ from reticent._ledger.seals import sealed_entry
 def claims_on(records: Sequence[Record], path: Path, identity: Identity) -> list[Known]:
     """The ledgers that this one must continue: those last seen at its path, or with its id."""
     here = [known for record in records for known in record.at(path)]
-    copies = [k for record in records for k in record.with_id(identity.id) if k.path != path]
+    # A ledger that is gone, or was last written before there were records, has no id in it.
+    ids = [identity.id] if identity.id else sorted({known.id for known in here})
+    copies = [k for record in records for id in ids for k in record.with_id(id) if k.path != path]
     # One record can be out of date about a ledger that the other knows to have been replaced.
     settled = identity.settled.union(*(known.identity.settled for known in here))
     return [known for known in (*here, *copies) if known.id not in settled]
@@ -30,6 +32,11 @@ def missing(db: sqlite3.Connection | None, claims: Iterable[Known]) -> list[Char
     held = set() if db is None else keys_in(db)
     known = {charge.key: charge for each in claims for charge in each.record.charges(each.id)}
     return [charge for key, charge in known.items() if key not in held]
+
+
+def is_copy(db: sqlite3.Connection, known: Known) -> bool:
+    """Whether the two have a charge in common."""
+    return not keys_in(db).isdisjoint(charge.key for charge in known.record.charges(known.id))
 
 
 def is_behind(db: sqlite3.Connection, known: Known) -> bool:

@@ -16,7 +16,7 @@ from reticent._ledger.comparing import (
     claims_on,
     commit_with,
     is_behind,
-    keys_in,
+    is_copy,
     missing,
     unrecorded,
 )
@@ -56,7 +56,9 @@ class Guard:
         refusal: PolicyError | None = None
         with opened(of_ledger(self._path)) as records, self._with_others(records) as every:
             if claims := claims_on(records, self._path, Identity()):
-                refusal = refusals.gone(self._path, self._coverage, len(missing(None, claims)))
+                refusal = refusals.gone(
+                    self._path, self._coverage, claims, len(missing(None, claims))
+                )
             elif sharing := self._sharing(every, Identity()):
                 refusal = refusals.second(self._path, self._coverage, *sharing[0])
         if refusal and not self._path.exists():  # else another process has just started it
@@ -120,7 +122,7 @@ class Guard:
                 )
             if before.predates_records:
                 # Ledgers that already share a source stay usable, unless they are copies.
-                claims += [known for known, _ in sharing if self._is_copy(db, known)]
+                claims += [known for known, _ in sharing if is_copy(db, known)]
                 sharing = []
             if ahead := [known for known in claims if is_behind(db, known)]:
                 raise refusals.behind(self._path, self._coverage, ahead, len(missing(db, ahead)))
@@ -148,11 +150,6 @@ class Guard:
         others = [beside(folder) for folder in sorted(folders - {self._path.parent})]
         with opened(others):
             yield records + others
-
-    def _is_copy(self, db: sqlite3.Connection, known: Known) -> bool:
-        if known.path is None or known.path.parent != self._path.parent:
-            return False
-        return not keys_in(db).isdisjoint(each.key for each in known.record.charges(known.id))
 
     def _is_current(self, db: sqlite3.Connection, record: Record, id: str | None) -> bool:
         """Merely looking at a copy does not make it the ledger. Looking at one that moved does."""

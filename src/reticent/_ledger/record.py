@@ -9,7 +9,7 @@ import json
 import logging
 import os
 import sqlite3
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import dataclass
 from functools import cache
@@ -141,12 +141,13 @@ class Record:
         identity: Identity,
         progress: Progress,
         charges: Iterable[Charge],
-        marks: Iterable[Mark],
+        marks: Sequence[Mark],
     ) -> None:
         """Note where a ledger is and how far it has come, and add these charges and marks."""
         id, place = identity.id, self._stored(path)
         state = json.dumps(identity.to_json() | vars(progress))
-        if any(known.path != path for known in self.with_id(id)):  # the old names are free again
+        if marks and any(known.path != path for known in self.with_id(id)):
+            # It has moved, so the old names of its data are free again.
             self._write("DELETE FROM sources WHERE ledger = ?", id)
         self._write("UPDATE ledgers SET path = NULL WHERE path = ? AND id != ?", place, id)
         self._write(
@@ -162,7 +163,8 @@ class Record:
         for charge in charges:
             self._write("INSERT OR IGNORE INTO terms VALUES (NULL, ?)", charge.terms)
             self._write(
-                "INSERT OR IGNORE INTO charges SELECT ?, ?, ?, ?, number FROM terms WHERE terms = ?",
+                "INSERT OR IGNORE INTO charges "
+                "SELECT ?, ?, ?, ?, number FROM terms WHERE terms = ?",
                 *(id, charge.key, charge.id, charge.paid, charge.terms),
             )
 
@@ -179,8 +181,9 @@ class Record:
         return Known(self, id, path, Identity.from_json(state), progress)
 
     def _stored(self, path: Path) -> bytes:
-        within = self._folder is not None and path.is_relative_to(self._folder)
-        return os.fsencode((path.relative_to(self._folder or "") if within else path).as_posix())
+        if self._folder is not None and path.is_relative_to(self._folder):
+            path = path.relative_to(self._folder)
+        return os.fsencode(path.as_posix())
 
     def _rows(self, query: str, *values: object) -> list[Any]:
         with self._tolerant():
@@ -229,7 +232,8 @@ def of_ledger(ledger: Path) -> list[Record]:
     records = [beside(ledger.parent)]
     with suppress(RuntimeError):  # there is no home folder
         folder = platformdirs.user_state_path("reticent", appauthor=False)
-        records += [Record(folder / "record.sqlite")] * folder.is_absolute()
+        if folder.is_absolute():
+            records.append(Record(folder / "record.sqlite"))
     return records
 
 

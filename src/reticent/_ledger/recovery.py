@@ -1,16 +1,17 @@
-"""What a custodian can say outright: recover a ledger's spending, or declare a new budget."""
+"""Giving a lost, restored or copied ledger the charges that the records know it to lack."""
 
 import json
 import sqlite3
 from collections.abc import Sequence
+from dataclasses import replace
+from itertools import groupby
 from pathlib import Path
 
-from reticent._accounting import Movers, after_paying
+from reticent._accounting import Cost, Movers, after_paying, highest
 from reticent._errors import PolicyError
 from reticent._ledger import rows
-from reticent._ledger.balances import SUFFIXES, stored_mark
+from reticent._ledger.balances import stored_mark
 from reticent._ledger.comparing import claims_on, commit_with, is_behind, keys_in, missing
-from reticent._ledger.guard import declaration
 from reticent._ledger.identity import (
     RECOVERY,
     Identity,
@@ -23,23 +24,6 @@ from reticent._ledger.record import Known, of_ledger, opened
 from reticent._ledger.rows import Charge
 from reticent._ledger.store import Store
 from reticent._ledger.terms import carried
-
-
-def declare_new(path: Path) -> None:
-    """The ledger at `path`, from its next use, owes nothing to any other. Nothing is erased."""
-    left = [file for suffix in SUFFIXES if (file := Path(f"{path}{suffix}")).exists()]
-    if left and not path.exists():
-        raise PolicyError(
-            f"{' and '.join(map(str, left))} belong to the ledger that was at {path}. Move them "
-            "away first."
-        )
-    try:
-        declaration(path).touch()
-    except OSError as error:
-        raise PolicyError(
-            f"The ledger {path} cannot be started: {error.strerror}. Check that its folder exists "
-            "and is writable."
-        ) from None
 
 
 def recover(path: Path) -> int | None:
@@ -57,10 +41,10 @@ def recover(path: Path) -> int | None:
         claims = [known for known in claims_on(records, path, identity) if is_behind(db, known)]
         if not claims:
             return None
-        lost, alone = missing(db, claims), _has_own_charges(db, claims)
+        lost, diverged = missing(db, claims), _has_own_charges(db, claims)
         for charge in lost:
             _add(db, path, charge)
-        _note(db, path, claims, alone)
+        _note(db, path, claims, diverged)
         write_identity(db, identity := _merged(identity, claims))
         commit_with(db, records, path, identity, [])
     return len(lost)
@@ -105,7 +89,8 @@ def _note(db: sqlite3.Connection, path: Path, claims: Sequence[Known], diverged:
     seen = [known.progress.balances for known in claims if known.progress.balances]
     ours = found is not None and all(mark["key"] == found["key"] for mark in seen)
     whole = found and ours and all(mark["debits"] <= found["debits"] for mark in seen)
-    if terms.individual and not (whole and not diverged and latest == own.recoveries):
+    # After a fork or a lost recovery, equal numbers of debits need not be the same debits.
+    if terms.individual and (not whole or diverged or latest != own.recoveries):
         unassigned = _with_undebited(db, unassigned)
     if found and ours and own.balances is None:
         rows.append(db, None, "balances", found, {})
@@ -114,10 +99,34 @@ def _note(db: sqlite3.Connection, path: Path, claims: Sequence[Known], diverged:
 
 
 def _with_undebited(db: sqlite3.Connection, unassigned: Movers) -> Movers:
-    ((last,),) = db.execute(
-        "SELECT max(number) FROM entries WHERE kind IN ('opening', 'balances', ?)", (RECOVERY,)
+    """Add at least the cost of every charge since the last recovery that has no debit noted.
+
+    A note does not say which charge it is for. So each release that failed, or was under way at the
+    last note, counts as the dearest that it could have been.
+    """
+    ((start,),) = db.execute(
+        "SELECT max(number) FROM entries WHERE kind IN ('opening', ?)", (RECOVERY,)
     )
-    return counting(unassigned, rows.charges_after(db, last))
+    notes = db.execute(
+        "SELECT number, request FROM entries WHERE kind = 'balances' AND number > ? "
+        "ORDER BY number",
+        (start,),
+    )
+    debits = [number for number, note in notes if json.loads(note)["debits"]]
+    charges = list(rows.charges_after(db, start))
+    later = list(rows.charges_after(db, debits[-1] if debits else start))
+    earlier = charges[: len(charges) - len(later)]
+    dearest = [_dearest(list(alike)) for _, alike in groupby(earlier, lambda each: each.terms)]
+    return counting(unassigned, dearest * (len(earlier) - len(debits)) + later)
+
+
+def _dearest(charges: Sequence[Charge]) -> Charge:
+    """The most that each tier paid in any one of these, which share their terms."""
+    paid: dict[str, Cost] = {}
+    for charge in charges:
+        for name, cost in rows.read_costs(json.loads(charge.paid)).items():
+            paid[name] = highest([cost, paid.get(name, cost)])
+    return replace(charges[0], paid=json.dumps(rows.write_costs(paid)))
 
 
 def _merged(own: Identity, claims: Sequence[Known]) -> Identity:

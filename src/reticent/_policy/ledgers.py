@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from reticent._errors import DataError, PolicyError
-from reticent._ledger import Ledger, recovery
+from reticent._ledger import Ledger, placing, recovery
 from reticent._ledger.coverage import Coverage, Data
 from reticent._ledger.store import is_database
 from reticent._policy.model import Policy, policy_terms
@@ -33,6 +33,15 @@ def recover(policy: Named) -> int | None:
     return recovery.recover(_located(policy)[0])
 
 
+def move_ledger(policy: Named, old: str | os.PathLike[str]) -> None:
+    """Move the ledger at `old`, with its balances, to where `policy` looks for it.
+
+    `policy` is a policy, or the ledger's new path. No release may be running.
+    """
+    path, read = _located(policy)
+    placing.move(Path(old).resolve(), path, Coverage() if read is None else _coverage(read))
+
+
 def new_budget(policy: Named) -> None:
     """Declare that a ledger's budget is its own, whatever other ledgers have spent.
 
@@ -40,7 +49,7 @@ def new_budget(policy: Named) -> None:
     that exists keeps what it holds. Anyone who is under another ledger too then has two budgets.
     """
     path, read = _located(policy)
-    recovery.declare_new(path)
+    placing.declare_new(path)
     if read is not None:
         open_ledger(read).accounts()
 
@@ -49,7 +58,7 @@ def is_ledger(file: Path) -> bool:
     """Whether a path that could be either names a ledger, and not a policy."""
     if file.suffix == ".ledger" or is_database(file):
         return True
-    return file.suffix not in {"", ".toml"} and not os.path.lexists(file)
+    return file.suffix != ".toml" and not os.path.lexists(file)
 
 
 def _located(named: Named) -> tuple[Path, Policy | None]:

@@ -15,7 +15,7 @@ import pyarrow.compute as pc
 import pyarrow.csv as csv
 
 from reticent._errors import ReticentError
-from reticent._ledger.recovery import declare_new
+from reticent._ledger.placing import declare_new
 from reticent.peers._documents import write_documents
 from reticent.peers._network import Network
 from reticent.peers._setup import NETWORK_FILE, create_network
