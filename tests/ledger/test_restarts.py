@@ -178,7 +178,7 @@ def test_an_older_copy_is_refused_until_it_is_recovered(cli, policy, ledger, rec
     records(policy.parent)
     message = refusal(cli, policy)
     assert f"{ledger} lacks 2 charges that it once held" in message
-    assert rt.open(policy).show("first").id == "first"
+    assert [cli(*read)[0] for read in [("show", policy, "first"), ("history", policy)]] == [0, 0]
     follow(cli, message, "--recover")
     assert total(policy) == 0.625
 
@@ -291,8 +291,13 @@ def test_two_budgets_that_were_declared_apart_both_go_on(cli, policy, tmp_path, 
     assert "second budget" in refusal(cli, shutil.copy(policy, policy.with_name("third.toml")))
 
 
-def test_a_new_budget_erases_nothing(policy):
+def test_a_new_budget_erases_nothing_and_does_not_wait_for_an_amendment(cli, policy, ledger):
+    edit(policy, "epsilon = 1", "epsilon = 2")
     rt.new_budget(policy)
+    moved = ledger.rename(ledger.with_name("moved"))
+    assert "is missing" in refusal(cli, policy)
+    moved.rename(ledger)
+    rt.open(policy).amend()
     assert total(policy) == 0.25
 
 

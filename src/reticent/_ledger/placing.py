@@ -49,6 +49,11 @@ def move(old: Path, path: Path, coverage: Coverage) -> None:
             f"{source} cannot be moved to {target}: {error.strerror}. Check that both folders "
             "exist and are writable, and run this again."
         ) from None
+    record(path, coverage)
+
+
+def record(path: Path, coverage: Coverage) -> None:
+    """Have the records take in a move or a declaration now, whatever the policy's terms are."""
     store = Store(path, None)
     with store.transaction(write=True) as db, store.reading("its accounts cannot be read"):
         Guard(path, coverage).record(db)

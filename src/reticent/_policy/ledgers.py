@@ -51,7 +51,8 @@ def new_budget(policy: Named) -> None:
     path, read = _located(policy)
     placing.declare_new(path)
     if read is not None:
-        open_ledger(read).accounts()
+        open_ledger(read)
+        placing.record(path, _coverage(read))
 
 
 def is_ledger(file: Path) -> bool:
