@@ -203,6 +203,17 @@ def test_a_ledger_that_forgot_messages_is_refused_and_recovery_ends_its_run(tmp_
     assert spent(open_site(tmp_path, "s0")) == network.method.cost(0)
 
 
+def test_of_two_copies_that_resume_a_run_one_sends_the_next_round(tmp_path):
+    (folder := tmp_path / "one").mkdir()
+    interrupt(folder, make_network(folder, 2).names, 2)
+    copy = shutil.copytree(folder, tmp_path / "two")
+    first, second = (open_site(each, "s0").journal for each in (folder, copy))
+    first.append(b"round 3", None)
+    with pytest.raises(PolicyError, match="made in another copy"):
+        second.append(b"round 3, drawn again", None)
+    assert (len(first.messages), len(second.messages)) == (3, 2)
+
+
 def with_neighbour(neighbour: Site, job):
     """The job's result or error, with a site running beside it for just as long."""
     ended, poll = [], Link._poll

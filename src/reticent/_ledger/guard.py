@@ -76,9 +76,9 @@ class Guard:
             self._tried_to_catch_up = not all(self._is_current(db, each, id) for each in records)
             return self._tried_to_catch_up
 
-    def record(self, db: sqlite3.Connection) -> None:
+    def record(self, db: sqlite3.Connection, *, synced: bool = True) -> None:
         """Within a write: bring the records up to date. Only a declaration changes the ledger."""
-        self._commit(db, _found(db), written=False)
+        self._commit(db, _found(db), written=False, synced=synced)
 
     def before_writing(self, db: sqlite3.Connection) -> Before:
         """Refuse before any work is done. The write must end in `commit`."""
@@ -89,11 +89,13 @@ class Guard:
 
     def commit(self, db: sqlite3.Connection, before: Before) -> None:
         if db.total_changes != before.changes:
-            self._commit(db, before, written=True)
+            self._commit(db, before, written=True, synced=True)
 
-    def _commit(self, db: sqlite3.Connection, before: Before, *, written: bool) -> None:
+    def _commit(
+        self, db: sqlite3.Connection, before: Before, *, written: bool, synced: bool
+    ) -> None:
         # Reviewed under the records' locks, as a copy has a ledger lock of its own.
-        with opened(of_ledger(self._path), write=True) as records:
+        with opened(of_ledger(self._path), write=True, synced=synced) as records:
             declared = declaration(self._path).exists()
             identity = self._review(db, before, records)
             charged = rows.has_charges(db)

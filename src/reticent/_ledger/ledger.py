@@ -143,12 +143,22 @@ class Ledger:
     def store_answer(self, id: str, receipt: Mapping[str, Any], body: bytes) -> None:
         """Keep what a charge bought. Both parts must be safe to publish."""
         with self._store.transaction(write=True) as db:
-            _insert_answer(db, id, receipt, body)
+            row = id, json.dumps(receipt), body
+            db.execute("INSERT INTO answers VALUES (?, ?, ?)", row)
+            seal(db, answer=row)
 
-    def store_step(self, id: str, receipt: Mapping[str, Any], body: bytes) -> None:
-        """Keep an answer that uses up part of a charge, so that losing it would hand that back."""
-        with self._writing() as db:
-            _insert_answer(db, id, receipt, body)
+    def record_answers(self) -> None:
+        """Have a copy that lacks the answers so far refused, or refuse if this is such a copy.
+
+        Call it before giving out an answer that uses up part of a charge. Those come in hundreds,
+        so the records do not wait for the disk, as they do for a charge.
+        """
+        if self._guard is not None:
+            with (
+                self._store.transaction(write=True) as db,
+                self._store.reading(_UNREADABLE_ACCOUNTS),
+            ):
+                self._guard.record(db, synced=False)
 
     def answer(self, id: str) -> tuple[dict[str, Any], bytes]:
         """The stored receipt and body of a charge."""
@@ -243,11 +253,3 @@ class Ledger:
                 * bool(moved)
             )
         return accounts
-
-
-def _insert_answer(
-    db: sqlite3.Connection, id: str, receipt: Mapping[str, Any], body: bytes
-) -> None:
-    row = id, json.dumps(receipt), body
-    db.execute("INSERT INTO answers VALUES (?, ?, ?)", row)
-    seal(db, answer=row)

@@ -60,7 +60,7 @@ class Record:
         self._db: sqlite3.Connection | None = None
         self._locked = False
 
-    def open(self, *, write: bool) -> None:
+    def open(self, *, write: bool, synced: bool) -> None:
         """To write, it is created if need be, and locked until `commit` or `close`."""
         with self._tolerant():
             if write and not self.path.exists():
@@ -74,6 +74,8 @@ class Record:
                 isolation_level=None,
                 timeout=_LOCK_WAIT_SECONDS,
             )
+            if not synced:
+                db.execute("PRAGMA synchronous = OFF")
             if write:
                 self._lock(db)
             ((application, version),) = db.execute(
@@ -238,8 +240,10 @@ def of_ledger(ledger: Path) -> list[Record]:
 
 
 @contextmanager
-def opened(records: list[Record], *, write: bool = False) -> Iterator[list[Record]]:
+def opened(
+    records: list[Record], *, write: bool = False, synced: bool = True
+) -> Iterator[list[Record]]:
     with ExitStack() as stack:
         for record in records:
-            stack.enter_context(closing(record)).open(write=write)
+            stack.enter_context(closing(record)).open(write=write, synced=synced)
         yield records

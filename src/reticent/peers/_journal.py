@@ -38,6 +38,7 @@ class Journal:
                 )
             return
         if self.result() is None:
+            ledger.record_answers()  # a crash may have come between the last message and this
             with ledger.locked() as notes:
                 if notes.recovered_since(self.id):
                     raise PolicyError(
@@ -97,10 +98,11 @@ class Journal:
 
     def _write(self, id: str, receipt: Mapping[str, Any], body: bytes = b"") -> None:
         try:
-            self._ledger.store_step(id, receipt, body)
+            self._ledger.store_answer(id, receipt, body)
         except PolicyError:
             if self._read(id) is None:
                 raise
             raise PolicyError(
                 "Another process is running this site on the same ledger. Leave one running."
             ) from None
+        self._ledger.record_answers()
