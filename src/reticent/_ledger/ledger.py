@@ -1,31 +1,34 @@
 """Accounts that only add up, with the history of every charge and its answer."""
 
 import json
-import math
+import logging
+import os
 import secrets
 import sqlite3
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from contextvars import ContextVar
-from dataclasses import dataclass
-from datetime import UTC, datetime
-from fractions import Fraction
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from reticent._accounting import FREE, Account, Cost, ranked
+from reticent._accounting import FREE, Account, Cost, after_paying, shortfall
 from reticent._errors import BudgetExceeded, PolicyError, QueryError, summary
+from reticent._ledger import rows
+from reticent._ledger.coverage import Coverage
+from reticent._ledger.guard import Guard
+from reticent._ledger.identity import RECOVERY
+from reticent._ledger.movers import read_movers, write_movers
 from reticent._ledger.seals import seal
-from reticent._ledger.store import Store
-from reticent._ledger.terms import Terms, carry_over
-
-UNREADABLE = ValueError, TypeError, LookupError, AttributeError, ArithmeticError
-"""What reading a record can raise, once it has been edited."""
+from reticent._ledger.store import MEMORY, Store
+from reticent._ledger.terms import Terms, carried
 
 _ENTRIES = (
     "SELECT id, time, kind, request, paid, id IN (SELECT id FROM answers) FROM entries {} "
     "ORDER BY number"
 )
+
+_UNREADABLE_ACCOUNTS = "its accounts cannot be read"
 
 AUDITING = ContextVar("auditing", default=False)
 """While it is set, a ledger on disk takes no charge."""
@@ -50,33 +53,61 @@ class Notes:
         self._db = db
 
     def latest(self, kind: str) -> dict[str, Any] | None:
-        found = self._db.execute(
-            "SELECT request FROM entries WHERE kind = ? ORDER BY number DESC LIMIT 1", (kind,)
-        ).fetchone()
-        return dict(json.loads(found[0])) if found else None
+        return rows.latest_note(self._db, kind)
+
+    def recovered_since(self, id: str) -> bool:
+        """Whether the ledger was recovered after this charge. If so, its steps may be missing."""
+        later = self._db.execute(
+            "SELECT 1 FROM entries WHERE kind = ? AND number > "
+            "(SELECT number FROM entries WHERE id = ?)",
+            (RECOVERY, id),
+        )
+        return later.fetchone() is not None
 
     def add(self, kind: str, note: Mapping[str, Any]) -> None:
-        _append(self._db, None, kind, note, {})
+        rows.append(self._db, None, kind, note, {})
 
 
 class Ledger:
     """One account a tier, shared safely by any number of processes.
 
-    Guarantees that the charges committed to an account never add up to more than its limit.
+    Guarantees that the charges committed to an account never add up to more than its limit, and
+    that nobody who changes tier loses more than the largest budget that they ever had.
     Sums stay valid when each cost is chosen after seeing earlier answers (Rogers et al., 2016).
     """
 
-    def __init__(self, location: Path | str, terms: Terms) -> None:
-        """Open the ledger, or start one. `terms` are what the caller believes it counts."""
-        self.terms = terms
-        fresh = {name: terms.account(name) for name in terms.limits}
-        self._store = Store(location, lambda db: _record_terms(db, "opening", terms, fresh))
-        self.path = self._store.path
+    def __init__(
+        self, location: Path | str, terms: Terms, coverage: Coverage | None = None
+    ) -> None:
+        """Open the ledger, or start one. `terms` are what the caller believes it counts.
+
+        One that has lost charges can be read, and takes no more. Nor does a second one for the
+        data in `coverage`.
+        """
+        self.terms, self._guard = terms, None
+        self.path = None if location == MEMORY else Path(location).resolve()
+        if self.path is not None:
+            self._guard = Guard(self.path, coverage or Coverage())
+            if not os.path.exists(self.path):  # noqa: PTH110 (the store explains any error)
+                self._guard.check_start()
+        self._store = Store(location, lambda db: rows.write_opening(db, terms))
+        if self._store.is_new:
+            logging.getLogger("reticent").warning(
+                "Started a new ledger at %s. If this data has been used before, stop and restore "
+                "its old ledger.",
+                self.path,
+            )
 
     def accounts(self) -> dict[str, Account]:
-        """Each tier's account, from the strictest up."""
-        with self._store.transaction() as db:
-            return self._agreed_accounts(db)
+        """Each tier's account, from the strictest up. Refused if the ledger may take no charge."""
+        with self._store.transaction() as db, self._store.reading(_UNREADABLE_ACCOUNTS):
+            unrecorded = self._guard is not None and self._guard.check(db)
+            accounts = self._agreed_accounts(db)
+        if self._guard is not None and unrecorded:
+            # A ledger that cannot be written can still be looked at.
+            with suppress(PolicyError), self._store.transaction(write=True) as db:
+                self._guard.record(db)
+        return accounts
 
     def charge(
         self, kind: str, request: Mapping[str, Any], paid: Mapping[str, Cost], id: str | None = None
@@ -92,27 +123,42 @@ class Ledger:
                 'Nothing was charged. Use made-up data, and a policy with ledger = ":memory:".'
             )
         id = id or secrets.token_hex(6)
-        with self._store.transaction(write=True) as db:
+        with self._writing() as db:
             accounts = self._agreed_accounts(db)
-            if db.execute("SELECT 1 FROM entries WHERE id = ?", (id,)).fetchone():
+            if rows.is_taken(db, id):
                 raise QueryError(f"The id {id!r} is taken. Choose another.")
-            for name, cost in paid.items():
-                if not (self.terms.individual or accounts[name].can_pay(cost)):
-                    raise BudgetExceeded(
-                        f"Not enough budget: {name!r} would pay {cost} and has "
-                        f"{accounts[name].remaining} left. Nothing was charged. Ask for less."
-                    )
-                accounts[name] = accounts[name].after(cost)
-            db.execute("UPDATE state SET spent = ?", (json.dumps(_spends(accounts)),))
-            _append(db, id, kind, request, paid)
+            short = {name: cost for name, cost in paid.items() if not accounts[name].can_pay(cost)}
+            if short and not self.terms.individual:
+                raise BudgetExceeded(
+                    f"Not enough budget: {shortfall(accounts, short)} Nothing was charged. Ask for "
+                    "less."
+                )
+            accounts = after_paying(accounts, paid)
+            rows.write_spent(db, accounts)
+            rows.append(db, id, kind, request, paid)
+            if movers := next(iter(accounts.values())).movers:
+                write_movers(db, movers)
         return id, accounts
 
     def store_answer(self, id: str, receipt: Mapping[str, Any], body: bytes) -> None:
         """Keep what a charge bought. Both parts must be safe to publish."""
-        row = id, json.dumps(receipt), body
         with self._store.transaction(write=True) as db:
+            row = id, json.dumps(receipt), body
             db.execute("INSERT INTO answers VALUES (?, ?, ?)", row)
             seal(db, answer=row)
+
+    def record_answers(self) -> None:
+        """Have a copy that lacks the answers so far refused, or refuse if this is such a copy.
+
+        Call it before giving out an answer that uses up part of a charge. Those come in hundreds,
+        so the records do not wait for the disk, as they do for a charge.
+        """
+        if self._guard is not None:
+            with (
+                self._store.transaction(write=True) as db,
+                self._store.reading(_UNREADABLE_ACCOUNTS),
+            ):
+                self._guard.record(db, synced=False)
 
     def answer(self, id: str) -> tuple[dict[str, Any], bytes]:
         """The stored receipt and body of a charge."""
@@ -141,7 +187,7 @@ class Ledger:
     @contextmanager
     def locked(self) -> Iterator[Notes]:
         """Keep every other writer out, with the terms unchanged, until the block ends."""
-        with self._store.transaction(write=True) as db:
+        with self._writing() as db:
             self._agreed_accounts(db)
             yield Notes(db)
 
@@ -150,29 +196,46 @@ class Ledger:
 
     def amend(self) -> list[str]:
         """Record the caller's terms as the ledger's, keeping all spending. Returns what changed."""
-        with self._store.transaction(write=True) as db:
+        with self._writing() as db:
             old, accounts = self._state(db)
             if changes := old.differences(self.terms):
-                _record_terms(db, "amendment", self.terms, self._carried(old, accounts))
+                after = carried(self.path, old, accounts, self.terms)
+                rows.write_terms(db, "amendment", self.terms, after)
         return changes
+
+    @contextmanager
+    def _writing(self) -> Iterator[sqlite3.Connection]:
+        with self._store.transaction(write=True) as db:
+            if self._guard is None:
+                yield db
+                return
+            with self._store.reading(_UNREADABLE_ACCOUNTS):
+                before = self._guard.before_writing(db)
+            yield db
+            with self._store.reading(_UNREADABLE_ACCOUNTS):
+                self._guard.commit(db, before)
 
     def _entries(self, condition: str, *values: str) -> list[Entry]:
         with self._store.transaction() as db:
-            rows = db.execute(_ENTRIES.format(condition), values).fetchall()
-        try:
+            found = db.execute(_ENTRIES.format(condition), values).fetchall()
+        with self._store.reading("its history cannot be read"):
             return [
-                Entry(id, time, kind, json.loads(request), read_costs(json.loads(paid)), bool(done))
-                for id, time, kind, request, paid, done in rows
+                Entry(
+                    id,
+                    time,
+                    kind,
+                    json.loads(request),
+                    rows.read_costs(json.loads(paid)),
+                    bool(done),
+                )
+                for id, time, kind, request, paid, done in found
             ]
-        except UNREADABLE:
-            raise self._store.damaged("its history cannot be read") from None
 
     def _state(self, db: sqlite3.Connection) -> tuple[Terms, dict[str, Account]]:
-        try:
-            ((stored, spent),) = db.execute("SELECT terms, spent FROM state")
-            return read_accounts(json.loads(stored), json.loads(spent))
-        except UNREADABLE:
-            raise self._store.damaged("its accounts cannot be read") from None
+        with self._store.reading(_UNREADABLE_ACCOUNTS):
+            terms, accounts = rows.read_state(db)
+            movers = None if terms.individual else read_movers(db, terms)
+            return terms, {name: replace(each, movers=movers) for name, each in accounts.items()}
 
     def _agreed_accounts(self, db: sqlite3.Connection) -> dict[str, Account]:
         old, accounts = self._state(db)
@@ -180,7 +243,7 @@ class Ledger:
             # An amendment cannot be undone, so say what it would do.
             moved = [
                 f"{name!r} would start with {account.spent} spent"
-                for name, account in self._carried(old, accounts).items()
+                for name, account in carried(self.path, old, accounts, self.terms).items()
                 if account.spent != (accounts[name].spent if name in accounts else FREE)
             ]
             raise PolicyError(
@@ -190,67 +253,3 @@ class Ledger:
                 * bool(moved)
             )
         return accounts
-
-    def _carried(self, old: Terms, accounts: Mapping[str, Account]) -> dict[str, Account]:
-        fixed = old.fixed_differences(self.terms)
-        if fixed and any(account.spent != FREE for account in accounts.values()):
-            raise PolicyError(
-                f"The ledger {self.path} counts something else: {'; '.join(fixed)}. That cannot "
-                "change once budget is spent, as the costs would not add up. Undo the change."
-            )
-        return carry_over(old, accounts, self.terms)
-
-
-def _record_terms(
-    db: sqlite3.Connection, kind: str, terms: Terms, accounts: Mapping[str, Account]
-) -> None:
-    fields, spent = vars(terms) | {"limits": _write_costs(terms.limits)}, _spends(accounts)
-    db.execute("DELETE FROM state")
-    db.execute("INSERT INTO state VALUES (?, ?)", (json.dumps(fields), json.dumps(spent)))
-    _append(db, None, kind, {"terms": fields, "spent": spent}, {})
-
-
-def _append(
-    db: sqlite3.Connection,
-    id: str | None,
-    kind: str,
-    request: Mapping[str, Any],
-    paid: Mapping[str, Cost],
-) -> None:
-    now = datetime.now(UTC).isoformat(timespec="seconds")
-    added = db.execute(
-        "INSERT INTO entries (id, time, kind, request, paid) VALUES (?, ?, ?, ?, ?)",
-        (id, now, kind, json.dumps(request), json.dumps(_write_costs(paid))),
-    )
-    seal(db, entry=added.lastrowid)
-
-
-def _spends(accounts: Mapping[str, Account]) -> dict[str, dict[str, str]]:
-    return _write_costs({name: account.spent for name, account in accounts.items()})
-
-
-def _write_costs(costs: Mapping[str, Cost]) -> dict[str, dict[str, str]]:
-    return {
-        name: {"epsilon": str(cost.epsilon), "delta": str(cost.delta)}
-        | ({"rho": str(cost.rho)} if cost.rho else {})
-        for name, cost in costs.items()
-    }
-
-
-def read_accounts(
-    fields: dict[str, Any], spent: Mapping[str, Mapping[str, str]]
-) -> tuple[Terms, dict[str, Account]]:
-    fields = fields | {"limits": read_costs(fields["limits"])}
-    terms, spends = Terms(**fields), read_costs(spent)
-    return terms, {name: terms.account(name, spends[name]) for name in ranked(terms.limits)}
-
-
-def read_costs(stored: Mapping[str, Mapping[str, str]]) -> dict[str, Cost]:
-    return {
-        name: Cost(
-            math.inf if cost["epsilon"] == "inf" else Fraction(cost["epsilon"]),
-            Fraction(cost["delta"]),
-            Fraction(cost.get("rho", 0)),
-        )
-        for name, cost in stored.items()
-    }
