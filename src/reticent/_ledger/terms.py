@@ -3,8 +3,10 @@
 from bisect import bisect_right
 from collections.abc import Mapping
 from dataclasses import dataclass
+from pathlib import Path
 
-from reticent._accounting import FREE, Account, Amount, Cost, as_code, is_rung, ranked
+from reticent._accounting import FREE, Account, Amount, Cost, as_code, highest, is_rung, ranked
+from reticent._errors import PolicyError
 
 
 @dataclass(frozen=True)
@@ -26,7 +28,11 @@ class Terms:
     """How costs add up: "basic" for (epsilon, delta), or "zcdp" for (rho, delta)."""
 
     def account(self, name: str, spent: Cost = FREE) -> Account:
-        return Account(self.limits[name], spent, self.composition == "zcdp")
+        return Account(self.limits[name], spent, self.concentrated, self.individual)
+
+    @property
+    def concentrated(self) -> bool:
+        return self.composition == "zcdp"
 
     @property
     def individual(self) -> bool:
@@ -62,14 +68,25 @@ def _differences(*changes: tuple[str, object, object]) -> list[str]:
     ]
 
 
+def carried(
+    ledger: Path | None, old: Terms, accounts: Mapping[str, Account], new: Terms
+) -> dict[str, Account]:
+    """`carry_over`, or a refusal where the spending could not be added to."""
+    fixed = old.fixed_differences(new)
+    if fixed and any(account.spent != FREE for account in accounts.values()):
+        raise PolicyError(
+            f"The ledger {ledger} counts something else: {'; '.join(fixed)}. That cannot change "
+            "once budget is spent, as the costs would not add up. Undo the change."
+        )
+    return carry_over(old, accounts, new)
+
+
 def carry_over(old: Terms, accounts: Mapping[str, Account], new: Terms) -> dict[str, Account]:
     """Open each new account at the largest spend of any old one that its people could come from."""
-    carried = {}
-    for name, sources in _origins(old, new).items():
-        spends = [accounts[source].spent for source in sources]
-        parts = zip(*((cost.epsilon, cost.delta, cost.rho) for cost in spends), strict=True)
-        carried[name] = new.account(name, Cost(*map(max, parts)))
-    return carried
+    return {
+        name: new.account(name, highest(accounts[source].spent for source in sources))
+        for name, sources in _origins(old, new).items()
+    }
 
 
 def _names(terms: Terms) -> set[str]:
