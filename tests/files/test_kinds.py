@@ -15,7 +15,7 @@ from files_kit import ANSWER, COLUMNS, HEADER, ROWS, SQL, answer, opened, saved,
 from tables_kit import spent, table, values
 
 from reticent import DataError, PolicyError
-from reticent._tables.inspection import inspect
+from reticent._tables.checking.report import inspect
 
 _TYPES = [str, str, float, date.fromisoformat, "true".__eq__, str]
 TYPED = [

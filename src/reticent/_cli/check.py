@@ -1,7 +1,6 @@
 """`check`: a private report on how the source fits the policy."""
 
 from collections.abc import Iterator, Mapping
-from itertools import groupby
 from pathlib import Path
 from typing import Any
 
@@ -9,6 +8,7 @@ import typer
 
 from reticent._cli import options
 from reticent._cli.terminal import emit, json_text, prose, table_text
+from reticent._errors import DataError
 
 app = typer.Typer()
 
@@ -22,18 +22,22 @@ _PRIVATE = (
 def check(policy: options.Policy, format: options.Formatted = options.Format.table) -> None:
     """Report, for your eyes only, what in the source does not fit the policy. Spends nothing."""
     from reticent._policy.reading import read_draft
-    from reticent._tables.inspection import inspect
+    from reticent._tables.checking.report import inspect
 
     report = inspect(read_draft(policy))
     if format == "json":
         emit(json_text(report))
-        return
-    folder = policy.resolve().parent
-    tables = ("".join(_table(name, table, folder)) for name, table in report["tables"].items())
-    emit("\n".join([prose(_PRIVATE), *tables, "Nothing was spent.\n"]))
+    else:
+        folder = policy.resolve().parent
+        tables = ("".join(_table(name, table, folder)) for name, table in report["tables"].items())
+        emit("\n".join([prose(_PRIVATE), *tables, "Nothing was spent.\n"]))
+    if report["refused"]:
+        raise DataError("(private) Queries are refused until the report's refusals are settled.")
 
 
 def _table(name: str, table: Mapping[str, Any], folder: Path) -> Iterator[str]:
+    from reticent._tables.checking.rows import Problem
+
     people = "" if table["people"] is None else f", {table['people']:,} people"
     yield prose(f"{name}: {table['rows']:,} rows{people}")
     if table["people"]:
@@ -54,18 +58,8 @@ def _table(name: str, table: Mapping[str, Any], folder: Path) -> Iterator[str]:
         ]
         yield "\n" + table_text(["column", "values", "missing"], rows, "<>>")
     yield "\nProblems:\n" if table["problems"] else "\nNo problems found.\n"
-    for problem in table["problems"]:
-        yield prose(f"- {problem['message']}")
-        if problem["examples"]:
-            yield prose(f"  Commonest: {', '.join(map(repr, problem['examples']))}")
-        if places := problem["places"]:
-            more = ", ..." * (problem["count"] > len(places))
-            yield prose(f"  {'; '.join(_places(places, folder))}{more}")
-
-
-def _places(places: list[dict[str, Any]], folder: Path) -> Iterator[str]:
-    for file, within in groupby(places, lambda place: Path(place["file"])):
-        same = list(within)
-        unit = "line" if "line" in same[0] else "row"
-        shown = file.relative_to(folder) if file.is_relative_to(folder) else file
-        yield f"{shown}, {unit}{'s' * (len(same) > 1)} {', '.join(str(p[unit]) for p in same)}"
+    for problem in (Problem(**each) for each in table["problems"]):
+        yield prose(f"- {'Refused: ' * problem.refused}{problem.message}")
+        yield from (prose(f"  {line}") for line in problem.details(folder))
+        for at, setting in enumerate(problem.settings):
+            yield prose(f"  {'Or' if at else 'To paste under [read]'}: {setting}")

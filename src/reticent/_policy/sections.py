@@ -83,6 +83,7 @@ class ReadSection(Struct):
     dates: _Name | None = None
     missing: Annotated[list[str | int], Meta(max_length=100)] | None = None
     warnings: bool = True
+    accept: tuple[Literal["odd rows", "odd ids", "missing ids"], ...] = ()
 
 
 class ColumnSection(Struct):

@@ -12,7 +12,7 @@ from functools import cache
 import duckdb
 import pyarrow as pa
 
-from reticent._errors import DataError
+from reticent._errors import DataError, PolicyError
 from reticent._progress import working
 from reticent._threads import begun
 
@@ -43,11 +43,25 @@ def one_database() -> Iterator[_Starter]:
         yield start
 
 
+def temporary_folder() -> tempfile.TemporaryDirectory[str]:
+    try:
+        return tempfile.TemporaryDirectory(prefix="reticent-", ignore_cleanup_errors=True)
+    except OSError as error:
+        raise PolicyError(
+            f"No temporary folder can be made: {error.strerror}. Set TMPDIR to a folder that you "
+            "can write to."
+        ) from None
+
+
 @contextmanager
 def _database(memory_gb: float | None) -> Iterator[duckdb.DuckDBPyConnection]:
-    with tempfile.TemporaryDirectory(prefix="reticent-") as spill:
+    with temporary_folder() as spill:
         settings: dict[str, str | bool | int | float | list[str]] = {
             "temp_directory": spill,
+            # A killed process leaves its spill behind, and takes the key with it. Without an
+            # extension to download, DuckDB encrypts only if told that its own generator will do.
+            "temp_file_encryption": True,
+            "force_mbedtls_unsafe": True,
             "autoinstall_known_extensions": False,
             "preserve_insertion_order": False,
             "python_enable_replacements": False,

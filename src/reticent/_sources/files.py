@@ -14,13 +14,14 @@ import pyarrow as pa
 from reticent._errors import DataError
 from reticent._sources.cells import Value, literal
 from reticent._sources.csv_files import CsvFile
-from reticent._sources.formats import open_part, opener_of, reading_file
+from reticent._sources.formats import is_database, open_part, opener_of, reading_file
 from reticent._sources.frames import for_duckdb, may_overflow
 from reticent._sources.headers import matches, positions
 from reticent._sources.json_lines import JsonLines, fields
 from reticent._sources.parquet_files import ParquetFile, parquet_rows
 from reticent._sources.scans import Part, Scan, unnamed
 from reticent._sources.settings import QUIET, Reading
+from reticent._sources.versions import Version, changed, version_of
 from reticent._sources.workbooks import Workbook
 
 _STEP = 1 << 25  # bytes handed to DuckDB at once: enough batches to keep its threads busy
@@ -33,6 +34,8 @@ class File:
     part: Part
     partition: dict[str, str | None]
     """The columns that folders named like year=2024 give it. Its own columns come first."""
+    version: Version | None
+    """From before its header was read. None for a database, whose own transaction serves."""
 
     def places(self, names: Sequence[str]) -> tuple[int | str, ...]:
         """For each name, its place in the header or its key in `partition`."""
@@ -50,6 +53,34 @@ class FileSource:
 
     def __init__(self, folder: Path, pattern: str, reading: Reading = QUIET) -> None:
         self._folder, self._pattern, self.reading = folder, pattern, reading
+
+    @property
+    def address(self) -> Path:
+        return self._folder / self._pattern
+
+    def version(self) -> list[tuple[Path, Version]]:
+        """Of every file, and of any log that holds a database's latest rows."""
+        files = self.files()
+        with reading_file(self.address):
+            databases = (file.resolve() for file in files if is_database(file))
+            logs = [Path(f"{file}{ending}") for file in databases for ending in ("-wal", ".wal")]
+            files += [log for log in logs if log.exists() and log.stat().st_size]
+            return [(file, version_of(file)) for file in files]
+
+    def size(self) -> int:
+        with reading_file(self.address):
+            return sum(file.stat().st_size for file in self.files())
+
+    def first_file(self) -> "FileSource":
+        first = self.files()[0]
+        within = first.relative_to(self._folder) if first.is_relative_to(self._folder) else first
+        return FileSource(self._folder, str(within), self.reading)
+
+    def is_database(self) -> bool:
+        return all(map(is_database, self.files()))
+
+    def has_parquet(self) -> bool:
+        return any(opener_of(file) is ParquetFile for file in self.files())
 
     def files(self) -> list[Path]:
         with reading_file(whole := self._folder / self._pattern):
@@ -114,7 +145,12 @@ class FileSource:
                 f"No file matches {self._folder / self._pattern}. Check the path: `source` in a "
                 "policy is relative to the policy file."
             )
-        return [File(path, open_part(path, self.reading), self._partition(path)) for path in files]
+        return [self._open(path) for path in files]
+
+    def _open(self, path: Path) -> File:
+        with reading_file(path):
+            version = None if is_database(path) else version_of(path)
+        return File(path, open_part(path, self.reading), self._partition(path), version)
 
     def _partition(self, path: Path) -> dict[str, str | None]:
         within = path.relative_to(self._folder) if path.is_relative_to(self._folder) else path
@@ -224,6 +260,9 @@ def _steps(
                     db.register(view, pa.concat_tables(waiting))
                     waiting, size, shown = [], 0, True
                     yield
+            # Under another version's header, any column could be taken for the person.
+            if file.version not in {None, version_of(file.path)}:
+                raise changed(file.path)
         if file.part.ends_in_total:
             notes.append(
                 f"The last row of {file.path} looks like a total of the others. Remove it: it is "

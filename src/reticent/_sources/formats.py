@@ -44,6 +44,10 @@ def opener_of(file: Path) -> _Opener | None:
     return _TEXT.get(Path(name.stem).suffix) if name.suffix == ".gz" else _FORMATS.get(name.suffix)
 
 
+def is_database(file: Path) -> bool:
+    return opener_of(file) is open_database
+
+
 def part_chosen(file: Path, reading: Reading) -> str | None:
     """The sheet or table that the settings name, if it is a kind of file that has such parts."""
     if (opener := opener_of(file)) is open_database:

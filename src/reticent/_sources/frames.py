@@ -33,6 +33,7 @@ class FrameSource:
                 f"{type(frame).__name__}. For a file, set `source` in the policy."
             )
         self._frame, self._library, self.reading = frame, libraries.pop(), reading
+        self.is_immutable = self._library == "pyarrow"
 
     def check(self, names: Sequence[str]) -> None:
         for name, place in zip(names, self._positions(names), strict=True):

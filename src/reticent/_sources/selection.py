@@ -33,18 +33,20 @@ _log = logging.getLogger("reticent")
 _serial = count()
 
 
-@dataclass(frozen=True)
+@dataclass
 class Cells:
     """A source as it has been read."""
 
     sql: str
     """Gives `broken`, each alias, and ALIAS_fault for those in `faulty`. With lines, also `scan`,
-    `file` and `line`."""
+    `file`, `line`, and ALIAS_cell: the start of the text of a cell that has a fault."""
     readers: dict[str, ColumnReader]
     faulty: list[str]
     scans: list[Scan]
     strangers: dict[str, int]
     """For each alias with text keys, the cells that match none."""
+    counts: Counter[tuple[str, Fault]] | None = None
+    """Of each alias's faults, once they have been counted."""
 
 
 def select(db: duckdb.DuckDBPyConnection, source: Source, wanted: Wanted) -> str:
@@ -54,7 +56,12 @@ def select(db: duckdb.DuckDBPyConnection, source: Source, wanted: Wanted) -> str
     logged as a private warning, and goes nowhere else.
     """
     cells = read(db, source, wanted, faults=source.reading.warnings)
-    if source.reading.warnings:
+    return selected(db, cells, wanted, source.reading)
+
+
+def selected(db: duckdb.DuckDBPyConnection, cells: Cells, wanted: Wanted, reading: Reading) -> str:
+    """`select`, from cells that have been read already, perhaps with other columns."""
+    if reading.warnings:
         _warn(db, cells, wanted)
     report("Working")
     return f"SELECT {', '.join(['1 AS one', *wanted])} FROM ({cells.sql}) WHERE NOT broken"
@@ -74,7 +81,7 @@ def read(
     parts, faulty = [], set()
     for number, scan in enumerate(scans):
         stored = _stored(db, scan, names, source.reading)
-        stages = _Stages(scan, [f"{number} AS scan", "file", "line"] * lines)
+        stages = _Stages(scan, number, lines)
         for alias, (name, given) in wanted.items():
             reader, cell = readers[alias], stored[name]
             exact = cell.is_text and not cell.spreadsheet  # there, digits may be a rounded id
@@ -134,10 +141,11 @@ def _reader(reader: Reader, scans: int) -> ColumnReader:
 class _Stages:
     """Nested SELECTs over a scan, so that each costly value is worked out once."""
 
-    def __init__(self, scan: Scan, kept: Sequence[str]) -> None:
-        self._scan, self._integers = scan, list[str]()
-        self._stages = [["*"], ["*"], ["*"], ["*"]]
-        self._kept = [f"{'broken' if scan.broken else 'FALSE'} AS broken", *kept]
+    def __init__(self, scan: Scan, number: int, lines: bool) -> None:
+        self._scan, self._lines, self._integers = scan, lines, list[str]()
+        self._stages = [["*"] for _ in range(5)]
+        self._kept = [f"{'broken' if scan.broken else 'FALSE'} AS broken"]
+        self._kept += [f"{number} AS scan", "file", "line"] * lines
 
     def add(self, alias: str, reader: ColumnReader, cell: Cell, faults: bool) -> bool:
         """Returns whether the column has faults to count."""
@@ -145,7 +153,11 @@ class _Stages:
         self._stages[3].append(f"{reader.narrowed(f'wide_{alias}')} AS value_{alias}")
         self._kept.append(f"value_{alias} AS {alias}")
         if fault := faults and reader.fault(cell, f"value_{alias}"):
-            self._kept.append(f"CAST({fault} AS TINYINT) AS {alias}_fault")
+            self._stages[4].append(f"CAST({fault} AS TINYINT) AS {alias}_fault")
+            self._kept.append(f"{alias}_fault")
+            shown = f"{alias}_fault NOT IN ({Fault.COMMA_SEEN}, {Fault.POINT_SEEN})"
+            text = f"CASE WHEN {shown} THEN left({cell.text}, 40) END AS {alias}_cell"
+            self._kept += [text] * self._lines
         return bool(fault)
 
     def set_integers_aside(self, alias: str, cell: Cell) -> Person:
@@ -217,7 +229,22 @@ def _match_keys(
     )
 
 
-def _warn(db: duckdb.DuckDBPyConnection, cells: Cells, wanted: Wanted) -> None:
+def findings(
+    db: duckdb.DuckDBPyConnection, cells: Cells, names: Mapping[str, str]
+) -> list[tuple[str, Finding]]:
+    """Each fault that is worth telling, with its column's alias. A broken line has none."""
+    if cells.counts is None:
+        cells.counts = _count_faults(db, cells)
+    found = {
+        Finding(names.get(alias, ""), cells.readers.get(alias, Person()), fault, rows): alias
+        for (alias, fault), rows in sorted(cells.counts.items())
+        if alias in names or not alias
+    }
+    told = worth_telling(found, (scan.delimiter for scan in cells.scans))
+    return [(found[finding], finding) for finding in told]
+
+
+def _count_faults(db: duckdb.DuckDBPyConnection, cells: Cells) -> Counter[tuple[str, Fault]]:
     counts: Counter[tuple[str, Fault]] = Counter()
     flags = [f"{alias}_fault" for alias in cells.faulty]
     if flags or any(scan.broken for scan in cells.scans):
@@ -229,17 +256,16 @@ def _warn(db: duckdb.DuckDBPyConnection, cells: Cells, wanted: Wanted) -> None:
             found = [("", Fault.BROKEN_LINE)] if broken else zip(cells.faulty, faults, strict=True)
             counts.update({(alias, Fault(fault)): rows for alias, fault in found if fault})
     counts.update({(alias, Fault.NOT_A_KEY): n for alias, n in cells.strangers.items() if n})
-    findings = [
-        Finding(wanted[alias][0] if alias else "", cells.readers.get(alias, Person()), fault, rows)
-        for (alias, fault), rows in sorted(counts.items())
-    ]
-    told = [
-        *map(str, worth_telling(findings, (scan.delimiter for scan in cells.scans))),
-        *(note for scan in cells.scans for note in scan.notes),
-    ]
+    return counts
+
+
+def _warn(db: duckdb.DuckDBPyConnection, cells: Cells, wanted: Wanted) -> None:
+    found = findings(db, cells, {alias: name for alias, (name, _) in wanted.items()})
+    told = [str(finding) for _, finding in found]
+    told += [note for scan in cells.scans for note in scan.notes]
     # A name that no JSON record has, or a formula that was never worked out, is only ever missing.
     if any(scan.mixed for scan in cells.scans):
-        explained = {alias for alias, _ in counts}
+        explained = {alias for alias, _ in found}
         told += _never_given(db, cells, {a: wanted[a] for a in wanted if a not in explained})
     for warning in dict.fromkeys(told):
         _log.warning("(private) %s", warning)

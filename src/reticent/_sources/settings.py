@@ -24,6 +24,8 @@ class Reading:
     """ "day-first", "month-first" or a strptime pattern."""
     missing: tuple[str, ...] = USUAL_MISSING
     warnings: bool = True
+    accept: tuple[str, ...] = ()
+    """What the check is to let pass. It has no say in how a row is read."""
     names: tuple[str, ...] = ()
     """The columns that the policy names, the person's first. The header is known by them, and not
     by a query's columns, so that every query finds the same rows."""

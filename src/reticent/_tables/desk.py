@@ -1,8 +1,9 @@
-"""The one way from rows to a release: plan, check, charge, read, answer, store."""
+"""The one way from rows to a release: plan, check the source, charge, answer, store."""
 
 import logging
 import secrets
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
@@ -19,6 +20,7 @@ from reticent._sources import FrameSource, Source
 from reticent._sources.connection import one_database
 from reticent._tables.bought_bounds import with_bought_bounds
 from reticent._tables.by_tier import sizes_for_planning
+from reticent._tables.checking.before_charge import Check
 from reticent._tables.display.answer import Asked
 from reticent._tables.engines.debits import check_payable, look_up
 from reticent._tables.engines.inputs import published_columns, wanted_columns
@@ -62,6 +64,7 @@ def answering(finish: Finisher, names: Sequence[str] = ()) -> Answerer:
 class Desk:
     def __init__(self, policy: Policy, data: Any) -> None:
         self.policy, self._frames = policy, _frames(policy, data)
+        self._checked_frames = set[str]()
         self.ledger = open_ledger(policy)
         self.balances = (
             Balances(self.ledger, policy.spark_folder) if policy.budget.individual else None
@@ -109,26 +112,46 @@ class Desk:
             return self.show(id)
         while True:
             plans = self.plan(planner, engine)
-            self._hold_to_people(plans, record=True)
-            try:
-                id, accounts = self.ledger.charge(kind, asked, plans[0].paid, id)
+            with suppress(BudgetExceeded):  # another process spent first, so plan with what is left
+                tables, its_receipt = self._answer(kind, asked, id, plans, answer, engine)
                 break
-            except BudgetExceeded:
-                continue  # another process spent first, so plan again with what is left
-        try:
-            sources = {table: self.source(table) for table in wanted_columns(plans)}
-            start = started
-            if self._on_spark(engine):
-                from reticent._tables.engines.spark.runs import started as start
-            with start(plans, sources, self.balances, random_bytes(32).hex()) as runs:
-                tables, its_receipt = answer(runs, accounts)
-        except (DataError, PolicyError) as error:
-            raise type(error)(f"{error} Release {id!r} was charged and has no answer.") from None
         try:
             self.ledger.store_answer(id, its_receipt, to_bytes(tables))
         except PolicyError as error:  # it is paid for, so withholding it would protect nobody
             _log.warning("Keep this answer: it was not stored. %s", error)
         return Release(id, tables, its_receipt, Asked(kind, asked))
+
+    def _answer(
+        self,
+        kind: str,
+        asked: dict[str, Any],
+        id: str,
+        plans: Sequence[Plan],
+        answer: Answerer,
+        engine: str | None,
+    ) -> tuple[list[pa.Table], dict[str, Any]]:
+        after: dict[str, Account] = {}
+
+        def charge() -> None:
+            check.confirm()
+            self._hold_to_people(plans, record=True)
+            after.update(self.ledger.charge(kind, asked, plans[0].paid, id)[1])
+
+        start, check = started, Check(self.policy, self._checked_frames)
+        if self._on_spark(engine):
+            from reticent._tables.engines.spark.runs import started as start
+        sources = {table: self.source(table) for table in wanted_columns(plans)}
+        try:
+            with start(
+                plans, sources, self.balances, random_bytes(32).hex(), check, charge
+            ) as runs:
+                found = answer(runs, after)
+            check.confirm()
+        except (DataError, PolicyError) as error:
+            if not after:
+                raise
+            raise type(error)(f"{error} Release {id!r} was charged and has no answer.") from None
+        return found
 
     def plan(self, planner: Planner, engine: str | None = None) -> Sequence[Plan]:
         """Everything that can be checked without a row, so that a fault costs no budget."""

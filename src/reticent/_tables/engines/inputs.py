@@ -8,6 +8,7 @@ import duckdb
 from reticent._policy import Column, Policy
 from reticent._sources import Reader, Source, connect, select
 from reticent._sources.columns import identity_to_group
+from reticent._tables.checking.before_charge import Check
 from reticent._tables.domains import MOST_GROUPS
 from reticent._tables.engines.readers import column_reader, tier_reader
 from reticent._tables.plan import Plan
@@ -53,12 +54,16 @@ def aliases(plans: Sequence[Plan]) -> dict[str, str]:
 
 
 def load(
-    db: duckdb.DuckDBPyConnection, plans: Sequence[Plan], sources: Mapping[str, Source]
+    db: duckdb.DuckDBPyConnection,
+    plans: Sequence[Plan],
+    sources: Mapping[str, Source],
+    check: Check | None = None,
 ) -> Inputs:
     policy, tables = plans[0].policy, {}
     numbered = are_numbered(plans)
     for at, (table, wanted) in enumerate(wanted_columns(plans).items()):
-        sql, own = select(db, sources[table], wanted), table == policy.name
+        source, own = sources[table], table == policy.name
+        sql = check.select(db, table, source, wanted) if check else select(db, source, wanted)
         if own and numbered:
             sql = f"SELECT *, row_number() OVER () AS person FROM ({sql})"
         if not own or len(plans) > 1:

@@ -15,6 +15,7 @@ import pyarrow as pa
 from reticent._ledger.balances import Balances
 from reticent._noise import Integers
 from reticent._sources import Source, connect
+from reticent._tables.checking.before_charge import Check
 from reticent._tables.engines import bounding, debits
 from reticent._tables.engines.inputs import Inputs, load
 from reticent._tables.engines.people import SqlPeople, Totals, integers, summed
@@ -30,17 +31,24 @@ from reticent._tables.quantiles import Votes
 
 @contextmanager
 def started(
-    plans: Sequence[Plan], sources: Mapping[str, Source], balances: Balances | None, secret: str
+    plans: Sequence[Plan],
+    sources: Mapping[str, Source],
+    balances: Balances | None,
+    secret: str,
+    check: Check | None = None,
+    charge: Callable[[], None] = lambda: None,
 ) -> Iterator[list["Run"]]:
     """The queries of one release, over the people who pay for it and are in its sample.
 
-    With `balances`, each person is debited first, once, and only those debited go on. The sample
-    is drawn afterwards, so that a balance does not tell who was in it.
+    The sources are checked and read, which no query's expression has a part in, and then comes the
+    `charge`. With `balances`, each person is debited next, once, and only those debited go on. The
+    sample is drawn afterwards, so that a balance does not tell who was in it.
     """
     with connect(plans[0].policy.memory_gb) as db, Bench(db, len(plans)) as bench:
-        space = DuckSpace(db)
+        space, inputs = DuckSpace(db), load(db, plans, sources, check)
+        charge()
         debit = partial(debits.debit, space, balances, plans[0]) if balances else None
-        yield admitted_runs(space, plans, load(db, plans, sources), debit, secret, bench)
+        yield admitted_runs(space, plans, inputs, debit, secret, bench)
 
 
 @contextmanager

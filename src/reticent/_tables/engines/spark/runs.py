@@ -1,33 +1,45 @@
 """What the desk asks of Spark: a free check, the runs of a paid release, and a person's balance."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from functools import partial
 
 from reticent._accounting import Cost
+from reticent._errors import DataError
 from reticent._ledger.balances import Balances
 from reticent._policy import Policy
-from reticent._sources import Source
+from reticent._sources import FrameSource, Source
+from reticent._tables.checking.before_charge import Check
 from reticent._tables.engines import debits
 from reticent._tables.engines.inputs import Inputs, aliases, are_numbered, wanted_columns
 from reticent._tables.engines.runs import Run, admitted_runs
 from reticent._tables.engines.spark import balances as parquet_balances
 from reticent._tables.engines.spark.frames import SparkFrame
+from reticent._tables.engines.spark.scans import check_storage, frame_scan
 from reticent._tables.engines.spark.selection import select
 from reticent._tables.engines.spark.session import Session, find_session
 from reticent._tables.engines.spark.workspace import SparkSpace, opened, shared
 from reticent._tables.plan import Plan
 
+_CHECKED_ROWS = 100_000  # of a Spark DataFrame, which come to the driver
+
 
 @contextmanager
 def started(
-    plans: Sequence[Plan], sources: Mapping[str, Source], balances: Balances | None, secret: str
+    plans: Sequence[Plan],
+    sources: Mapping[str, Source],
+    balances: Balances | None,
+    secret: str,
+    check: Check | None = None,
+    charge: Callable[[], None] = lambda: None,
 ) -> Iterator[list[Run]]:
     """As `engines.runs.started`."""
     policy = plans[0].policy
     with opened(_session(policy, *sources.values()), policy, paid=True) as space:
+        inputs = _load(space, plans, sources, check)
+        charge()
         debit = partial(parquet_balances.debit, space, balances, plans[0]) if balances else None
-        yield admitted_runs(space, plans, _load(space, plans, sources), debit, secret)
+        yield admitted_runs(space, plans, inputs, debit, secret)
 
 
 def check(
@@ -63,12 +75,37 @@ def _session(policy: Policy, *sources: Source) -> Session:
     return frames[0].sparkSession if frames else find_session(policy.spark.master)
 
 
-def _load(space: SparkSpace, plans: Sequence[Plan], sources: Mapping[str, Source]) -> Inputs:
+def _load(
+    space: SparkSpace,
+    plans: Sequence[Plan],
+    sources: Mapping[str, Source],
+    check: Check | None = None,
+) -> Inputs:
     policy, numbered, tables = plans[0].policy, are_numbered(plans), {}
     for table, wanted in wanted_columns(plans).items():
         own, before = table == policy.name, space.copied_bytes
-        rows = select(space, sources[table], wanted, numbered=own and numbered)
+        source = sources[table]
+        with _checked(space, table, source, check) if check else nullcontext():
+            rows = select(space, source, wanted, numbered=own and numbered)
         if not own and policy.tables[table].person is None:
             rows = shared(rows, space.copied_bytes - before)
         tables[table] = f"SELECT * FROM {space.view(rows)}"
     return Inputs(tables, aliases(plans), numbered or policy.person is not None)
+
+
+def _checked(
+    space: SparkSpace, table: str, source: Source, check: Check
+) -> AbstractContextManager[None]:
+    if not isinstance(source, SparkFrame):
+        return check.while_copied(table, source)
+    if table not in check.passed:
+        names = []
+        for name in source.reading.names:
+            with suppress(DataError):  # a query that needs such a column is refused
+                check_storage(source, name)
+                names.append(name)
+        first = SparkFrame(source.frame.limit(_CHECKED_ROWS), source.reading)
+        cells = frame_scan(space, first, names).frame.toArrow().drop_columns("one")
+        with check.while_copied(table, FrameSource(cells.rename_columns(names), source.reading)):
+            check.passed.add(table)
+    return nullcontext()

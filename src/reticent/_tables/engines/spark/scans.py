@@ -112,6 +112,12 @@ def frame_scan(space: SparkSpace, source: SparkFrame, names: Sequence[str]) -> S
     return Scan(copy.selectExpr("1 AS one", *values), [each.stored for each in storages])
 
 
+def check_storage(source: SparkFrame, name: str) -> None:
+    """Refuse a column that the frame lacks, or that cannot be read as it is stored."""
+    (place,) = source.places([name])
+    _portable("", source.frame.schema[place].dataType, name)
+
+
 def _portable(cell: str, kind: Any, name: str) -> tuple[str, pa.DataType]:
     """A cell as it is written, and what it stands for. Calendars differ, so days go as numbers."""
     family = kind.typeName()

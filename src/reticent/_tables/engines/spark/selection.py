@@ -19,7 +19,7 @@ from reticent._tables.engines.spark.dialect import SPARK
 from reticent._tables.engines.spark.folders import no_rows
 from reticent._tables.engines.spark.frames import SparkFrame
 from reticent._tables.engines.spark.scans import Scan, frame_scan, parquet_scans
-from reticent._tables.engines.spark.session import Frame
+from reticent._tables.engines.spark.session import Frame, private_folder
 from reticent._tables.engines.spark.workspace import SparkSpace
 
 _TYPES = {"text": "STRING", "date": "DATE", "boolean": "BOOLEAN"}
@@ -132,7 +132,7 @@ def _from_driver(space: SparkSpace, source: Source, wanted: Wanted, numbered: bo
     schema = StructType.fromDDL(", ".join(f"{alias} {kind}" for alias, kind in types.items()))
     if not space.paid:
         return no_rows(space.session, schema)
-    with tempfile.TemporaryDirectory(prefix="reticent-") as folder:
+    with tempfile.TemporaryDirectory(dir=private_folder()) as folder:
         file = Path(folder, "rows.parquet")
         with connect(space.policy.memory_gb) as db:
             rows = _sources.select(db, source, wanted)

@@ -8,7 +8,6 @@ import secrets
 import shutil
 import socket
 import subprocess
-import tempfile
 import threading
 import warnings
 from collections.abc import Iterator, Mapping
@@ -19,6 +18,8 @@ from typing import Any
 
 from reticent._errors import DataError, PolicyError, ReticentError
 from reticent._extras import require
+from reticent._sources.connection import temporary_folder
+from reticent._tables.engines.spark import leftovers
 
 Session = Any  # pyspark.sql.SparkSession
 Frame = Any  # pyspark.sql.DataFrame
@@ -153,9 +154,10 @@ def _environment(defaults: Mapping[str, str]) -> Iterator[None]:
 @cache
 def private_folder() -> Path:
     """Readable by its owner alone, and removed when the process ends."""
-    folder = Path(tempfile.mkdtemp(prefix="reticent-"))
-    atexit.register(shutil.rmtree, folder, ignore_errors=True)
-    return folder
+    folder = temporary_folder()
+    leftovers.note(folder.name)
+    atexit.register(folder.cleanup)
+    return Path(folder.name)
 
 
 @lru_cache(maxsize=1)

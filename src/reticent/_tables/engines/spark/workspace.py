@@ -6,7 +6,8 @@ and every statement is a deterministic function of those: it gives the same howe
 
 import secrets
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from functools import partial
 from pathlib import Path
 
 import pyarrow as pa
@@ -15,12 +16,14 @@ from reticent._errors import PolicyError
 from reticent._policy import Policy
 from reticent._progress import working
 from reticent._tables.engines.dialect import Dialect
+from reticent._tables.engines.spark import leftovers
 from reticent._tables.engines.spark.dialect import SPARK
 from reticent._tables.engines.spark.folders import Folder, no_rows
 from reticent._tables.engines.spark.session import (
     Frame,
     Session,
     beside,
+    failures,
     is_local,
     private_folder,
     wait_for_executor,
@@ -40,11 +43,19 @@ def shared(frame: Frame, size: int) -> Frame:
 def opened(users: Session, policy: Policy, *, paid: bool) -> Iterator["SparkSpace"]:
     """Unless it is `paid` for, the space reads no rows: its copies are empty."""
     with working("Working on Spark"), beside(users, paid=paid) as session:
+        leftovers.clear(partial(_removed, session))
         space = SparkSpace(session, policy, paid)
         try:
             yield space
         finally:
             space.clear()
+
+
+def _removed(session: Session, address: str) -> bool:
+    with suppress(*failures()):
+        Folder(session, address).remove()
+        return True
+    return False
 
 
 class SparkSpace:
@@ -83,6 +94,8 @@ class SparkSpace:
         return self.session.sql(sql).toArrow()
 
     def new_folder(self) -> Folder:
+        if not self._copies and self._root is self.home:
+            leftovers.note(self._scratch.address)
         self._root.make()
         self._copies += 1
         return self.private(self._scratch) / str(self._copies)

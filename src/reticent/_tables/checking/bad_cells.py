@@ -1,0 +1,63 @@
+"""Cells that have two readings or none, and rows that are left out. Many of them are refused."""
+
+from collections.abc import Iterator
+
+from reticent._sources.columns import Fault
+from reticent._sources.faults import TWO_READINGS, Finding
+from reticent._sources.selection import findings
+from reticent._tables.checking.rows import Problem, Rows, listed
+
+_STRAYS, _STRAY_PART = 2, 0.01  # so few, or so small a part, change an answer little
+_OWN = "", "person", "tier"  # a broken line has no alias
+_IS_WORD = "tier_text NOT NULL AND TRY_CAST(replace(tier_text, ',', '.') AS DOUBLE) IS NULL"
+_IN_READ = "in the policy's [read]"
+
+
+def bad_cells(rows: Rows, *, strays_too: bool) -> Iterator[Problem]:
+    for alias, finding in findings(rows.db, rows.cells, rows.names):
+        if finding.fault == Fault.NOT_A_KEY or not (alias in rows.columns or alias in _OWN):
+            continue
+        condition = f"{alias}_fault = {finding.fault}" if alias else "broken"
+        refusal = _refusal(rows, alias, finding, condition)
+        if refusal or strays_too:
+            remedy, settings = refusal or ("", [*finding.settings])
+            yield Problem(
+                finding.fault.name.lower(),
+                finding.column or None,
+                f"{finding.cause} {remedy}" if refusal else str(finding),
+                *rows.where(condition, broken=not alias),
+                rows.commonest(f"{alias}_cell", condition) if alias else [],
+                settings,
+                refused=bool(refusal),
+            )
+
+
+def _refusal(
+    rows: Rows, alias: str, finding: Finding, condition: str
+) -> tuple[str, list[str]] | None:
+    """The remedy and its settings, unless the cells are strays."""
+    fault, count = finding.fault, finding.count
+    if fault in TWO_READINGS:
+        return finding.remedy, [*finding.settings]
+    if fault == Fault.NO_ID and "missing ids" in rows.reading.accept:
+        return None
+    if fault == Fault.NO_TIER:  # a blank, or a number below every tier, is a person's own choice
+        condition += f" AND {_IS_WORD}"
+        count = rows.count(condition)
+    filled = f"{alias} NOT NULL OR {condition}" if fault == Fault.UNREADABLE else "TRUE"
+    among = rows.count(filled) + (0 if alias else count)
+    if count <= max(min(_STRAYS, among / 2), _STRAY_PART * among):
+        return None
+    if fault == Fault.BROKEN_LINE:
+        return "Repair them, or remove them.", []
+    if fault == Fault.NO_ID:
+        setting = listed("accept", [*rows.reading.accept, "missing ids"])
+        return f"Fill in their ids or, to leave them out, set {setting} {_IN_READ}.", [setting]
+    words = rows.commonest(f"{alias}_cell", condition)
+    setting = listed("missing", [*rows.reading.missing, *filter(str.isprintable, words)])
+    other = "correct them or the tiers" if alias == "tier" else "correct them or the column's type"
+    return (
+        f"If they mean that there is no value, add them to `missing` {_IN_READ}; if not, {other}. "
+        f"{finding.remedy}".rstrip(),
+        [setting],
+    )

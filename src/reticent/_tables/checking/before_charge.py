@@ -1,0 +1,112 @@
+"""One version of each source is checked and read for a release, or there is no answer."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import duckdb
+
+from reticent._errors import DataError
+from reticent._policy import Policy
+from reticent._sources import FileSource, FrameSource, Source, connect, select
+from reticent._sources.selection import Wanted, selected
+from reticent._sources.versions import changed
+from reticent._tables.checking.bad_cells import bad_cells
+from reticent._tables.checking.ids import damaged_ids
+from reticent._tables.checking.not_people import not_people
+from reticent._tables.checking.rows import Problem, Rows
+from reticent._tables.checking.shapes import find_shapes
+from reticent._tables.checking.verdicts import Verdict
+
+_TRIES = 3
+_MOST_BYTES = 8 << 30  # that one machine checks for a cluster
+
+
+def problems(rows: Rows, *, strays_too: bool) -> Iterator[Problem]:
+    """All that is refused. A label or a blank in a total is a bad cell, so totals come first."""
+    shapes = find_shapes(rows)
+    yield from not_people(rows, shapes)
+    yield from bad_cells(rows, strays_too=strays_too)
+    yield from damaged_ids(rows, shapes)
+
+
+class Check:
+    """For one release. Call `confirm` after the last row is read, and before anything is shown."""
+
+    def __init__(self, policy: Policy, passed: set[str]) -> None:
+        """`passed` has the tables whose frames need no second check, and outlasts the release."""
+        self.passed = passed
+        self._policy, self._read_later = policy, list[tuple[FileSource, object]]()
+
+    def select(
+        self, db: duckdb.DuckDBPyConnection, table: str, source: Source, wanted: Wanted
+    ) -> str:
+        """As `_sources.select`, of a version that has passed."""
+        if table in self.passed:
+            return select(db, source, wanted)
+        if not isinstance(source, FileSource):
+            sql = self._checked(db, table, source, wanted)
+            if isinstance(source, FrameSource) and source.is_immutable:
+                self.passed.add(table)
+            return sql
+        verdict = Verdict(self._policy, table, source)
+        for _ in range(_TRIES):
+            version = source.version()
+            try:
+                known = verdict.passed(version)
+                sql = (
+                    select(db, source, wanted)
+                    if known
+                    else self._checked(db, table, source, wanted)
+                )
+            except (DataError, duckdb.Error):
+                if source.version() == version:
+                    raise
+                continue
+            if source.version() == version:
+                if not known:
+                    verdict.remember(version)
+                if source.has_parquet():  # DuckDB reads that when it needs the rows
+                    self._read_later.append((source, version))
+                return sql
+            if not known and source.is_database():  # which was read in one transaction
+                return sql
+        raise changed(source.address)
+
+    @contextmanager
+    def while_copied(self, table: str, source: Source) -> Iterator[None]:
+        """For an engine that copies the source itself, within the block, before the charge."""
+        with connect(self._policy.memory_gb) as db:
+            if not isinstance(source, FileSource):
+                self._checked(db, table, source, {})
+                version = None
+            else:
+                version = source.version()
+                part = source.first_file() if source.size() > _MOST_BYTES else source
+                verdict, seen = Verdict(self._policy, table, part), part.version()
+                if not verdict.passed(seen):
+                    self._checked(db, table, part, {})
+                    verdict.remember(seen)
+        yield
+        if (
+            isinstance(source, FileSource)
+            and not source.is_database()
+            and source.version() != version
+        ):
+            raise changed(source.address)
+
+    def confirm(self) -> None:
+        for source, version in self._read_later:
+            if source.version() != version:
+                raise changed(source.address)
+
+    def _checked(
+        self, db: duckdb.DuckDBPyConnection, table: str, source: Source, wanted: Wanted
+    ) -> str:
+        rows = Rows(db, self._policy, table, source, wanted)
+        for problem in problems(rows, strays_too=False):
+            found = " ".join(f"{line}." for line in problem.details(self._policy.folder))
+            raise DataError(
+                f"(private) {problem.message} {found} Nothing was charged. "
+                "`reticent check POLICY` lists all that is at fault."
+            )
+        return selected(db, rows.cells, wanted, source.reading)

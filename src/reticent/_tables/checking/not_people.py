@@ -1,0 +1,156 @@
+"""Totals, subtotals and footnotes, known in any language by their shape and their sums.
+
+Such a row holds everyone's values, past their limits. No one sign is enough, since an odd row may
+be a person's: it must also add up the others, or stand apart at the end.
+"""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from reticent._sources import literal
+from reticent._tables.checking.rows import Problem, Rows, listed
+from reticent._tables.checking.shapes import FILE, Cell, Form, Shapes
+
+_MOST_FILES = 200  # that are each looked at alone
+_LONGEST_FOOTER = 20  # lines
+_MANY = 5  # rows, whose sum or whose shape does not recur by chance
+_LEVELS = 1, 2, 3  # of subtotals, each of which adds up all the rows once
+
+
+def not_people(rows: Rows, shapes: Shapes) -> Iterator[Problem]:
+    if "odd rows" in rows.reading.accept:
+        return
+    suspects = next(_suspects(rows, shapes), None)
+    if suspects is None:
+        for note in (note for scan in rows.cells.scans for note in scan.notes):
+            if "person" not in rows.names:  # or else its label is no id, and it is left out
+                yield Problem("total_row", None, f"{note} {_or_accept(rows)}", refused=True)
+        return
+    condition, cause = suspects
+    count, places = rows.where(condition)
+    labels = rows.commonest("person", condition) if "person" in rows.names else []
+    remedy, settings = "Remove such rows from the source.", [_accepting(rows)]
+    if count <= len(labels) and not any(map(str.isdigit, "".join(labels))):
+        remedy = "Remove such rows, or add their labels to `missing` in the policy's [read]."
+        settings.insert(0, listed("missing", [*rows.reading.missing, *labels]))
+    message = f"{count:,} row{'s' * (count > 1)} {cause}. {remedy} {_or_accept(rows)}"
+    yield Problem("total_row", None, message, count, places, labels, settings, refused=True)
+
+
+def _accepting(rows: Rows) -> str:
+    return listed("accept", [*rows.reading.accept, "odd rows"])
+
+
+def _or_accept(rows: Rows) -> str:
+    return f"If every row is a person's, set {_accepting(rows)} in the policy's [read]."
+
+
+def _suspects(rows: Rows, shapes: Shapes) -> Iterator[tuple[str, str]]:
+    """SQL for some rows, and what they seem to be."""
+    identified = "person" in rows.names
+    files = np.unique(shapes.extent[:, 0])
+    for file in files if files.size <= _MOST_FILES else [None]:
+        some = shapes if file is None else shapes.among(shapes.extent[:, 0] == file)
+        within = ["person NOT NULL"] * identified + [f"{FILE} = {file}"] * (file is not None)
+        for test, alias in _totals(some):
+            cause = f"may be a total: in {rows.names[alias]!r} it adds up the other rows"
+            yield " AND ".join([*within, test]), cause
+        for test in _footers(some, identified) if file is not None else ():
+            yield " AND ".join([*within, test]), "at the end may be a summary or a footnote"
+    if (shapes.forms >= Form.SPACED).any():
+        yield from _labelled_ids(rows)
+
+
+def _oddities(shapes: Shapes) -> Iterator[tuple[str, NDArray[np.bool_], bool]]:
+    """SQL for rows that are odd in one way, their shapes, and whether the id is what is odd."""
+    (form, forms), *cells = shapes.traits.items()
+    usual = np.bincount(forms, shapes.extent[:, 1]).argmax()
+    if (forms != usual).any():
+        yield f"{form} <> {usual}", forms != usual, True
+        yield from ((f"{form} = {each}", forms == each, True) for each in np.unique(forms))
+    for cell, found in cells:
+        if found.any() and not found.all():
+            yield f"{cell} <> {Cell.USUAL}", found != Cell.USUAL, False
+        for each in np.unique(found[found != Cell.USUAL]) if found.min() != found.max() else ():
+            yield f"{cell} = {each}", found == each, False
+
+
+def _totals(shapes: Shapes) -> Iterator[tuple[str, str]]:
+    """SQL for rows whose values in a column add up to those of the rest, and that column."""
+    oddities = list(_oddities(shapes))
+    for alias, amounts in shapes.amounts.items():
+        for test, odd, by_id in oddities:
+            if _adds_up(amounts[odd], amounts[~odd], by_id):
+                yield test, alias
+        # A total that has no odd cell is still the largest value, in the first row or the last.
+        (total, values), (most, line) = amounts[:, :2].sum(0), amounts[amounts[:, 2].argmax(), 2:]
+        at_an_end = line in {shapes.extent[:, 2].min(), shapes.extent[:, 3].max()}
+        if values > _MANY and at_an_end and _equal(most, abs(total) - most, values > 20):
+            yield f"line = {line:.0f}", alias
+
+
+def _adds_up(odd: Any, rest: Any, by_id: bool) -> bool:
+    (claimed, totals), (total, values) = odd[:, :2].sum(axis=0), rest[:, :2].sum(axis=0)
+    if not totals or values < (2 if by_id else _MANY):
+        return False
+    if not by_id and odd[:, 2].max() <= 1.5 * rest[:, 2].max():
+        return False
+    rounded = totals <= len(_LEVELS) and values > 20
+    return any(
+        1.5 * totals <= levels * values and _equal(claimed, levels * total, rounded)
+        for levels in _LEVELS[: int(totals)]
+    )
+
+
+def _equal(claimed: float, total: float, rounded: bool) -> bool:
+    """Cells may be `rounded` as they were shown, where a near miss cannot be chance."""
+    return bool(total) and abs(claimed - total) <= abs(total) * (1e-3 if rounded else 1e-7)
+
+
+def _footers(shapes: Shapes, identified: bool) -> Iterator[str]:
+    """SQL for a few odd rows that follow all the others, where there is a second sign."""
+    _, counts, firsts, lasts = shapes.extent.T
+    order = np.argsort(firsts)
+    before = np.maximum.accumulate(lasts[order])[
+        :-1
+    ]  # the last line of the shapes that start earlier
+    apart = (before < firsts[order][1:]) & (lasts.max() - firsts[order][1:] < _LONGEST_FOOTER)
+    for cut in np.flatnonzero(apart) + 1:
+        body, end = order[:cut], order[cut:]
+        start, (forms, *cells) = firsts[end].min(), shapes.traits.values()
+        if counts[body].sum() < max(2, counts[end].sum()):
+            continue
+        many, gap = counts[body].sum() >= _MANY, start > before[cut - 1] + 1
+        odd_cells = [(each[end] != Cell.USUAL) & ~each[body].any() for each in cells]
+        odd = np.any(odd_cells, axis=0).all() if cells else False
+        labels = (forms[end] >= Form.WORD).all()
+        if not identified:
+            found = gap and odd
+        elif forms[body].max() < Form.WORD:
+            found = labels and (gap or odd or (many and forms[body].max() == Form.DIGITS))
+        else:  # the ids are words too
+            found = labels and gap and odd
+        if found:
+            yield f"line >= {start}"
+
+
+def _labelled_ids(rows: Rows) -> Iterator[tuple[str, str]]:
+    """Many ids that are another id with the same words before or after it, as in `1001 Total`."""
+    for pattern, id in (
+        (r"(\S+) (.+)", 1),
+        (r"(.+) (\S+)", 1),
+        (r"(\S+) (.+)", 2),
+        (r"(.+) (\S+)", 2),
+    ):
+        other, words = (f"regexp_extract(person, '^{pattern}$', {at})" for at in (id, 3 - id))
+        ids = f"SELECT DISTINCT person FROM {rows.sql} WHERE person NOT NULL"
+        found = rows.db.sql(
+            f"WITH ids AS MATERIALIZED ({ids}) SELECT {words} AS words FROM ids "
+            f"WHERE {other} IN (FROM ids) GROUP BY words "
+            "HAVING count(*) >= greatest(2, (SELECT count(*) FROM ids) / 4) ORDER BY words LIMIT 1"
+        )
+        for (label,) in found.fetchall():
+            yield f"{words} = {literal(label)}", "may be a subtotal: its id is another with a label"

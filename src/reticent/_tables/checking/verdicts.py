@@ -1,0 +1,41 @@
+"""Which version of each source has passed the check, so that it need not be checked again.
+
+Only a digest is kept, in the user's own folder. Losing it costs one check.
+"""
+
+import hashlib
+from contextlib import suppress
+from pathlib import Path
+
+import platformdirs
+
+from reticent._policy import Policy
+from reticent._sources import FileSource
+
+_RULES = 1  # raise it when the check, or how cells are read, changes
+
+
+class Verdict:
+    def __init__(self, policy: Policy, table: str, source: FileSource) -> None:
+        own = policy if table == policy.name else policy.tables[table]
+        columns = [(name, each.type, each.keys) for name, each in own.columns.items()]
+        tiers = (policy.budget.column, policy.budget.limits) if own is policy else None
+        self._name = _digest(source.address, table)
+        self._terms = _RULES, own.person, tiers, columns, source.reading
+
+    def passed(self, version: object) -> bool:
+        with suppress(OSError, RuntimeError):
+            return self._file().read_bytes() == _digest(self._terms, version).encode()
+        return False
+
+    def remember(self, version: object) -> None:
+        with suppress(OSError, RuntimeError):  # there is no home folder to write to
+            self._file().parent.mkdir(0o700, parents=True, exist_ok=True)
+            self._file().write_text(_digest(self._terms, version))
+
+    def _file(self) -> Path:
+        return platformdirs.user_state_path("reticent", appauthor=False) / "checked" / self._name
+
+
+def _digest(*parts: object) -> str:
+    return hashlib.sha256(ascii(parts).encode()).hexdigest()
