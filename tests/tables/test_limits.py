@@ -51,17 +51,16 @@ def test_the_receipt_gives_the_choice_and_the_plan_says_that_one_is_coming():
 
 
 def test_a_limit_is_chosen_at_the_rate_that_was_paid_for():
-    plan, trials, people = plan_of(table(limits={}), COUNT, epsilon=1), 6000, 2**30
+    plan, trials, people = plan_of(table(limits={}), COUNT, epsilon=1), 12_000, 2**30
 
-    def above(at, bounds):  # 80 more people are above the first bound than the 2.29 that may be
-        return np.array([10**6 * people, int(82.293 * people)] + [0] * (len(bounds) - 2))
+    def above(at, bounds):  # 40 more people are above the first bound than the 2.37 that may be
+        return np.array([10**6 * people, int(42.37 * people)] + [0] * (len(bounds) - 2))
 
     chosen = [choose_limits(plan, above) for _ in range(trials)]
-    assert {each.shares.limits for each in chosen} == {Fraction(50 + 25, 1000)}
+    assert {each.shares.limits for each in chosen} == {Fraction(50 + 55, 1000)}
     first = sum(each.bounds == (2**30,) for each in chosen)
-    # With no loss, the rungs' chances would be 1, 1/2, 1/8, 1/32, 1/128, 1/512, 1/2048, ...
-    others = sum(2.0 ** -int((1.9 + 0.025 * 2.293 / 5.6) * rung) for rung in range(1, 30))
-    chances = [1 / (1 + others * math.exp(80 * 0.025 * off)) for off in (1, 1.3, 1 / 1.3)]
+    others = sum(2.0 ** -int(0.92 * rung) for rung in range(1, 30))  # beforehand, beside the first
+    chances = [1 / (1 + others * math.exp(40 * 0.055 * off)) for off in (1, 1.3, 1 / 1.3)]
     assert [rate_between(first, trials, chance) for chance in chances] == [True, False, False]
 
 

@@ -143,6 +143,21 @@ def test_a_median_allows_for_the_rows_that_a_limit_takes_off():
     assert row["m_high"] >= frame.x.median() == 90
 
 
+def test_a_median_allows_for_a_twentieth_of_the_people_far_above_a_chosen_limit():
+    person = np.repeat(np.arange(3150), [1] * 3000 + [100] * 150)
+    frame = pd.DataFrame({"p": person, "k": 0, "x": np.where(person < 3000, person % 20, 90.0)})
+    source, trials = opened(frame), 20
+    found = [source.query("SELECT MEDIAN(x) AS m FROM t", epsilon=1).rows[0] for _ in range(trials)]
+    assert rate_between(sum(row["m_low"] <= 90 <= row["m_high"] for row in found), trials, 0.95, 1)
+
+
+def test_a_limit_does_not_fall_to_one_row_when_few_people_have_hundreds():
+    frame = visits(2500, 400, 400, spread=0.8, most=4000)
+    source, trials = opened(frame), 25
+    chosen = [source.query(COUNT, epsilon=0.1).receipt["limits"]["chosen"] for _ in range(trials)]
+    assert rate_between(sum(each["COUNT(*)"] < 50 for each in chosen), trials, 0, 0.03)
+
+
 def test_a_total_that_may_be_missing_people_is_open_at_that_end():
     budget = {"epsilon": 1000, "accounting": "individual"}
     frame = pd.DataFrame({"p": range(100), "k": np.arange(100) % 2, "x": 5})

@@ -27,11 +27,11 @@ _ENOUGH = 7.1  # deviations of that count: about 200 / epsilon people
 
 # Tuned by simulation on the first half of benchmarks/intervals.py. The error is flat around each.
 _BALANCE = 1.5
-_MOST_SCALED = 0.45  # of the people, if there are enough
+_MOST_SCALED = 0.5  # of the people
 _SHARPNESS = 35  # the log odds between scaling everyone and nobody, which sets the choice's share
-_LEAST_CHOOSING, _MOST_CHOOSING = 0.04, 0.22
-_FEW, _MOST_FOR_FEWER = 2.0, 0.35  # see `_part_for_fewer`
-_OUTWEIGHED, _MOST_LEAN = 60, 1.2  # see `_lean`
+_LEAST_CHOOSING, _MOST_CHOOSING = 0.055, 0.22
+_FEW, _MOST_FOR_FEWER = 1.55, 0.32  # see `_part_for_fewer`
+_OUTWEIGHED, _MOST_LEAN = 58, 0.92  # see `_lean`
 
 
 def candidates(plan: Plan, at: int) -> list[int]:

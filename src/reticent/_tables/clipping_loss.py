@@ -21,14 +21,14 @@ from reticent._tables.plan import Plan
 from reticent.personal._planner import Floats
 
 # Amounts are in standard deviations of the noise.
-_EVIDENT = 2.4  # where people are expected, what a layer must show over all groups
+_EVIDENT = 2.6  # where people are expected, what a layer must show over all groups
 _OUTLIERS = 0.27  # and the chance that noise makes one of its groups stand out, times the multiple
 _SURPRISE = 0.05  # where none are, the same chance for either test, times the squared multiple
 _UNEVEN = 0.67  # how far a group may be from its expected amount, relative to that
 _LUMPY = 0.1  # the variance that each expected person adds, as people come whole
-_CAUTION = 1.6  # on the variance of what is put back
-_HIDDEN, _HIDDEN_IF_NONE = 1.0, 0.9  # how far a true amount may be above its noisy one
-_OF_BELOW, _OF_EXPECTED, _ANYWAY = 0.33, 1.5, 0.5  # and the most that this can be
+_CAUTION = 2.5  # on the variance of what is put back
+_HIDDEN, _HIDDEN_IF_NONE = 0.5, 0.75  # how far a true amount may be above its noisy one
+_OF_BELOW, _OF_EXPECTED, _ANYWAY = 0.28, 1.5, 0.75  # and the most that this can be
 _SUSPECT, _OF_SUSPECT = 0.5, 2.3  # which grows where a group's own figure is above the first
 
 

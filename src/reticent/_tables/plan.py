@@ -21,7 +21,9 @@ from reticent.personal._planner import weighting_variance
 WEIGHT_BITS = 30
 FULL_WEIGHT = 2**WEIGHT_BITS
 
-_COUNTING = Fraction(1, 25)  # of a ballot's budget, which adds 4% to its error at most
+# Of a ballot's budget. The first adds 4% to its error at most. A chosen limit may have people far
+# above it, whom only the second would show.
+_COUNTING, _COUNTING_IF_CHOSEN = Fraction(1, 25), Fraction(1, 5)
 
 
 @dataclass(frozen=True)
@@ -131,8 +133,9 @@ class Plan:
         measure = self.measures[at]
         if not measure.ballot:
             return self.shares.part
-        counted = bool(self.query.groups) or len(self.multiples(at)) > 1
-        return self.shares.part * measure.parts * _COUNTING * counted
+        layered = len(self.multiples(at)) > 1
+        share = _COUNTING_IF_CHOSEN if layered and self.limits is None else _COUNTING
+        return self.shares.part * measure.parts * share * (layered or bool(self.query.groups))
 
     def pick_share(self, at: int) -> Fraction:
         """For each pick from a ballot: what counting its rows leaves of its part."""
