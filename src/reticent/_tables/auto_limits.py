@@ -3,8 +3,8 @@
 Raising a bound by one row adds noise to every group, and gives back about one row of each person
 who is above it. The two balance where a number of people, known beforehand, are above it. So a
 bound loses a part a for each person more than that whom it would scale down, and 1 - a for each
-one fewer. It is also less likely beforehand than the one below it. One more person raises a loss by
-at most a times their weight or lowers it by at most the rest, so no two move apart by more than that.
+one fewer. It is also less likely beforehand than the one below it. One more person, of weight w,
+raises a loss by at most a w or lowers it by at most (1 - a) w, so no two move more than w apart.
 
 A noisy count of the people comes first. The fewer they are, the more the choice takes from the
 aggregates' share. Given that count the shares are constants with a fixed sum, so they compose.
