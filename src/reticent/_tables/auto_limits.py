@@ -3,8 +3,8 @@
 Raising a bound by one row adds noise to every group, and gives back about one row of each person
 who is above it. The two balance where a number of people, known beforehand, are above it. So a
 bound loses a part a for each person more than that whom it would scale down, and 1 - a for each
-one fewer. It is also less likely beforehand than the one below it. One more person raises a loss by
-at most a times their weight or lowers it by at most the rest, so no two move apart by more than that.
+one fewer. It is also less likely beforehand than the one below it. One more person, of weight w,
+raises a loss by at most a w or lowers it by at most (1 - a) w, so no two move more than w apart.
 
 A noisy count of the people comes first. The fewer they are, the more the choice takes from the
 aggregates' share. Given that count the shares are constants with a fixed sum, so they compose.
@@ -27,11 +27,11 @@ _ENOUGH = 7.1  # deviations of that count: about 200 / epsilon people
 
 # Tuned by simulation on the first half of benchmarks/intervals.py. The error is flat around each.
 _BALANCE = 1.5
-_MOST_SCALED = 0.45  # of the people, if there are enough
+_MOST_SCALED = 0.5  # of the people
 _SHARPNESS = 35  # the log odds between scaling everyone and nobody, which sets the choice's share
-_LEAST_CHOOSING, _MOST_CHOOSING = 0.04, 0.22
-_FEW, _MOST_FOR_FEWER = 2.0, 0.35  # see `_part_for_fewer`
-_OUTWEIGHED, _MOST_LEAN = 60, 1.2  # see `_lean`
+_LEAST_CHOOSING, _MOST_CHOOSING = 0.055, 0.22
+_FEW, _MOST_FOR_FEWER = 1.55, 0.32  # see `_part_for_fewer`
+_OUTWEIGHED, _MOST_LEAN = 58, 0.92  # see `_lean`
 
 
 def candidates(plan: Plan, at: int) -> list[int]:
