@@ -76,12 +76,16 @@ def find_shapes(rows: Rows) -> Shapes:
             f"max(abs({a}))",
             f"arg_max(line, abs({a}))",
         ]
+    # Parquet is decoded only where it is needed, and damage anywhere must show now.
+    named.append(f"hash({', '.join(['line', *rows.names])}) AS cells")
+    figures.append("max(cells)")
     keys = ", ".join(f"t{at}" for at in range(len(traits)))
+    place = f"CASE WHEN person NOT NULL THEN {FILE} END" if identified else FILE
     found = rows.db.sql(
         f"SELECT {keys}, place, {', '.join(f'CAST({each} AS DOUBLE)' for each in figures)} FROM "
-        f"(SELECT {', '.join(named)}, {FILE} AS place, line FROM {rows.sql} "
-        f"WHERE {'person NOT NULL' if identified else 'TRUE'}) GROUP BY {keys}, place"
+        f"(SELECT {', '.join(named)}, {place} AS place, line FROM {rows.sql}) GROUP BY ALL"
     ).to_arrow_table()
+    found = found.filter(found["place"].is_valid())
     columns = iter(column.to_numpy() for column in found.columns)
     return Shapes(
         {sql: next(columns) for sql in traits},
