@@ -7,6 +7,7 @@ from reticent._errors import ReticentError
 
 _EXTRAS = {
     "matplotlib": "plot",
+    "pyreadstat": "stats",
     "pyspark": "spark",
     "zmq": "peers",
     **dict.fromkeys(("torch", "dp_accounting", "cryptography"), "learn"),

@@ -8,6 +8,7 @@ from pathlib import Path
 from reticent._errors import DataError, PolicyError
 from reticent._policy.columns import read_column
 from reticent._policy.dialect import read_dialect
+from reticent._policy.labels import with_labels
 from reticent._policy.model import Joinable
 from reticent._policy.sections import TableSection, Top, section
 from reticent._sources import FileSource, Reading
@@ -64,7 +65,9 @@ def _joinable(name: str, raw: object, top: Top, own: Reading) -> Joinable:
     if "." in name or any(f"{name}.{column}" in top.columns for column in table.columns):
         raise PolicyError(f"{where} has a name that could be taken for a column's. Rename it.")
     columns = {each: read_column(each, column) for each, column in table.columns.items()}
-    return Joinable(table.source, table.person, columns, reading)
+    return Joinable(
+        table.source, table.person, columns, with_labels(reading, columns, table.person)
+    )
 
 
 def _apart(file: Path, first: Reading, second: Reading) -> bool:

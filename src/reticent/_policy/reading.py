@@ -14,6 +14,7 @@ from reticent._policy.budget import read_budget
 from reticent._policy.columns import read_column
 from reticent._policy.dialect import missing_numbers, read_dialect
 from reticent._policy.joinables import read_joinables
+from reticent._policy.labels import with_labels
 from reticent._policy.model import Limits, Policy, Spark
 from reticent._policy.sections import LimitsSection, SparkSection, Top, section
 from reticent._sources.text import decoded, encoding_of
@@ -119,6 +120,7 @@ def _validated(raw: dict[str, Any], folder: Path) -> Policy:
             "Individual accounting keeps a balance under each id. Name the `person` column."
         )
     reading = read_dialect(top.read, [top.person, budget.column, *top.columns])
+    columns = {name: read_column(name, column) for name, column in top.columns.items()}
     return Policy(
         name=top.name,
         folder=folder,
@@ -127,8 +129,8 @@ def _validated(raw: dict[str, Any], folder: Path) -> Policy:
         person=top.person,
         budget=replace(budget, missing=missing_numbers(reading)),
         limits=Limits(limits.max_rows, limits.max_rows_per_group),
-        columns={name: read_column(name, column) for name, column in top.columns.items()},
-        reading=reading,
+        columns=columns,
+        reading=with_labels(reading, columns, top.person, budget.column),
         spark=_spark(section(top.spark, SparkSection, "[spark]"), folder),
         memory_gb=top.memory_gb,
         tables=read_joinables(top, reading, folder),

@@ -11,6 +11,7 @@ from reticent._errors import DataError
 from reticent._sources.csv_files import CsvFile
 from reticent._sources.databases import open_database
 from reticent._sources.json_lines import JsonLines
+from reticent._sources.labelled_files import ENDINGS, LabelledFile
 from reticent._sources.parquet_files import ParquetFile
 from reticent._sources.scans import Part
 from reticent._sources.settings import Reading
@@ -24,7 +25,8 @@ _TEXT: dict[str, _Opener] = {
 _FORMATS: dict[str, _Opener] = {
     **_TEXT,
     **dict.fromkeys((".parquet", ".pq"), ParquetFile),
-    **dict.fromkeys((".xlsx", ".xlsm"), Workbook),
+    **dict.fromkeys((".xlsx", ".xlsm", ".xls", ".ods"), Workbook),
+    **dict.fromkeys(ENDINGS, LabelledFile),
     **dict.fromkeys((".duckdb", ".ddb", ".db", ".sqlite", ".sqlite3"), open_database),
 }
 
@@ -55,7 +57,7 @@ def open_part(file: Path, reading: Reading) -> Part:
     if (opener := opener_of(file)) is None:
         raise DataError(
             f"{file} is not a kind of file that can be read. Save it as .csv, .tsv, .jsonl (each "
-            "may be .gz), .parquet, .xlsx, .duckdb or .sqlite."
+            "may be .gz), .parquet, .xlsx, .xls, .ods, .dta, .sav, .sas7bdat, .duckdb or .sqlite."
         )
     with reading_file(file):
         if opener is ParquetFile:

@@ -1,7 +1,10 @@
 """Columns in which each cell has a type of its own, as in a workbook or in SQLite."""
 
+import codecs
 from collections.abc import Sequence
 from datetime import date, datetime
+from itertools import repeat
+from operator import itemgetter, methodcaller
 from typing import Any
 
 import numpy as np
@@ -9,9 +12,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from reticent._sources.scans import unnamed
-from reticent._sources.text import decoded_cells
 
 _type_of = np.frompyfunc(type, 1, 1)
+# A character for each byte. Balances are stored under ids spelt so: another table would reset them.
+_SIGNS = "".join(bytes([byte]).decode("cp1252", "ignore") or chr(byte) for byte in range(256))
 
 
 def mixed_table(columns: Sequence[Sequence[Any]], lines: Any = None) -> pa.Table:
@@ -34,7 +38,7 @@ def _as_text(cells: Sequence[Any]) -> tuple[Any, Any]:
 
 def _written(values: Any, kind: type) -> Any:
     if kind is bytes:
-        return decoded_cells(pa.array(values, pa.binary()))
+        return _blobs_as_text(values)
     if kind in {str, bool, date, datetime}:
         return pa.array(values).cast(pa.string())
     if kind is float:
@@ -44,3 +48,11 @@ def _written(values: Any, kind: type) -> Any:
         integers = pa.array(np.where(whole, floats, 0).astype(np.int64)).cast(pa.string())
         return pc.if_else(whole, integers, pa.array(floats).cast(pa.string()))
     return pa.array(map(str, values), pa.string())  # an integer may be beyond 64 bits
+
+
+def _blobs_as_text(blobs: Any) -> Any:
+    """As UTF-8, or else byte by byte, which keeps binary ids such as UUIDs apart."""
+    texts = pa.array(map(methodcaller("decode", "utf-8", "replace"), blobs), pa.string())
+    valid = pc.equal(texts.cast(pa.binary()), pa.array(blobs, pa.binary()))
+    spelt = map(itemgetter(0), map(codecs.charmap_decode, blobs, repeat("strict"), repeat(_SIGNS)))
+    return pc.if_else(valid, texts, pa.array(spelt, pa.string()))

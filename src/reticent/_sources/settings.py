@@ -27,6 +27,8 @@ class Reading:
     names: tuple[str, ...] = ()
     """The columns that the policy names, the person's first. The header is known by them, and not
     by a query's columns, so that every query finds the same rows."""
+    labelled: tuple[str, ...] = ()
+    """The columns that are read as their value labels, in a file that has such labels."""
 
 
 QUIET = Reading(warnings=False)
