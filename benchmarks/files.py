@@ -1,6 +1,8 @@
 """A private query on a clean CSV of 10 million simulated rows.
 
 Target: at most 1.5 times the sum of the same query on Parquet and DuckDB's own read of the CSV.
+Then, or alone with `workbook`, the read of a sheet of 200,000 rows.
+Target: at least 4 times as fast as openpyxl's.
 """
 
 import json
@@ -8,12 +10,13 @@ import logging
 import sys
 import tempfile
 import time
+from contextlib import closing
 from pathlib import Path
 
 from common import run_json, verdict
 from visits import SQL, policy, visits_file
 
-ROWS, ROUNDS = 10_000_000, 5
+ROWS, SHEET_ROWS, ROUNDS = 10_000_000, 200_000, 5
 SIDES = {
     "parquet": "The query on Parquet",
     "read": "DuckDB's read of the CSV into a table",
@@ -31,6 +34,49 @@ def csv_file():
         duckdb.read_parquet(str(parquet)).write_csv(str(draft))
         draft.rename(path)
     return path
+
+
+def workbook_file():
+    import openpyxl
+    import pyarrow.parquet as pq
+
+    parquet = visits_file(SHEET_ROWS)
+    path = parquet.with_suffix(".xlsx")
+    if not path.exists():
+        book, visits = openpyxl.Workbook(write_only=True), pq.read_table(parquet)
+        sheet = book.create_sheet()
+        for row in visits.column_names, *(list(row.values()) for row in visits.to_pylist()):
+            sheet.append(row)
+        book.save(draft := path.with_suffix(".draft"))
+        draft.rename(path)
+    return path
+
+
+def workbook():
+    """Ours goes as far as Arrow columns, with its checks. openpyxl only gives its rows."""
+    import openpyxl
+
+    from reticent._sources import Reading
+    from reticent._sources.formats import open_part
+
+    def ours():
+        part = open_part(path, Reading(names=("person_id",)))
+        return sum(map(len, part.batches(range(len(part.schema)), True)))
+
+    def theirs():
+        with closing(openpyxl.load_workbook(path, read_only=True, data_only=True)) as book:
+            return sum(1 for _ in book.active.values) - 1
+
+    path, seconds = workbook_file(), {ours: [], theirs: []}
+    for read in [ours, theirs] * 3:
+        start = time.process_time()
+        assert read() == SHEET_ROWS
+        seconds[read].append(time.process_time() - start)
+    own, other = map(min, seconds.values())
+    print("| | Processor seconds |\n|---|---|")
+    print(f"| Reticent's read of the sheet | {own:.2f} |\n| openpyxl's | {other:.2f} |")
+    print(f"| The second over the first | {other / own:.1f} |")
+    print(f"\nTarget of 4: {verdict(other / own >= 4)}")
 
 
 def measure(side):
@@ -66,4 +112,10 @@ def main():
 
 
 if __name__ == "__main__":
-    print(json.dumps(measure(sys.argv[1]))) if sys.argv[1:] else main()
+    if sys.argv[1:] == ["workbook"]:
+        workbook()
+    elif sys.argv[1:]:
+        print(json.dumps(measure(sys.argv[1])))
+    else:
+        main()
+        workbook()

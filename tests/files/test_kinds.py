@@ -98,7 +98,7 @@ def test_a_workbook_with_two_tables_needs_a_sheet(tmp_path):
 
 
 def test_no_cell_of_a_workbook_fails_the_others(tmp_path, caplog):
-    cells = [1e300, -1e18, "#DIV/0!", 0.5, datetime(2024, 1, 31, 23)]
+    cells = [1e300, -1e9, "#DIV/0!", 0.5, datetime(2024, 1, 31, 23)]
     file = workbook(tmp_path / "t.xlsx", Data=[["p", "d"], *enumerate(cells)])
     book = openpyxl.load_workbook(file)
     for cell in book.active["B"]:

@@ -4,6 +4,7 @@ A view is refused: it can mix people's rows, or fail on one person's.
 The file is never opened but by its own library, and then in a child if the caller has it open.
 """
 
+import os
 import sqlite3
 from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
@@ -39,20 +40,26 @@ _DECLARED = {
 }  # fmt: skip
 
 
-class _NotSqliteError(Exception):
-    pass
-
-
 def open_database(file: Path, reading: Reading) -> Part:
     return _InChild(file, reading) if is_open_here(file) else _table_of(file, reading)
 
 
 def _table_of(file: Path, reading: Reading) -> Part:
-    """SQLite says whether the file is its own: unlike `open`, it keeps other threads' locks."""
+    if not os.access(file, os.R_OK):
+        raise DataError(f"{file} cannot be read: Permission denied. Check who may read it.")
+    return (_SqliteTable if _is_sqlite(file) else _DuckTable)(file, reading)
+
+
+def _is_sqlite(file: Path) -> bool:
+    """SQLite itself is asked, since unlike `open` it keeps the locks that other threads take."""
     try:
-        return _SqliteTable(file, reading)
-    except _NotSqliteError:
-        return _DuckTable(file, reading)
+        with closing(
+            sqlite3.connect(f"{file.resolve().as_uri()}?mode=ro&immutable=1", uri=True)
+        ) as db:
+            db.execute("PRAGMA schema_version")
+    except sqlite3.Error as error:
+        return error.sqlite_errorcode != sqlite3.SQLITE_NOTADB
+    return True
 
 
 def _header(file: Path, reading: Reading) -> Iterator[tuple[Any, ...]]:
@@ -135,8 +142,6 @@ class _SqliteTable(Part):
                 'Repair it, or set `encoding` in the policy\'s [read], such as "cp1252".'
             ) from None
         except sqlite3.Error as error:
-            if getattr(error, "sqlite_errorcode", None) == sqlite3.SQLITE_NOTADB:
-                raise _NotSqliteError from None
             raise DataError(
                 f"{self._file} cannot be read ({getattr(error, 'sqlite_errorname', 'SQLite')}). "
                 "Close any program that is writing it, or check it for damage."

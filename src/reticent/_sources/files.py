@@ -18,6 +18,7 @@ from reticent._sources.formats import open_part, opener_of, reading_file
 from reticent._sources.frames import for_duckdb, may_overflow
 from reticent._sources.headers import matches, positions
 from reticent._sources.json_lines import JsonLines, fields
+from reticent._sources.labelled_files import CATALOG
 from reticent._sources.parquet_files import ParquetFile, parquet_rows
 from reticent._sources.scans import Part, Scan, unnamed
 from reticent._sources.settings import QUIET, Reading
@@ -50,6 +51,7 @@ class FileSource:
 
     def __init__(self, folder: Path, pattern: str, reading: Reading = QUIET) -> None:
         self._folder, self._pattern, self.reading = folder, pattern, reading
+        self._workbooks: dict[Path, tuple[object, Part]] = {}
 
     def files(self) -> list[Path]:
         with reading_file(whole := self._folder / self._pattern):
@@ -114,7 +116,18 @@ class FileSource:
                 f"No file matches {self._folder / self._pattern}. Check the path: `source` in a "
                 "policy is relative to the policy file."
             )
-        return [File(path, open_part(path, self.reading), self._partition(path)) for path in files]
+        return [File(path, self._part(path), self._partition(path)) for path in files]
+
+    def _part(self, path: Path) -> Part:
+        """To open a workbook is to parse its sheet, so one that has not changed is kept."""
+        if opener_of(path) is not Workbook:
+            return open_part(path, self.reading)
+        with reading_file(path):
+            status = path.stat()
+        version = status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
+        if path not in self._workbooks or self._workbooks[path][0] != version:
+            self._workbooks[path] = version, open_part(path, self.reading)
+        return self._workbooks[path][1]
 
     def _partition(self, path: Path) -> dict[str, str | None]:
         within = path.relative_to(self._folder) if path.is_relative_to(self._folder) else path
@@ -141,7 +154,7 @@ def _refuse_lake(folder: Path) -> None:
 
 def _with_rows(paths: Sequence[Path]) -> list[Path]:
     """Spark leaves an empty file for a part with no rows. Alone, empty JSON Lines are a table."""
-    files = [path for path in paths if path.is_file()]
+    files = [path for path in paths if path.is_file() and path.suffix.lower() != CATALOG]
     filled = [file for file in files if file.stat().st_size]
     return filled or [file for file in files if opener_of(file) is JsonLines]
 

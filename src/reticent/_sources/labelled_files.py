@@ -2,6 +2,7 @@
 
 import codecs
 from collections.abc import Iterator, Sequence
+from mmap import ACCESS_READ, mmap
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +15,7 @@ from reticent._progress import report
 from reticent._sources.headers import matches
 from reticent._sources.scans import Part, unnamed
 from reticent._sources.settings import Reading
-from reticent._sources.variables import Program, Variable
+from reticent._sources.variables import Program, Variable, format_name
 
 ENDINGS: dict[str, tuple[Program, str]] = {
     ".dta": ("Stata", "read_dta"),
@@ -27,6 +28,7 @@ CATALOG = ".sas7bcat"
 # Large, because each chunk of a compressed file is reached by passing over all the rows before it.
 _CHUNK = 1 << 27  # bytes
 _PER_CELL = 40  # bytes that a Python object adds
+_RECORD, _MEMBER = 80, b"HEADER RECORD*******MEMB"  # of an xpt file
 
 
 def catalog_of(file: Path) -> Path | None:
@@ -74,9 +76,10 @@ class LabelledFile(Part):
     def _labels(self, meta: Any) -> Any:
         if (catalog := catalog_of(self._file)) is None:
             return meta.variable_value_labels
-        formats = self._call("read_sas7bcat", catalog)[1].value_labels
+        listed = self._call("read_sas7bcat", catalog)[1].value_labels
+        formats = {format_name(name): labels for name, labels in listed.items()}
         return {
-            name: formats.get((shown or "").upper().rstrip(".0123456789"), {})
+            name: formats.get(format_name(shown or ""), {})
             for name, shown in meta.original_variable_types.items()
         }
 
@@ -112,7 +115,17 @@ class LabelledFile(Part):
         variable = self._variables[place]
         return variable.labels_of(cells) if place in self._labelled else variable.values_of(cells)
 
+    def _check_transport(self) -> None:
+        """An xpt file states no count of rows, and a second table would be read as more rows."""
+        with self._file.open("rb") as stream, mmap(stream.fileno(), 0, access=ACCESS_READ) as whole:
+            if len(whole) % _RECORD:
+                raise self._damaged(self._file)
+            if whole.find(_MEMBER, whole.find(_MEMBER) + 1) >= 0:
+                raise DataError(f"{self._file} has several tables. Export each to its own file.")
+
     def batches(self, places: Sequence[int], lines: bool) -> Iterator[pa.Table]:
+        if self._reader == "read_xport":
+            self._check_transport()
         names, done = [self.schema.names[place] for place in places], 0
         step = max(_CHUNK // sum(self._widths[place] + _PER_CELL for place in places), 1)
         for start in range(0, 1 << 31, step):

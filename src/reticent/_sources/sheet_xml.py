@@ -158,8 +158,8 @@ class _Search:
                 self.errors += cells
                 self.spellings += spellings
         end = max(xml.rfind(b"</%b%b>" % (self.prefix, tag)) for tag in (b"v", b"is"))
-        last = xml.rfind(b"<%brow " % self.prefix, 0, max(end, 0))
-        if last >= 0 and (line := re.compile(rb'[^>]*?\sr="(\d+)').match(xml, last)):
+        last = xml.rfind(b"<%bc " % self.prefix, 0, max(end, 0))
+        if last >= 0 and (line := re.compile(rb'[^>]*?\sr="[A-Z]+(\d+)').match(xml, last)):
             self.last_line = max(self.last_line, int(line[1]))
         wide = self._found(rb' r="([A-Z]{2,3})\d+"[^>/]*+>(?!</)', xml)
         self.widest = max({self.widest, *wide}, key=lambda letters: (len(letters), letters))

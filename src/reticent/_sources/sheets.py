@@ -89,6 +89,10 @@ class _Areas:
         places = places[np.argsort(self._areas[places, 0])]
         return self._areas[places], places
 
+    def by_line(self) -> Any:
+        """One of the areas that start on each line, from the top."""
+        return self._areas[np.unique(self._areas[:, 0], return_index=True)[1]]
+
 
 def _within(areas: Any, lines: Any) -> Any:
     """For each line, the area of one column that holds it, or else -1."""
@@ -104,6 +108,7 @@ class Sheet:
         self._left = cells.start[1] if cells.start else 0  # calamine's rows start at this column
         self._merged, self._unsaved = _Areas(marks.merged), _Areas(marks.unsaved)
         self._errors, self._spellings = _Areas(marks.errors), np.array(marks.spellings, object)
+        self._error_lines = self._errors.by_line()
 
     def _rows(self) -> Iterator[list[Any]]:
         return iter(self._cells.iter_rows() if self._cells.start else ())
@@ -140,11 +145,10 @@ class Sheet:
         while batch := self._take(rows, max(_BATCH // max(self._cells.width, 1), 1), done):
             lines = np.arange(len(batch)) + done + 1
             columns = [self._column(batch, place) for place in places]
-            kept = _have_cells(batch)
+            kept = _have_cells(batch) | (_within(self._error_lines, lines) >= 0)
             for column, (areas, among) in zip(columns, errors, strict=True):
                 shown = (found := _within(areas, lines)) >= 0
                 column[shown] = self._spellings[among[found[shown]]]
-                kept |= shown
             for place, areas in zip(places, merged, strict=True):
                 self._refuse_merged(place, areas, lines[kept])
             if kept.any():

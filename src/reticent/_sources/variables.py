@@ -49,6 +49,11 @@ _NO_ANSWER = re.compile(r"-.*|9*[789]|9+[0-9]|7{2,}|8{2,}")
 _MANY_CODES = 8
 
 
+def format_name(shown: str) -> str:
+    """A display format of SPSS or SAS without its width: DATE for DATE9."""
+    return shown.upper().rstrip(".0123456789")
+
+
 class Variable:
     def __init__(
         self,
@@ -63,7 +68,7 @@ class Variable:
         first_day, formats = _CALENDARS[program]
         self._origin, self._unit = np.datetime64(first_day, "us").astype(np.int64), 0
         self._leaps = re.match("%-?tC", shown) is not None
-        name = shown if program == "Stata" else shown.upper().rstrip(".0123456789")
+        name = shown if program == "Stata" else format_name(shown)
         for pattern, kind, unit in formats:
             if stored != "string" and re.fullmatch(pattern, name):
                 self.type, self._unit = kind, unit
