@@ -8,12 +8,11 @@ Target: at least 4 times as fast as openpyxl's.
 import json
 import logging
 import sys
-import tempfile
 import time
 from contextlib import closing
 from pathlib import Path
 
-from common import run_json, verdict
+from common import run_json, scratch, verdict
 from visits import SQL, policy, visits_file
 
 ROWS, SHEET_ROWS, ROUNDS = 10_000_000, 200_000, 5
@@ -87,7 +86,7 @@ def measure(side):
 
     logging.disable()
     source = visits_file(ROWS) if side == "parquet" else csv_file()
-    with tempfile.TemporaryDirectory() as folder:
+    with scratch() as folder:
         start = time.perf_counter(), time.process_time()
         if side == "read":  # only the columns that the query uses
             duckdb.read_csv(str(source)).select("person_id, region, amount").to_table("visits")

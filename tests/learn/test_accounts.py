@@ -4,6 +4,8 @@ import copy
 import os
 import pickle
 import shutil
+from fractions import Fraction
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -11,6 +13,7 @@ import pyarrow as pa
 import pytest
 import torch
 from learn.support import FULL, clipped_sum, dot, marked, output, start
+from ledger_kit import follow, forget
 from torch import nn
 
 import reticent
@@ -127,6 +130,26 @@ def test_a_run_and_a_table_spend_from_the_same_tiers(caplog):
     assert [entry["kind"] for entry in table.history()] == ["query", "learn", "learn"]
 
 
+def test_a_run_allows_for_people_who_change_tier():
+    table = reticent.open(policy(), data=pa.table({"id": [1], "consent": ["low"]}))
+    shared(tiers={"low": 5}, epsilon=0.75)
+    assert table.budget()["high"]["remaining"]["epsilon"] == 3.25
+    table.query("SELECT COUNT(DISTINCT id) FROM t", epsilon=3.125, tiers="high")
+    with pytest.raises(BudgetExceeded, match=r"'low'.* has epsilon 0\.125.*changes tier"):
+        shared(tiers={"low": 5}, epsilon=0.25)
+
+
+@pytest.mark.parametrize("own", [False, True])
+def test_a_run_that_is_a_hair_over_what_is_left_pays_and_is_calibrated_for_what_is_left(own):
+    kept = {"ledger": "t.ledger", "budget": (1, 1e-4)}
+    run = partial(marked, 2, **kept) if own else partial(shared, tiers={"low": 5})
+    run(epsilon=0.1 * 3)
+    paid = [*run(epsilon=0.7, checkpoint="run.pt").plan.paid.values()]
+    assert [cost.epsilon for cost in paid] == [Fraction("0.69999999999999996")]
+    assert paid == [*charges("t.ledger")[1].paid.values()]
+    assert paid == [*run(epsilon=0.7, checkpoint="run.pt").plan.paid.values()]
+
+
 def test_a_zcdp_ledger_counts_half_of_epsilon_squared_and_shares_add_up_to_the_whole():
     zcdp = policy(composition="zcdp")
     runs = [shared(policy=zcdp, epsilon=None, delta=None, share=0.5) for _ in range(2)]
@@ -135,7 +158,7 @@ def test_a_zcdp_ledger_counts_half_of_epsilon_squared_and_shares_add_up_to_the_w
         assert account["spent"]["rho"] == pytest.approx(rho, rel=1e-12)
         assert account["limit"]["rho"] == pytest.approx(rho, rel=1e-4)
         assert account["spent"]["rho_delta"] == 5e-5
-    with pytest.raises(BudgetExceeded, match="would pay rho"):
+    with pytest.raises(BudgetExceeded, match="is asked for rho"):
         shared(policy=zcdp, epsilon=0.1)
 
 
@@ -273,14 +296,59 @@ def test_a_run_cannot_be_copied_or_carried_into_a_fork(monkeypatch):
         ({"person": [1, 2]}, "counts something else"),
     ],
 )
-def test_a_checkpoint_resumes_only_what_was_paid_for(change, message):
+def test_a_checkpoint_resumes_only_what_was_paid_for(change, message, tmp_path, state_folder):
     run = resumable()
     shutil.copy("runs.ledger", "old.ledger")
     run.step()
     saved = Path("run.pt").read_bytes()
+    forget(tmp_path, state_folder)  # the checkpoint alone must give an old ledger away
     with pytest.raises((QueryError, PolicyError), match=message):
         resumable(**change)
     assert Path("run.pt").read_bytes() == saved
+
+
+def test_a_deleted_ledger_trains_nothing_until_it_is_recovered(cli):
+    steps(resumable(), 2)
+    Path("runs.ledger").unlink()
+    with pytest.raises(PolicyError, match=r"is missing\. It held 1 charge") as refused:
+        resumable(checkpoint="new.pt")
+    assert not Path("runs.ledger").exists()
+    follow(cli, refused.value, "--recover")
+    with pytest.raises(QueryError, match="only its cost was recovered"):
+        resumable()
+    with pytest.raises(BudgetExceeded):
+        resumable(checkpoint="new.pt")
+
+
+def test_an_older_ledger_and_checkpoint_hand_no_steps_back(cli):
+    run = resumable()
+    steps(run, 2)
+    backup = {file: file.read_bytes() for file in map(Path, ["runs.ledger", "run.pt"])}
+    assert steps(run) == 4
+    for file, content in backup.items():
+        file.write_bytes(content)
+    with pytest.raises(PolicyError, match="lacks the latest entries") as refused:
+        resumable()
+    follow(cli, refused.value, "--recover")
+    assert steps(resumable()) == 0
+
+
+def test_a_new_budget_for_training_is_declared_on_the_ledgers_path():
+    steps(resumable(), 1)
+    Path("runs.ledger").unlink()
+    reticent.new_budget("runs.ledger")
+    assert (steps(resumable(checkpoint="new.pt")), len(charges())) == (6, 1)
+
+
+def test_a_copied_policy_trains_on_no_second_budget():
+    tiers = "low = { epsilon = 1, people = 5 }, high = { epsilon = 4, people = 5 }"
+    Path("t.toml").write_text(
+        f"person = 'id'\nbudget = {{ column = 'consent', delta = 1e-4, tiers = {{ {tiers} }} }}"
+    )
+    shared(policy="t.toml")
+    with pytest.raises(PolicyError, match="second budget"):
+        shared(policy=shutil.copy("t.toml", "copy.toml"))
+    assert not Path("copy.ledger").exists()
 
 
 def test_a_resumed_run_keeps_its_tiers_and_stops_at_an_amendment():
