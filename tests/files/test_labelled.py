@@ -253,3 +253,11 @@ def test_the_extra_is_named(tmp_path, monkeypatch):
     monkeypatch.setitem(sys.modules, "pyreadstat", None)
     with pytest.raises(ReticentError, match=r"pyreadstat.*\[stats\]"):
         values(table(source=file), "SELECT COUNT(*) FROM t")
+
+
+def test_text_that_the_file_states_the_encoding_of(tmp_path):
+    file = saved(tmp_path, "sav", {"g": ["Łódź"]})
+    assert read(file)["g"] == ["Łódź"]
+    file.write_bytes(file.read_bytes().replace("Ł".encode(), b"\xff\xff"))
+    with pytest.raises(DataError, match="`encoding`"):
+        read(file)

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from itertools import chain
 from pathlib import Path
 from typing import Any
@@ -84,6 +85,7 @@ def _rows(
     if epsilon_column is not None:
         wanted["offer"] = (epsilon_column, cells.numeral)
     reading = Reading(warnings=False, names=tuple(name for name, _ in wanted.values()))
+    reading = replace(reading, labelled=() if numeric else (column,))
     with connect() as db:
         db.execute("SET preserve_insertion_order = true")
         rows = db.execute(select(db, FileSource(data.parent, data.name, reading), wanted))
