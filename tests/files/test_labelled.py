@@ -3,6 +3,8 @@
 import sys
 from datetime import date, datetime
 from pathlib import Path
+from types import SimpleNamespace
+from unittest.mock import Mock
 from zipfile import ZipFile
 
 import numpy as np
@@ -14,8 +16,10 @@ from files_kit import ANSWER, HEADER, ROWS, answer
 from tables_kit import table, values
 
 from reticent import DataError, ReticentError
+from reticent._cli import local_files
 from reticent._sources import FileSource, Reading, labelled_files
 from reticent._sources.formats import open_part
+from reticent.local._questions import Bounds
 
 WRITERS = {
     "dta": pyreadstat.write_dta,
@@ -261,3 +265,11 @@ def test_text_that_the_file_states_the_encoding_of(tmp_path):
     file.write_bytes(file.read_bytes().replace("Ł".encode(), b"\xff\xff"))
     with pytest.raises(DataError, match="`encoding`"):
         read(file)
+
+
+def test_local_answers_are_labels_and_local_numbers_are_codes(tmp_path):
+    file = saved(tmp_path, "sav", {"g": [2, 1]}, variable_value_labels={"g": {1: "yes", 2: "no"}})
+    for question, meant in (None, ["no", "yes"]), (Mock(Bounds), [2, 1]):
+        protocol = SimpleNamespace(_question=question, report_bytes=1)
+        ((answers, _),) = local_files._rows(protocol, file, "g", None)
+        assert list(answers) == meant
