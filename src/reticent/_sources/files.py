@@ -18,6 +18,8 @@ from reticent._sources.formats import is_database, open_part, opener_of, reading
 from reticent._sources.frames import for_duckdb, may_overflow
 from reticent._sources.headers import matches, positions
 from reticent._sources.json_lines import JsonLines, fields
+from reticent._sources.labelled_files import CATALOG
+from reticent._sources.labelled_files import catalog_of
 from reticent._sources.parquet_files import ParquetFile, parquet_rows
 from reticent._sources.scans import Part, Scan, unnamed
 from reticent._sources.settings import QUIET, Reading
@@ -53,17 +55,19 @@ class FileSource:
 
     def __init__(self, folder: Path, pattern: str, reading: Reading = QUIET) -> None:
         self._folder, self._pattern, self.reading = folder, pattern, reading
+        self._workbooks: dict[Path, File] = {}
 
     @property
     def address(self) -> Path:
         return self._folder / self._pattern
 
     def version(self) -> list[tuple[Path, Version]]:
-        """Of every file, and of any log that holds a database's latest rows."""
+        """Of every file, with any catalog of its labels or log of a database's latest rows."""
         files = self.files()
         with reading_file(self.address):
             databases = (file.resolve() for file in files if is_database(file))
             logs = [Path(f"{file}{ending}") for file in databases for ending in ("-wal", ".wal")]
+            files += filter(None, map(catalog_of, list(files)))
             files += [log for log in logs if log.exists() and log.stat().st_size]
             return [(file, version_of(file)) for file in files]
 
@@ -150,7 +154,12 @@ class FileSource:
     def _open(self, path: Path) -> File:
         with reading_file(path):
             version = None if is_database(path) else version_of(path)
-        return File(path, open_part(path, self.reading), self._partition(path), version)
+        if (kept := self._workbooks.get(path)) and kept.version == version:
+            return kept
+        file = File(path, open_part(path, self.reading), self._partition(path), version)
+        if isinstance(file.part, Workbook):  # to open one is to parse its sheet
+            self._workbooks[path] = file
+        return file
 
     def _partition(self, path: Path) -> dict[str, str | None]:
         within = path.relative_to(self._folder) if path.is_relative_to(self._folder) else path
@@ -177,7 +186,7 @@ def _refuse_lake(folder: Path) -> None:
 
 def _with_rows(paths: Sequence[Path]) -> list[Path]:
     """Spark leaves an empty file for a part with no rows. Alone, empty JSON Lines are a table."""
-    files = [path for path in paths if path.is_file()]
+    files = [path for path in paths if path.is_file() and path.suffix.lower() != CATALOG]
     filled = [file for file in files if file.stat().st_size]
     return filled or [file for file in files if opener_of(file) is JsonLines]
 
