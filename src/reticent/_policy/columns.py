@@ -3,6 +3,7 @@
 import math
 import numbers
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from datetime import date, datetime
 from typing import Any
 
@@ -26,7 +27,12 @@ def read_column(name: str, raw: object) -> Column:
     if kind is None:
         raise PolicyError(
             f"{where} needs `bounds` (to sum or average it), `keys` (to group by it) or a `type`: "
-            "number, integer, text, date or boolean."
+            "number, integer, text, date, timestamp or boolean."
+        )
+    if kind == "timestamp" and column.keys:
+        raise PolicyError(
+            f"{where} is a timestamp, which has no `keys`. Give it `bounds`, and group by its "
+            "date or by a part of it."
         )
     bounds: Any = column.bounds and tuple(_value(bound, kind, where) for bound in column.bounds)
     if bounds and kind in {"text", "boolean"}:
@@ -51,13 +57,27 @@ def _type_of(value: object) -> ValueType | None:
         return "boolean"
     if isinstance(value, str):
         return "text"
-    if isinstance(value, date) and not isinstance(value, datetime):
-        return "date"
+    if isinstance(value, date):
+        return "timestamp" if isinstance(value, datetime) else "date"
     return "number" if isinstance(value, numbers.Real) else None
+
+
+def _local_time(value: object, where: str) -> datetime:
+    with suppress(ValueError):
+        # A day alone is refused: as the upper bound, it could mean its start or its end.
+        time = datetime.fromisoformat(value) if isinstance(value, str) and ":" in value else value
+        if isinstance(time, datetime) and time.tzinfo is None:
+            return datetime.combine(time.date(), time.time())  # not a subclass, such as pandas'
+    raise PolicyError(
+        f"{str(value)!r} in {where} is not a local date and time. Write it like "
+        "2024-12-31T23:59:59, with no offset: `timezone` in [read] says whose time it is."
+    )
 
 
 def _value(value: Any, kind: ValueType, where: str) -> Value:
     """A bound or key in the form that the engine compares."""
+    if kind == "timestamp":
+        return _local_time(value, where)
     found = _type_of(value)
     try:
         if found == "number" and kind in {"number", "integer"}:

@@ -9,10 +9,11 @@ from typing import Any
 
 import msgspec
 
-from reticent._errors import PolicyError
+from reticent._errors import PolicyError, suggest
 from reticent._policy.sections import ReadSection, section
 from reticent._sources import Reading
-from reticent._sources.settings import USUAL_MISSING
+from reticent._sources.settings import COUNTED_DATES, USUAL_MISSING
+from reticent._sources.zones import UTC, known_zone, offset_seconds, zone_names
 
 _DATE_PARTS = ("d", "mbB", "yY")
 
@@ -24,10 +25,16 @@ def read_dialect(raw: object, names: Iterable[str | None], where: str = "[read]"
         raise PolicyError(f'`delimiter` in {where} must be one mark, such as ";" or "\\t".')
     if read.decimal not in {None, ".", ","}:
         raise PolicyError(f'`decimal` in {where} must be "." for 1,234.5 or "," for 1.234,5.')
-    if read.dates not in {None, "day-first", "month-first"} and not _is_pattern(read.dates or ""):
+    named = {None, "day-first", "month-first", *COUNTED_DATES}
+    if read.dates not in named and not _is_pattern(read.dates or ""):
         raise PolicyError(
-            f'`dates` in {where} must be "day-first", "month-first", or a pattern such as '
-            '"%d/%m/%y" with a day (%d), a month (%m, %b or %B) and a year (%y or %Y).'
+            f'`dates` in {where} must be "day-first", "month-first", "unix", "unix-ms", "excel", '
+            'or a pattern such as "%d/%m/%y" with a day (%d), a month (%m, %b or %B) and a year '
+            "(%y or %Y)."
+        )
+    if read.percent not in {None, "fraction", "number"}:
+        raise PolicyError(
+            f'`percent` in {where} must be "fraction" if 20% is 0.2, or "number" if it is 20.'
         )
     missing = USUAL_MISSING if read.missing is None else tuple(map(str, read.missing))
     if not all(word.isprintable() for word in missing):
@@ -35,6 +42,7 @@ def read_dialect(raw: object, names: Iterable[str | None], where: str = "[read]"
     settings: dict[str, Any] = msgspec.structs.asdict(read) | {
         "encoding": read.encoding and _encoding(read.encoding, where),
         "missing": tuple(word.strip() for word in missing),
+        "timezone": read.timezone and _zone(read.timezone, where),
     }
     return Reading(**settings, names=tuple(dict.fromkeys(filter(None, names))))
 
@@ -46,6 +54,18 @@ def missing_numbers(reading: Reading) -> tuple[float, ...]:
         with suppress(ValueError):
             numbers.append(float(word.replace(",", ".")))
     return tuple(number for number in numbers if not math.isnan(number))
+
+
+def _zone(name: str, where: str) -> str:
+    """No abbreviation: BST would be Bangladesh's time, and EST has no summer time."""
+    zone = known_zone(name)
+    if zone is None or ("/" not in zone and offset_seconds(zone) is None):
+        places = [UTC, *(each for each in zone_names().values() if "/" in each)]
+        raise PolicyError(
+            f'`timezone` in {where} cannot be {name!r}. Use a name such as "Europe/Zurich", "UTC" '
+            f'or "+05:30". {suggest(name, places)}'
+        )
+    return zone
 
 
 def _is_pattern(pattern: str) -> bool:

@@ -76,6 +76,8 @@ class ReadSection(Struct):
     encoding: _Name | None = None
     decimal: str | None = None
     dates: _Name | None = None
+    percent: str | None = None
+    timezone: _Name | None = None
     missing: Annotated[list[str | int], Meta(max_length=100)] | None = None
     warnings: bool = True
 

@@ -1,10 +1,10 @@
 """DuckDB SQL that reads one stored cell as a declared type: a value or NULL, never an error."""
 
 from collections.abc import Callable
-from datetime import date
+from datetime import date, datetime
 from typing import Literal
 
-ValueType = Literal["number", "integer", "text", "date", "boolean"]
+ValueType = Literal["number", "integer", "text", "date", "timestamp", "boolean"]
 Value = float | str | date | bool
 Reader = Callable[[str, str], str]
 """From a cell's SQL and the id of its stored DuckDB type, to the SQL of its value."""
@@ -15,6 +15,7 @@ INTEGERS = frozenset(
     for size in ("tinyint", "smallint", "integer", "bigint", "hugeint")
 )
 _FLOATS = frozenset({"float", "double"})
+NUMBERS = INTEGERS | _FLOATS | {"decimal"}
 _PLAIN_ID = "[1-9A-Za-z][-_0-9A-Za-z]*"  # needs no tidying, which is slow
 UUID = "(?i)[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}"
 SPACE = " \t\r\n\xa0\u1680\u2028\u2029\u202f\u205f\u3000\ufeff" + "".join(
@@ -35,6 +36,8 @@ def literal(value: Value) -> str:
         return str(value).upper()
     if isinstance(value, str):
         return f"decode(unhex('{value.encode().hex()}'))"
+    if isinstance(value, datetime):
+        return f"TIMESTAMP '{value.isoformat(' ')}'"
     if isinstance(value, date):
         return f"DATE '{value.isoformat()}'"
     return f"CAST('{float(value)!r}' AS DOUBLE)"
@@ -51,7 +54,9 @@ def text(cell: str, stored: str) -> str:
     if stored == "blob":
         return f"COALESCE(TRY(decode({cell})), {_in_hex(cell)})"
     if stored == "decimal":
-        return rf"regexp_replace({plain}, '\.0+$|(\.\d*[1-9])0+$', '\1')"
+        # A type with no digit before the point writes zero as .000.
+        short = rf"regexp_replace({plain}, '\.0+$|(\.\d*[1-9])0+$', '\1')"
+        return f"CASE {short} WHEN '' THEN '0' ELSE {short} END"
     return plain
 
 

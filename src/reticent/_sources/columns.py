@@ -2,13 +2,15 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from datetime import date, datetime
 from enum import IntEnum
 
-from reticent._sources import cells, spellings
+from reticent._sources import cells, moments, spellings
 from reticent._sources.cells import INTEGERS, READERS, ValueType, identity, label
 from reticent._sources.scans import TOTAL_LABELS
 from reticent._sources.settings import QUIET, Reading
 from reticent._sources.spellings import among
+from reticent._sources.zones import local_zone
 
 
 class Fault(IntEnum):
@@ -40,6 +42,9 @@ class Cell:
     numeric: str = "FALSE"
     """SQL for whether it is a stored number that has been written as text."""
     spreadsheet: bool = False
+    zone: str | None = None
+    """The time zone that its column is stored with."""
+    delimiter: str | None = None
 
     @property
     def is_text(self) -> bool:
@@ -107,6 +112,16 @@ EXPONENT = rf"{_PADDING}[-+]?\d+([.,]\d+[eE][-+]?|[eE]\+)\d+{_PADDING}"
 """A long id as spreadsheets and Java show it, 1.23457E+15, which could pass for a new person."""
 EITHER_ID = rf"{_PADDING}[-+]?[1-9]\d{{0,2}},000{_PADDING}"
 """7,000 could be person 7 or person 7000."""
+_R_FORMS = (
+    r"e\+(0[5-9]|1[0-4])",
+    *(
+        rf"[.,]\d{{{digits - 2}}}[1-9]e\+({'|'.join(f'{e:02}' for e in range(digits + 5, 15))})"
+        for digits in range(2, 6)
+    ),
+)
+R_ID = rf"{_PADDING}(-?[1-9](?:{'|'.join(_R_FORMS)})){_PADDING}"
+"""A round id as R writes it, 1e+05: exactly, and only where that is shorter than its digits.
+Six digits could be what %g leaves of a longer id, as could 1.5e+06, which R writes in full."""
 
 
 def _fits(cell: Cell, pattern: str) -> str:
@@ -147,9 +162,12 @@ class Person(ColumnReader):
             f"WHEN regexp_full_match({text}, '{form}') THEN {read.format(text)}"
             for form, read in _USUAL_IDS.items()
         )
+        short = f"replace(regexp_extract({text}, '{R_ID}', 1), ',', '.')"
         return (
             f"CASE WHEN {self.skipped} OR {_is_long_float(cell)} THEN NULL {shortcuts} "
-            f"WHEN NOT {_fits(cell, f'{EXPONENT}|{EITHER_ID}')} THEN {other} END"
+            f"WHEN NOT {_fits(cell, f'{EXPONENT}|{EITHER_ID}')} THEN {other} "
+            f"WHEN {_fits(cell, R_ID)} "
+            f"THEN CAST(TRY_CAST(TRY_CAST({short} AS DOUBLE) AS BIGINT) AS VARCHAR) END"
         )
 
     def fault(self, cell: Cell, value: str) -> str:
@@ -186,43 +204,93 @@ class Declared(ColumnReader):
         if self.type == "text":
             # With keys, each distinct spelling is tidied once, when it is matched.
             return cell.text if self.keys else tidy_text(cell)
-        if not cell.is_text and not (self.type == "date" and cell.stored in INTEGERS):  # 20240131
-            reader = READERS["number" if self.type == "integer" else self.type]
+        if cell.stored == "interval":  # it does not say in which unit it is wanted
+            return f"CAST(NULL AS {'DOUBLE' if self._is_numeric else self.type})"
+        if self.type == "date" or self.type == "timestamp":
+            read = _moment(cell, self.type)
+        elif cell.is_text:
+            read = _number(cell) if self._is_numeric else _boolean(cell)
+        else:
+            reader = READERS["number" if self._is_numeric else self.type]
             return _unless_coded(cell, reader(cell.sql, cell.stored))
-        read = {"date": _date, "boolean": _boolean}.get(self.type, _number)(cell)
         return _unless_coded(cell, f"CASE WHEN {cell.sql} IS NOT NULL THEN {read} END")
 
     def narrowed(self, value: str) -> str:
-        if self.type not in {"number", "integer"}:
+        if calendar := {"date": date, "timestamp": datetime}.get(self.type):
+            first, last = cells.literal(calendar.min), cells.literal(calendar.max)
+            return f"CASE WHEN {value} BETWEEN {first} AND {last} THEN {value} END"
+        if not self._is_numeric:
             return value
         whole = f" AND {value} = trunc({value})" * (self.type == "integer")
         return f"CASE WHEN NOT isnan({value}){whole} THEN {value} END"
 
     def fault(self, cell: Cell, value: str) -> str | None:
-        numeric = self.type in {"number", "integer"}
-        if self.type == "text" or (numeric and cell.stored in INTEGERS):
+        if self.type == "text" or (self._is_numeric and cell.stored in INTEGERS):
             return None
         if (self.type, cell.stored) in {("number", "double"), ("boolean", "boolean")}:
             return None
-        text, reading, why, doubt = cell.text, cell.reading, "", ""
-        if numeric and cell.is_text and reading.decimal is None:
-            why = f"WHEN {spellings.has_two_readings(text, ',.')} THEN {Fault.EITHER_NUMBER}"
-            doubt = (
-                f"WHEN contains({text}, ',') THEN "
-                f"CASE WHEN regexp_matches({text}, '^[^,]*,[^.,]*$') THEN {Fault.COMMA_SEEN} END "
-                # Cheap tests first, which most plain numbers fail.
-                f"WHEN floor({value} * 1000 + 0.5) / 1000 = {value} AND {text} LIKE '%.___%' "
-                f"AND NOT {cell.numeric} THEN "
-                rf"CASE WHEN regexp_matches({text}, '^[^\d.]*[1-9]\d{{0,2}}\.\d{{3}}[^\d.]*$') "
-                f"THEN {Fault.POINT_ASSUMED} END"
-            )
-        elif self.type == "date" and cell.is_text and reading.dates is None:
-            why = f"WHEN {spellings.has_two_orders(text)} THEN {Fault.EITHER_DATE}"
+        why = doubt = ""
+        if self._is_numeric and cell.is_text:
+            why, doubt = _why_no_number(cell), _doubt_of_number(cell, value)
+        elif self.type in {"date", "timestamp"}:
+            why = _why_no_date(cell)
         return (
             f"CASE WHEN {value} IS NULL THEN CASE WHEN {cell.sql} IS NULL THEN NULL "
-            f"WHEN {cell.is_marked_missing} OR {spellings.says_no_value(text)} THEN NULL {why} "
-            f"ELSE {Fault.UNREADABLE} END {doubt} END"
+            f"WHEN {cell.is_marked_missing} OR {spellings.says_no_value(cell.text)} "
+            f"OR {_is_coded(cell)} THEN NULL {why} ELSE {Fault.UNREADABLE} END {doubt} END"
         )
+
+    @property
+    def _is_numeric(self) -> bool:
+        return self.type in {"number", "integer"}
+
+
+def _why_no_number(cell: Cell) -> str:
+    """Branches of a CASE, as in the next two functions."""
+    text, why = cell.text, ""
+    if cell.reading.percent is None:
+        why += f"WHEN {spellings.is_percent(text)} THEN {Fault.EITHER_PERCENT} "
+    if cell.reading.decimal is None:
+        either = f"NOT {cell.numeric} AND {spellings.has_two_readings(text)}"
+        why += f"WHEN {either} THEN {Fault.EITHER_NUMBER}"
+    return why
+
+
+def _doubt_of_number(cell: Cell, value: str) -> str:
+    """What a number that has been read says of its column's decimal mark."""
+    if cell.reading.decimal is not None:
+        return ""
+    text, scale = cell.text, 10**5 if cell.reading.percent == "fraction" else 1000
+    either = rf"regexp_matches({text}, '^[^\d.]*[1-9]\d{{0,2}}\.\d{{3}}[^\d.]*$')"
+    # As in countries that write thousands with a point. $1.234 is a price with three decimals.
+    money = rf"regexp_matches({text}, '\x{{20AC}}|\d.*[$\x{{A3}}\x{{A5}}]')"
+    otherwise = f"WHEN regexp_matches({text}, '[.].*[.]') THEN {Fault.COMMA_SEEN}"
+    shown = ""
+    if cell.delimiter == ";":  # the only place where it matters, and it marks most cells
+        shown = f"WHEN contains({text}, '.') THEN {Fault.POINT_SEEN}"
+    return (
+        f"WHEN contains({text}, ',') THEN CASE WHEN regexp_matches({text}, '^[^,]*,[^.,]*$') "
+        f"THEN {Fault.COMMA_SEEN} {shown} END "
+        # Cheap tests first, which most plain numbers fail.
+        f"WHEN floor({value} * {scale} + 0.5) / {scale} = {value} AND {text} LIKE '%.___%' "
+        f"AND NOT {cell.numeric} THEN CASE WHEN {either} THEN "
+        f"CASE WHEN {money} THEN {Fault.POINT_IN_MONEY} ELSE {Fault.POINT_ASSUMED} END "
+        f"{otherwise} {shown} END {shown}"
+    )
+
+
+def _why_no_date(cell: Cell) -> str:
+    reading, why = cell.reading, ""
+    if cell.is_text and (reading.dates is None or reading.counts_dates):
+        why += f"WHEN {spellings.has_two_orders(cell.text)} THEN {Fault.EITHER_DATE} "
+    if reading.dates is None and (cell.is_text or cell.stored in cells.NUMBERS):
+        # Only counts that give a likely year: 0, 2024 or 99999 is a stray cell like any other.
+        count = moments.count(cell.sql, cell.stored)
+        why += (
+            f"WHEN {count} BETWEEN 10000 AND 73050 THEN {Fault.SERIAL_DATE} "
+            f"WHEN abs({count}) BETWEEN 1e8 AND 1e13 THEN {Fault.UNIX_TIME}"
+        )
+    return why
 
 
 def tidy_text(cell: Cell) -> str:
@@ -243,13 +311,15 @@ def is_code(word: str) -> bool:
     return any(each.isdigit() or each == "@" for each in word)
 
 
+def _is_coded(cell: Cell) -> str:
+    """Whether it is a code for a missing value, such as -99."""
+    codes = [word.lower() for word in cell.reading.missing if is_code(word)]
+    return among(cells.folded(cell.text), codes) if codes else "FALSE"
+
+
 def _unless_coded(cell: Cell, value: str) -> str:
-    """A code for a missing value, such as -99, would otherwise be read like any other."""
-    codes = list(filter(is_code, cell.reading.missing))
-    if not codes:
-        return value
-    spelt = among(cells.folded(cell.text), map(str.lower, codes))
-    return f"CASE WHEN NOT {spelt} THEN {value} END"
+    coded = _is_coded(cell)
+    return value if coded == "FALSE" else f"CASE WHEN NOT {coded} THEN {value} END"
 
 
 def _number(cell: Cell) -> str:
@@ -281,23 +351,11 @@ def _boolean(cell: Cell) -> str:
     )
 
 
-def _date(cell: Cell) -> str:
-    text = cell.text
-    other = cells.named(
-        spellings.written_date(text, cell.reading),
-        lambda day: cells.day(day, "date"),
-        "day",
-    )
-    usual = r"[1-9]\d{3}-\d\d-\d\d([ T]\d\d:\d\d:\d\d(\.\d+)?Z?)?"
-    if "%" in (cell.reading.dates or ""):  # the pattern may put the day before the month
-        return other
-    if order := {"day-first": "%d/%m/%Y", "month-first": "%m/%d/%Y"}.get(cell.reading.dates or ""):
-        other = (
-            rf"CASE WHEN regexp_full_match({text}, '\d\d?[/.]\d\d?[/.][1-9]\d{{3}}') "
-            f"THEN CAST(try_strptime(replace({text}, '.', '/'), '{order}') AS DATE) "
-            f"ELSE {other} END"
-        )
-    return (
-        f"CASE WHEN regexp_full_match({text}, '{usual}') THEN TRY_CAST(left({text}, 10) AS DATE) "
-        f"ELSE {other} END"
-    )
+def _moment(cell: Cell, kind: moments.Kind) -> str:
+    if cell.stored == "date":
+        return f"CAST({cells.day(cell.sql, 'date')} AS {kind})"
+    zone = local_zone(cell.reading.timezone, cell.zone)
+    if not cell.stored.startswith("timestamp"):
+        return moments.of_other(cell.sql, cell.stored, kind, cell.reading, zone)
+    is_instant = cell.zone or cell.stored in {"timestamp with time zone", "timestamptz_ns"}
+    return moments.of_timestamp(cell.sql, cell.stored, kind, zone if is_instant else None)

@@ -14,6 +14,7 @@ import pyarrow as pa
 
 from reticent._errors import DataError
 from reticent._progress import working
+from reticent._sources.stored_types import NOT_UTF8
 from reticent._threads import begun
 
 NO_ROOM = "(private) Memory or temporary disk space ran out. Free some, or ask for less."
@@ -132,4 +133,6 @@ def _explain(error: duckdb.Error) -> str:
     """Our own words for a failure. DuckDB's quote the rows."""
     if isinstance(error, duckdb.OutOfMemoryException):
         return NO_ROOM
+    if "Invalid string encoding found in Parquet" in str(error):
+        return NOT_UTF8
     return f"(private) The source could not be read ({type(error).__name__}). Check it for damage."

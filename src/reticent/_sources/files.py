@@ -15,12 +15,12 @@ from reticent._errors import DataError
 from reticent._sources.cells import Value, literal
 from reticent._sources.csv_files import CsvFile
 from reticent._sources.formats import open_part, opener_of, reading_file
-from reticent._sources.frames import for_duckdb, may_overflow
 from reticent._sources.headers import matches, positions
 from reticent._sources.json_lines import JsonLines, fields
-from reticent._sources.parquet_files import ParquetFile, parquet_rows
+from reticent._sources.parquet_files import ParquetFile, parquet_rows, suits_duckdb
 from reticent._sources.scans import Part, Scan, unnamed
 from reticent._sources.settings import QUIET, Reading
+from reticent._sources.stored_types import for_duckdb
 from reticent._sources.workbooks import Workbook
 
 _STEP = 1 << 25  # bytes handed to DuckDB at once: enough batches to keep its threads busy
@@ -168,7 +168,7 @@ def _scan(
     own = list(dict.fromkeys(place for place in places if isinstance(place, int))) or [0]
     types, is_json = [part.schema.types[place] for place in own], isinstance(part, JsonLines)
     notes: list[str] = []
-    if isinstance(part, ParquetFile) and not any(map(may_overflow, types)):
+    if isinstance(part, ParquetFile) and suits_duckdb([file.path for file in files], types):
         rows, steps = parquet_rows([file.path for file in files], len(part.schema), own), None
     else:
         kinds = [*types, *[pa.bool_()] * (len(own) * part.mixed), *[pa.int64()] * lines]
@@ -196,6 +196,7 @@ def _scan(
         files=[str(file.path) for file in files],
         unit=part.unit,
         notes=notes,
+        types=[part.schema.types[at] if isinstance(at, int) else None for at in places],
     )
 
 

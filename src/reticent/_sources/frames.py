@@ -12,8 +12,9 @@ from reticent._errors import DataError
 from reticent._sources.headers import positions
 from reticent._sources.scans import Scan
 from reticent._sources.settings import QUIET, Reading
+from reticent._sources.stored_types import check_values, for_duckdb
 
-_PER_SECOND = {"s": 1, "ms": 1000}
+_WIDE = {"Int128", "UInt128"}  # Polars has these, and Arrow does not
 _serial = count()
 _is_instance: Any = np.frompyfunc(isinstance, 2, 1)
 
@@ -46,12 +47,14 @@ class FrameSource:
         places = self._positions(names)
         try:
             columns = [self._column(place) for place in places]
+            table = for_duckdb(columns or [pa.nulls(len(self._frame))])
         except (pa.ArrowException, ValueError, TypeError):
             raise DataError(
                 "(private) The frame holds values that cannot be converted. Give its columns "
                 "plain dtypes: numbers, text, dates or booleans."
             ) from None
-        table, view = for_duckdb(columns or [pa.nulls(len(self._frame))]), f"frame{next(_serial)}"
+        for column in columns if self._library == "pyarrow" else ():
+            check_values(column)
         # A float in an object column is written with a point, whatever the policy says of text.
         mixed = self._library == "pandas" and self.reading.decimal == ","
         for at, place in enumerate(places if mixed else ()):
@@ -59,8 +62,10 @@ class FrameSource:
             table = table.append_column(f"n{at}", pa.array(~texts))
         if lines:
             table = table.append_column("line", pa.array(np.arange(len(table)) + 1))
-        db.register(view, table)
-        return [Scan(f"SELECT *, 0 AS file FROM {view}", mixed=mixed, files=["the frame"])]
+        db.register(view := f"frame{next(_serial)}", table)
+        types = [self._type(place, each) for place, each in zip(places, columns, strict=True)]
+        sql = f"SELECT *, 0 AS file FROM {view}"
+        return [Scan(sql, mixed=mixed, files=["the frame"], types=types)]
 
     def _positions(self, names: Sequence[str]) -> list[int]:
         header = self._frame.column_names if self._library == "pyarrow" else self._frame.columns
@@ -70,12 +75,23 @@ class FrameSource:
         if self._library == "pyarrow":
             return self._frame.column(place)
         if self._library == "polars":
-            return self._frame.to_series(place).to_arrow()
+            series = self._frame.to_series(place)
+            return (series.cast(str) if str(series.dtype) in _WIDE else series).to_arrow()
         series = self._frame.iloc[:, place]
         in_python = getattr(series.dtype, "storage", None) == "python"
         if in_python or str(series.dtype) in {"category", "object"}:
             return _objects_as_text(series.astype(object).to_numpy())
         return pa.array(series, from_pandas=True)
+
+    def _type(self, place: int, column: Any) -> pa.DataType:
+        """What a column stands for, where `_column` has written it as text."""
+        if self._library == "polars" and str(self._frame.dtypes[place]) in _WIDE:
+            return pa.decimal256(39, 0)
+        if self._library == "pandas":
+            categories = getattr(self._frame.dtypes.iloc[place], "categories", None)
+            if getattr(categories, "tz", None):
+                return pa.array(categories).type
+        return column.type
 
 
 def _objects_as_text(cells: Any) -> Any:
@@ -103,23 +119,3 @@ def _written(cells: Any, write: Callable[[Any], str]) -> Any:
         if len(cells) == 1:
             return pa.nulls(1, pa.large_string())
     return pa.concat_arrays([_written(half, write) for half in np.array_split(cells, 2)])
-
-
-def may_overflow(kind: pa.DataType) -> bool:
-    """Whether DuckDB fails on some values of a type, as it turns them into microseconds."""
-    return bool(pa.types.is_timestamp(kind) and kind.unit in _PER_SECOND)
-
-
-def for_duckdb(columns: Sequence[Any]) -> pa.Table:
-    """The columns as s0, s1, ..., in types for which DuckDB takes every value."""
-    return pa.table({f"s{at}": _readable(column) for at, column in enumerate(columns)})
-
-
-def _readable(column: Any) -> Any:
-    if may_overflow(column.type):
-        import pyarrow.compute as pc
-
-        most = 10**12 * _PER_SECOND[column.type.unit]  # far beyond the year 9999
-        ticks = column.cast(pa.int64())
-        return pc.if_else(pc.and_(pc.less(ticks, most), pc.greater(ticks, -most)), column, None)
-    return column.cast(pa.float32()) if column.type == pa.float16() else column

@@ -36,6 +36,8 @@ class Scan:
     unit: str = "row"
     notes: list[str] = field(default_factory=list)
     """Private remarks, complete after the last step."""
+    types: Sequence[pa.DataType | None] = ()
+    """The stored type of s0, s1, ..., which DuckDB's may not show: a time zone, for one."""
 
 
 class Source(Protocol):

@@ -25,6 +25,7 @@ from reticent._sources.columns import (
 from reticent._sources.faults import Finding, worth_telling
 from reticent._sources.scans import Scan, Source
 from reticent._sources.settings import Reading
+from reticent._sources.stored_types import read_as, zone_of
 
 Wanted = Mapping[str, tuple[str, Reader]]
 """For each alias, the source's column and how to read it."""
@@ -113,13 +114,16 @@ def _stored(
 ) -> dict[str, Cell]:
     relation = db.sql(scan.sql)
     types = dict(zip(relation.columns, relation.types, strict=True))
+    kinds = scan.types or [None] * len(names)
     return {
         name: Cell(
             f"s{at}",
-            types[f"s{at}"].id,
+            read_as(kinds[at], types[f"s{at}"].id),
             reading,
             f"n{at}" if scan.mixed else "FALSE",
             scan.spreadsheet,
+            zone_of(kinds[at]),
+            scan.delimiter,
         )
         for at, name in enumerate(names)
     }

@@ -8,6 +8,8 @@ LONGEST_RECORD = 16 << 20  # bytes
 USUAL_MISSING = ("NA", "N/A", "n/a", "#N/A", "<NA>", "NULL", "null", "NaN", "nan", "\\N")
 """How programs write a missing value. Words that people also use as answers are not here."""
 
+COUNTED_DATES = ("unix", "unix-ms", "excel")
+
 
 @dataclass(frozen=True)
 class Reading:
@@ -21,12 +23,24 @@ class Reading:
     encoding: str | None = None
     decimal: Literal[".", ","] | None = None
     dates: str | None = None
-    """ "day-first", "month-first" or a strptime pattern."""
+    """ "day-first", "month-first", one of COUNTED_DATES, or a strptime pattern."""
+    percent: Literal["fraction", "number"] | None = None
+    """Whether 20% is 0.2 or 20."""
+    timezone: str | None = None
+    """Whose days and hours are meant. None for a column's stored zone, or else UTC."""
     missing: tuple[str, ...] = USUAL_MISSING
     warnings: bool = True
     names: tuple[str, ...] = ()
     """The columns that the policy names, the person's first. The header is known by them, and not
     by a query's columns, so that every query finds the same rows."""
+
+    @property
+    def date_pattern(self) -> str | None:
+        return self.dates if "%" in (self.dates or "") else None
+
+    @property
+    def counts_dates(self) -> bool:
+        return self.dates in COUNTED_DATES
 
 
 QUIET = Reading(warnings=False)

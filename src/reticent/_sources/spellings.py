@@ -22,7 +22,8 @@ CURRENCY = rf"^([-+(]*){_SIGN}|{_SIGN}([-)]?)$"
 """Only at an end: 12€50 is not 1250."""
 TIME = r"(?:[ t,]+\d{1,2}[:.]\d\d.*)?"
 NUMERIC_DATE = rf"^(\d{{1,2}})[-/.] ?(\d{{1,2}})[-/.] ?(\d{{4}}){TIME}$"
-_ZONED = r"\d{4}-\d\d-\d\d[ t]\d\d:\d\d(:\d\d(\.\d+)?)? ?[-+]\d\d(:?\d\d)?"
+PERCENT = "_?%$"
+"""At the end of a bare number."""
 _WORDED_DATES = "['%d %b %Y', '%d %B %Y', '%b %d %Y', '%B %d %Y', '%d%b%Y']"
 
 
@@ -52,26 +53,33 @@ def _bare(cell: str) -> str:
     return rf"regexp_replace({value}, '[ \x27\x{{2019}}]', '_', 'g')"
 
 
-def _with_mark(value: str, mark: str) -> str:
+def _with_mark(value: str, mark: str, exponent: str) -> str:
     """The number, if `mark` is the decimal mark and the other one or spacing groups thousands."""
     group = f"[{',' if mark == '.' else '.'}_]"
     whole = rf"(\d*|[1-9]\d{{0,2}}({group}\d{{3}})+|[1-9]\d?({group}\d\d)+{group}\d{{3}})"
     digits = f"replace(regexp_replace({value}, '{group}', '', 'g'), ',', '.')"
     return (
         rf"CASE WHEN regexp_full_match({value}, '[-+]?{whole}([{mark}]\d*)?(e[-+]?\d+)?') "
-        f"THEN TRY_CAST({digits} AS DOUBLE) END"
+        f"THEN TRY_CAST({digits} || {exponent} AS DOUBLE) END"
     )
 
 
 def written_number(cell: str, reading: Reading) -> str:
-    """A number with thousands, a decimal comma, a currency sign or an accountant's minus."""
+    """A number with thousands, a decimal comma, an accountant's minus, a currency sign or, if the
+    policy says what it means, a percent sign."""
 
     def read(value: str) -> str:
+        exponent = "''"
+        if reading.percent == "fraction":  # 1.1 / 100 is not the float nearest to 0.011
+            exponent = f"CASE WHEN ends_with({value}, '%') THEN 'e-2' ELSE '' END"
+        if reading.percent is not None:
+            value = f"regexp_replace({value}, '{PERCENT}', '')"
         if reading.decimal is not None:
-            return _with_mark(value, reading.decimal)
+            return _with_mark(value, reading.decimal, exponent)
+        either = ", ".join(_with_mark(value, mark, exponent) for mark in ".,")
         return (
             f"CASE WHEN NOT regexp_full_match({value}, '{THOUSANDS_OR_DECIMALS % ','}') "
-            f"THEN COALESCE({_with_mark(value, '.')}, {_with_mark(value, ',')}) END"
+            f"THEN COALESCE({either}) END"
         )
 
     return named(_bare(cell), read)
@@ -86,9 +94,13 @@ def decimal_comma(cell: str) -> str:
     )
 
 
-def has_two_readings(cell: str, mark: str) -> str:
-    """Whether `mark` in a number could be either a decimal mark or a thousands separator."""
-    return f"regexp_full_match({_bare(cell)}, '{THOUSANDS_OR_DECIMALS % f'[{mark}]'}')"
+def has_two_readings(cell: str) -> str:
+    """Whether a number's one mark could be either a decimal mark or a thousands separator."""
+    return f"regexp_full_match({_bare(cell)}, '{THOUSANDS_OR_DECIMALS % '[,.]'}({PERCENT})?')"
+
+
+def is_percent(cell: str) -> str:
+    return rf"regexp_full_match({_bare(cell)}, '[-+]?[.,]?\d[\d.,_]*%')"
 
 
 def written_boolean(cell: str) -> str:
@@ -103,7 +115,7 @@ def written_boolean(cell: str) -> str:
 
 
 def written_date(cell: str, reading: Reading) -> str:
-    """A date that is not plain ISO. A time is dropped, after its offset has moved it to UTC."""
+    """A date that is not plain ISO. A time after it is dropped."""
 
     def read(value: str) -> str:
         def iso(pattern: str, order: str) -> str:
@@ -117,15 +129,11 @@ def written_date(cell: str, reading: Reading) -> str:
             reading.dates or "",
             f"CASE WHEN NOT {_either_order(value)} THEN COALESCE({day_first}, {month_first}) END",
         )
-        # Only offsets in digits reach DuckDB, so that no zone's name can outlast its own cell.
-        instant = rf"upper(regexp_replace({value}, ' ([-+])', '\1'))"
         words = rf"regexp_replace({value}, '(\d{{4}}){TIME}$', '\1')"
         words = rf"regexp_replace({words}, '(\d)(st|nd|rd|th)\b|\b(sep)t\b', '\1\3', 'g')"
         words = f"regexp_replace({words}, '[-/., ]+', ' ', 'g')"
         return (
-            f"CASE WHEN regexp_full_match({value}, '{_ZONED}') "
-            f"THEN TRY(CAST(TRY_CAST({instant} AS TIMESTAMPTZ) AS DATE)) "
-            rf"WHEN regexp_matches({words}, '[a-z]{{3}}.*\d{{4}}$') "
+            rf"CASE WHEN regexp_matches({words}, '[a-z]{{3}}.*\d{{4}}$') "
             f"THEN TRY(CAST(try_strptime({words}, {_WORDED_DATES}) AS DATE)) ELSE COALESCE("
             + iso(rf"^(\d{{4}})[-/. ] ?(\d{{1,2}})[-/. ] ?(\d{{1,2}}){TIME}$", r"\1-\2-\3")
             + ", "
@@ -134,12 +142,15 @@ def written_date(cell: str, reading: Reading) -> str:
         )
 
     usual = named(plain(cell), read)
-    if reading.dates is None or "%" not in reading.dates:
+    if reading.date_pattern is None:
         return usual
-    own = f"TRY(CAST(try_strptime(trim({cell}), {literal(reading.dates)}) AS DATE))"
-    # %Y also takes 25, as the year 25.
-    own = named(own, lambda day: f"CASE WHEN year({day}) >= 1000 THEN {day} END", "own")
-    return f"COALESCE({own}, {usual})"
+    return f"COALESCE(CAST({by_pattern(cell, reading.date_pattern)} AS DATE), {usual})"
+
+
+def by_pattern(cell: str, pattern: str) -> str:
+    """A timestamp. %Y would also take 25, as the year 25."""
+    own = f"TRY(try_strptime(trim({cell}), {literal(pattern)}))"
+    return named(own, lambda x: f"CASE WHEN year({x}) BETWEEN 1000 AND 9999 THEN {x} END", "own")
 
 
 def _either_order(value: str) -> str:

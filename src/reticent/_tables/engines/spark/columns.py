@@ -2,14 +2,14 @@
 
 from reticent._sources import Reading, ValueType
 from reticent._sources.cells import UUID
-from reticent._sources.columns import EITHER_ID, EXPONENT, is_code
+from reticent._sources.columns import EITHER_ID, EXPONENT, R_ID, is_code
 from reticent._sources.scans import TOTAL_LABELS
-from reticent._tables.engines.spark import cells, spellings
-from reticent._tables.engines.spark.words import among, finds, fits, lower, named
+from reticent._sources.zones import UTC
+from reticent._tables.engines.spark import cells, moments, spellings
+from reticent._tables.engines.spark.words import among, finds, fits, lower, named, part
 
 # Ids that need no tidying. Each has a digit or an @, which no word for nobody has.
 _USUAL_ID = r"[1-9][0-9]*|[A-Za-z][-_.A-Za-z]*[0-9@][!-~]*"
-_ISO_DATE = r"[1-9]\d{3}-\d\d-\d\d([ T]\d\d:\d\d:\d\d(\.\d+)?Z?)?"
 
 
 def person(cell: str, stored: str, reading: Reading) -> str:
@@ -23,10 +23,13 @@ def person(cell: str, stored: str, reading: Reading) -> str:
             f"CASE WHEN NOT ({among(id, words)} OR {among(lower(id), TOTAL_LABELS)}) THEN {id} END"
         ),
     )
+    short = f"replace({part(cell, R_ID, 1)}, ',', '.')"
     return (
         f"CASE WHEN length({cell}) = 36 AND {fits(cell, UUID)} THEN lower({cell}) "
         f"WHEN {fits(cell, _USUAL_ID)} THEN {cell} "
-        f"WHEN NOT {fits(cell, f'{EXPONENT}|{EITHER_ID}')} THEN {other} END"
+        f"WHEN NOT {fits(cell, f'{EXPONENT}|{EITHER_ID}')} THEN {other} "
+        f"WHEN {fits(cell, R_ID)} "
+        f"THEN CAST(TRY_CAST(TRY_CAST({short} AS DOUBLE) AS BIGINT) AS STRING) END"
     )
 
 
@@ -42,15 +45,13 @@ def tidy_text(text: str, reading: Reading) -> str:
     )
 
 
-def declared(cell: str, stored: str, type: ValueType, reading: Reading) -> str:
-    """A number, date or boolean. An integer still has its fraction."""
+def declared(cell: str, stored: str, type: ValueType, reading: Reading, zone: str = UTC) -> str:
+    """Any type but text. An integer still has its fraction."""
     text = cells.text(cell, stored)
-    if type == "date" and stored in {"varchar", "integer"}:  # 20240131
-        other = named(spellings.written_date(text, reading), lambda day: cells.day(day, "date"))
-        value = (
-            f"CASE WHEN {fits(text, _ISO_DATE)} THEN TRY_CAST(left({text}, 10) AS DATE) "
-            f"ELSE {other} END"
-        )
+    if stored in {"timestamp", "instant"}:  # no code can match: those with a time are refused
+        text = "CAST(NULL AS STRING)"
+    if type == "date" or type == "timestamp":
+        value = moments.moment(cell, stored, type, reading, zone)
     elif stored != "varchar":
         value = cells.READERS["number" if type == "integer" else type](cell, stored)
     elif type == "boolean":

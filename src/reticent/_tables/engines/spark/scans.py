@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import reduce
 from typing import Any
 
@@ -17,7 +17,12 @@ from reticent._tables.engines.spark.frames import SparkFrame
 from reticent._tables.engines.spark.session import Frame
 from reticent._tables.engines.spark.workspace import SparkSpace
 
-_TICKS_A_DAY = {"ms": 86_400 * 10**3, "us": 86_400 * 10**6}
+# Nanoseconds are rounded down. Milliseconds that would overflow are far beyond the year 9999.
+_MICROSECONDS = {
+    "ms": "try_multiply({0}, 1000)",
+    "us": "{0}",
+    "ns": "({0} DIV 1000 - IF({0} % 1000 < 0, 1, 0))",
+}
 _ABSENT = "reticent: no column"  # rows are still counted when none of their cells is read
 
 
@@ -27,25 +32,19 @@ class Storage:
 
     read_as: str
     stored: str
-    """As `cells` names it, or "timestamp" for a date that had a time."""
+    """As `cells` names it, or microseconds since 1970: a local "timestamp", or an "instant"."""
     value: str = "{}"
+    zone: str | None = None
 
 
 @dataclass(frozen=True)
 class Scan:
     frame: Frame
     """The wanted columns as s0, s1, ..."""
-    stored: Sequence[str]
-
-
-def _days(ticks: str, a_day: int) -> str:
-    # Not by Spark's own timestamps, which overflow on some values and know the session's zone.
-    days = f"({ticks} DIV {a_day} - IF({ticks} % {a_day} < 0, 1, 0))"
-    return f"date_from_unix_date(TRY_CAST({days} AS INT))"
+    stored: Sequence[Storage]
 
 
 _TEXT = Storage("STRING", "varchar", cells.from_bytes("{0}"))
-_INT96 = Storage("TIMESTAMP", "timestamp", _days("unix_micros({0})", _TICKS_A_DAY["us"]))
 
 
 def _storage(kind: pa.DataType, name: str) -> Storage:
@@ -60,10 +59,9 @@ def _storage(kind: pa.DataType, name: str) -> Storage:
         return Storage("INT", "varchar", "CAST({} AS STRING)")
     if kinds.is_decimal(kind) and kind.precision <= 38:
         return Storage(f"DECIMAL({kind.precision}, {kind.scale})", "decimal")
-    if kinds.is_timestamp(kind) and kind.unit == "ns":  # DuckDB first drops the nanoseconds
-        return Storage("BIGINT", "timestamp", _days("({0} DIV 1000)", _TICKS_A_DAY["us"]))
-    if kinds.is_timestamp(kind) and kind.unit in _TICKS_A_DAY:
-        return Storage("BIGINT", "timestamp", _days("{0}", _TICKS_A_DAY[kind.unit]))
+    if kinds.is_timestamp(kind) and kind.unit in _MICROSECONDS:
+        stored = "instant" if kind.tz else "timestamp"
+        return Storage("BIGINT", stored, _MICROSECONDS[kind.unit], kind.tz)
     if kinds.is_date(kind):
         return Storage("INT", "date", "date_from_unix_date({})")
     if kind == pa.uuid():
@@ -109,7 +107,7 @@ def frame_scan(space: SparkSpace, source: SparkFrame, names: Sequence[str]) -> S
     schema = _schema({f"r{at}": each.read_as for at, each in enumerate(storages)})
     copy = space.copied(_renamed(source.frame).selectExpr(*written or ["1 AS one"]), schema)
     values = [f"{each.value.format(f'r{at}')} AS s{at}" for at, each in enumerate(storages)]
-    return Scan(copy.selectExpr("1 AS one", *values), [each.stored for each in storages])
+    return Scan(copy.selectExpr("1 AS one", *values), storages)
 
 
 def _portable(cell: str, kind: Any, name: str) -> tuple[str, pa.DataType]:
@@ -125,7 +123,7 @@ def _portable(cell: str, kind: Any, name: str) -> tuple[str, pa.DataType]:
         "boolean": (cell, pa.bool_()),
         "binary": (cell, pa.binary()),
         "date": (f"unix_date({cell})", pa.date32()),
-        "timestamp": (f"unix_micros({cell})", pa.timestamp("us")),
+        "timestamp": (f"unix_micros({cell})", pa.timestamp("us", "UTC")),
         "timestamp_ntz": (cell, pa.timestamp("us")),
     }
     if family not in forms:
@@ -150,11 +148,12 @@ def _column(file: File, place: int) -> tuple[str, Storage]:
     field = file.part.schema.field(place)
     if "${" in field.name:  # Hadoop takes it for a variable, and then finds no such column
         raise DataError(f"Spark misreads the name of the column {field.name!r}. Rename it.")
+    storage = _storage(field.type, field.name)
     if pa.types.is_timestamp(field.type):
         leaves = pq.read_metadata(file.path).schema
         if any(leaf.path == field.name and leaf.physical_type == "INT96" for leaf in leaves):
-            return field.name, _INT96
-    return field.name, _storage(field.type, field.name)
+            storage = replace(storage, read_as="TIMESTAMP", value="unix_micros({0})")
+    return field.name, storage
 
 
 def _scan(
@@ -186,5 +185,5 @@ def _scan(
             frame = no_rows(space.session, schema)
         named = (f"{value} AS s{at}" for at, value in enumerate(values))
         frames.append(_renamed(frame).selectExpr("1 AS one", *named))
-    stored = [own[place][1].stored if isinstance(place, int) else "varchar" for place in places]
+    stored = [own[place][1] if isinstance(place, int) else _TEXT for place in places]
     return Scan(reduce(lambda first, second: first.union(second), frames), stored)

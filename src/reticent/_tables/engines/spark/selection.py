@@ -8,10 +8,10 @@ import pyarrow as pa
 
 from reticent import _sources
 from reticent._errors import DataError
-from reticent._policy import Budget
 from reticent._sources import Declared, FileSource, Reader, Reading, Source, Tiers, connect
 from reticent._sources.cells import folded
 from reticent._sources.columns import is_code
+from reticent._sources.zones import local_zone, offset_seconds
 from reticent._tables.engines.inputs import Wanted
 from reticent._tables.engines.readers import tier_reader
 from reticent._tables.engines.spark import cells, columns
@@ -22,7 +22,8 @@ from reticent._tables.engines.spark.scans import Scan, frame_scan, parquet_scans
 from reticent._tables.engines.spark.session import Frame
 from reticent._tables.engines.spark.workspace import SparkSpace
 
-_TYPES = {"text": "STRING", "date": "DATE", "boolean": "BOOLEAN"}
+_CALENDAR = ("date", "timestamp")
+_TYPES = {"text": "STRING", "date": "DATE", "timestamp": "TIMESTAMP_NTZ", "boolean": "BOOLEAN"}
 
 
 def select(space: SparkSpace, source: Source, wanted: Wanted, *, numbered: bool = False) -> Frame:
@@ -36,9 +37,7 @@ def select(space: SparkSpace, source: Source, wanted: Wanted, *, numbered: bool 
         return _from_driver(space, source, wanted, numbered)
     parts = []
     for scan in scans:
-        values = _values(
-            scan, names, wanted, source.reading, space.policy.budget, alone=len(scans) == 1
-        )
+        values = _values(space, scan, names, wanted, source.reading, alone=len(scans) == 1)
         parts.append(f"SELECT {', '.join(['one', *values])} FROM {space.view(scan.frame)}")
     sql = " UNION ALL ".join(parts)
     for alias, (_, reader) in wanted.items():
@@ -55,17 +54,26 @@ def select(space: SparkSpace, source: Source, wanted: Wanted, *, numbered: bool 
 
 
 def _values(
-    scan: Scan, names: list[str], wanted: Wanted, reading: Reading, budget: Budget, *, alone: bool
+    space: SparkSpace,
+    scan: Scan,
+    names: list[str],
+    wanted: Wanted,
+    reading: Reading,
+    *,
+    alone: bool,
 ) -> list[str]:
     values = []
     for alias, (name, reader) in wanted.items():
-        cell, stored = f"s{names.index(name)}", scan.stored[names.index(name)]
+        cell, storage = f"s{names.index(name)}", scan.stored[names.index(name)]
+        stored = storage.stored
         _check_readable(name, stored, reader, reading)
-        stored = stored.replace("timestamp", "date")
         if isinstance(reader, Tiers):
-            value = tier_reader(budget, SPARK)(cell, stored)
+            value = tier_reader(space.policy.budget, SPARK)(cell, stored)
         elif not isinstance(reader, Declared):  # integers are distinct when their texts are
             value = cell if alone and stored == "integer" else columns.person(cell, stored, reading)
+        elif reader.type in _CALENDAR:
+            zone = _known(space, local_zone(reading.timezone, storage.zone))
+            value = columns.declared(cell, stored, reader.type, reading, zone)
         elif reader.type != "text":
             value = columns.declared(cell, stored, reader.type, reading)
         else:
@@ -75,20 +83,33 @@ def _values(
     return values
 
 
+def _known(space: SparkSpace, zone: str) -> str:
+    """Java has its own list of zones, and would miss one only when it came to a row."""
+    if offset_seconds(zone) is None:
+        listed = space.session._jvm.java.time.ZoneId.getAvailableZoneIds()
+        if not listed.contains(zone):
+            raise DataError(
+                f"Spark's Java does not know the time zone {zone!r}. Name another as `timezone` "
+                "in the policy's [read], or use DuckDB."
+            )
+    return zone
+
+
 def _check_readable(name: str, stored: str, reader: Reader, reading: Reading) -> None:
     """Refuse what Spark would not read as DuckDB does."""
-    is_date = isinstance(reader, Declared) and reader.type == "date"
-    if stored in {"date", "timestamp"} and not is_date:
+    is_date = isinstance(reader, Declared) and reader.type in _CALENDAR
+    has_time = stored in {"timestamp", "instant"}
+    if (stored == "date" or has_time) and not is_date:
         raise DataError(
             f"On Spark, the column {name!r} can only be read as dates, which it is stored as. "
-            'Declare it with type = "date", or convert it.'
+            'Declare it with type = "date" or "timestamp", or convert it.'
         )
-    if is_date and stored in {"varchar", "integer"} and "%" in (reading.dates or ""):
+    if is_date and stored != "date" and not has_time and reading.date_pattern:
         raise DataError(
             f"Spark cannot read the column {name!r} by a pattern. Store it as dates, set `dates` "
             'to "day-first" or "month-first", or use DuckDB.'
         )
-    if stored == "timestamp" and any(is_code(word) and ":" in word for word in reading.missing):
+    if has_time and any(is_code(word) and ":" in word for word in reading.missing):
         raise DataError(
             f"Spark cannot match a time in `missing` to the column {name!r}. Store such cells as "
             "NULL, or use DuckDB."
@@ -125,7 +146,9 @@ def _from_driver(space: SparkSpace, source: Source, wanted: Wanted, numbered: bo
     from pyspark.sql.types import StructType
 
     types = {"one": "INT"} | {alias: _type(reader) for alias, (_, reader) in wanted.items()}
-    values = [f"CAST({alias} AS {kind}) AS {alias}" for alias, kind in types.items()]
+    values = [
+        f"CAST({name} AS {kind.removesuffix('_NTZ')}) AS {name}" for name, kind in types.items()
+    ]
     if numbered:
         types["person"] = "BIGINT"
         values.append("row_number() OVER () AS person")

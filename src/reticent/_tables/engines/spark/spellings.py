@@ -5,6 +5,7 @@ from reticent._sources.spellings import (
     CURRENCY,
     FALSE_WORDS,
     NUMERIC_DATE,
+    PERCENT,
     THOUSANDS_OR_DECIMALS,
     TIME,
     TRUE_WORDS,
@@ -25,7 +26,6 @@ _MONTHS = (
     "january", "february", "march", "april", "may", "june",
     "july", "august", "september", "october", "november", "december",
 )  # fmt: skip
-_ZONED = r"^(\d{4}-\d\d-\d\d)[ t](\d\d):(\d\d)(?::(\d\d)(\.\d+)?)? ?([-+])(\d\d)(?::?(\d\d))?$"
 
 
 def plain(cell: str) -> str:
@@ -42,24 +42,30 @@ def _bare(cell: str) -> str:
     return replaced(value, r"[ \x27\x{2019}]", "_")
 
 
-def _with_mark(value: str, mark: str) -> str:
+def _with_mark(value: str, mark: str, exponent: str) -> str:
     """The number, if `mark` is the decimal mark and the other one or spacing groups thousands."""
     group = f"[{',' if mark == '.' else '.'}_]"
     whole = rf"(\d*|[1-9]\d{{0,2}}({group}\d\d\d)+|[1-9]\d?({group}\d\d)+{group}\d{{3}})"
     form = rf"[-+]?{whole}([{mark}]\d*)?(e[-+]?\d+)?"
     digits = f"replace({replaced(value, group, '')}, ',', '.')"
-    return f"CASE WHEN {fits(value, form)} THEN TRY_CAST({digits} AS DOUBLE) END"
+    return f"CASE WHEN {fits(value, form)} THEN TRY_CAST({digits} || {exponent} AS DOUBLE) END"
 
 
 def written_number(cell: str, reading: Reading) -> str:
-    """A number with thousands, a decimal comma, a currency sign or an accountant's minus."""
+    """A number with thousands, a decimal comma, an accountant's minus, a currency sign or, if the
+    policy says what it means, a percent sign."""
 
     def read(value: str) -> str:
+        exponent = "''"
+        if reading.percent == "fraction":
+            exponent = f"IF(endswith({value}, '%'), 'e-2', '')"
+        if reading.percent is not None:
+            value = replaced(value, PERCENT, "")
         if reading.decimal is not None:
-            return _with_mark(value, reading.decimal)
+            return _with_mark(value, reading.decimal, exponent)
+        either = ", ".join(_with_mark(value, mark, exponent) for mark in ".,")
         return (
-            f"CASE WHEN NOT {fits(value, THOUSANDS_OR_DECIMALS % ',')} "
-            f"THEN COALESCE({_with_mark(value, '.')}, {_with_mark(value, ',')}) END"
+            f"CASE WHEN NOT {fits(value, THOUSANDS_OR_DECIMALS % ',')} THEN COALESCE({either}) END"
         )
 
     return named(_bare(cell), read)
@@ -81,8 +87,8 @@ def written_boolean(cell: str) -> str:
     )
 
 
-def written_date(cell: str, reading: Reading) -> str:
-    """A date that is not plain ISO. A time is dropped, after its offset has moved it to UTC."""
+def written_date(text: str, reading: Reading) -> str:
+    """The date in `plain` text that is not ISO. A time after it is dropped."""
 
     def read(value: str) -> str:
         words = replaced(value, rf"(\d{{4}}){TIME}$", r"\1")
@@ -90,13 +96,12 @@ def written_date(cell: str, reading: Reading) -> str:
         return named(
             replaced(words, "[-/., ]+", " "),
             lambda words: (
-                f"CASE WHEN {finds(value, _ZONED)} THEN {_in_utc(value)} "
-                f"WHEN {finds(words, '[a-z]{3}.*[0-9]{4}$')} THEN {_worded(words)} "
+                f"CASE WHEN {finds(words, '[a-z]{3}.*[0-9]{4}$')} THEN {_worded(words)} "
                 f"ELSE {_in_digits(value, reading)} END"
             ),
         )
 
-    return named(plain(cell), read)
+    return named(text, read)
 
 
 def _iso(value: str, pattern: str, order: str = r"\1-\2-\3") -> str:
@@ -117,19 +122,6 @@ def _in_digits(value: str, reading: Reading) -> str:
     year_first = _iso(value, rf"^(\d{{4}})[-/. ] ?(\d{{1,2}})[-/. ] ?(\d{{1,2}}){TIME}$")
     packed = _iso(value, r"^(1[89]\d\d|2[01]\d\d)(\d\d)(\d\d)$")
     return f"COALESCE({year_first}, {packed}, {numeric})"
-
-
-def _in_utc(value: str) -> str:
-    hour, minute, second, zone_hour, zone_minute = (
-        f"COALESCE(TRY_CAST({part(value, _ZONED, at)} AS INT), 0)" for at in (2, 3, 4, 7, 8)
-    )
-    sign = f"CASE {part(value, _ZONED, 6)} WHEN '-' THEN -1 ELSE 1 END"
-    minutes = f"{hour} * 60 + {minute} - {sign} * ({zone_hour} * 60 + {zone_minute})"
-    return (
-        f"CASE WHEN {minute} < 60 AND {second} < 60 AND "
-        f"({hour} * 60 + {minute}) * 60 + {second} <= {24 * 60 * 60} THEN date_add("
-        f"TRY_CAST({part(value, _ZONED, 1)} AS DATE), CAST(floor(({minutes}) / 1440) AS INT)) END"
-    )
 
 
 def _worded(words: str) -> str:

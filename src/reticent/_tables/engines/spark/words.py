@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterable
-from datetime import date
+from datetime import date, datetime
 from itertools import count
 
 from reticent._sources import Value
@@ -16,6 +16,8 @@ def literal(value: Value) -> str:
         return str(value).upper()
     if isinstance(value, str):
         return f"CAST(X'{value.encode().hex()}' AS STRING)"
+    if isinstance(value, datetime):
+        return f"TIMESTAMP_NTZ '{value.isoformat(' ')}'"
     if isinstance(value, date):
         return f"DATE '{value.isoformat()}'"
     return f"CAST('{float(value)!r}' AS DOUBLE)"

@@ -1,0 +1,155 @@
+"""DuckDB SQL that reads a cell as a local date or timestamp: a value or NULL, never an error.
+
+An instant (a stored one, a Unix time, or text with an offset) becomes the time on the clocks of
+`zone`. Any other time is local already. Callers keep the result within the years 1 to 9999.
+"""
+
+from datetime import datetime, timedelta
+from typing import Literal
+
+from reticent._sources import cells, spellings
+from reticent._sources.cells import named
+from reticent._sources.settings import Reading
+from reticent._sources.zones import offset_seconds
+
+Kind = Literal["date", "timestamp"]
+
+DAY = 86_400 * 10**6  # in microseconds, as all times here are
+EARLIEST, LATEST = (
+    (end - datetime(1970, 1, 1)) // timedelta(microseconds=1) + margin
+    for end, margin in ((datetime.min, -DAY), (datetime.max, DAY))
+)
+"""No instant outside these is in the years 1 to 9999 anywhere."""
+UNIX_UNITS = {"unix": 10**6, "unix-ms": 10**3}
+EXCEL_1970, EXCEL_LEAP_DAY, EXCEL_END = 25_569, 60, 2_958_466
+"""Excel's numbers for 1970-01-01, for 29 February 1900, which never was, and for the year 10000."""
+
+ISO_DAY = r"[1-9]\d{3}-\d\d-\d\d"
+ISO_CLOCK = r"[ T]([01]\d|2[0-3]):[0-5]\d:[0-5]\d(\.\d{1,9})?"
+ISO_OFFSET = r"(Z|[-+](0\d|1[0-4])(:[0-5]\d)?)"
+COUNT = r"-?\d{1,16}([.,]\d{1,20})?(e\+\d\d)?"
+"""A number of days or seconds. The exponent is as R writes it."""
+PARTS = ("day", "hour", "minute", "second", "fraction", "half", "zone", "sign", "hours", "minutes")
+MOMENT = (
+    r"^([^:]{4,30}?\d)(?:[ t,]+(\d\d?)[:.]([0-5]\d)(?:[:.]([0-5]\d)(?:[.,](\d{1,6})\d*)?)?"
+    r"(?: ?([ap])\.?m\.?)? ?(z|(?:utc|gmt)?(?:([-+])(\d\d?)(?::?([0-5]\d))?)?))?$"
+)
+"""`spellings.plain` text, with a group for each of PARTS."""
+
+
+def local(micros: str, zone: str | None) -> str:
+    """The timestamp of a time from EARLIEST to LATEST: an instant, unless `zone` is None."""
+    ahead = 0 if zone is None else offset_seconds(zone)
+    if ahead is None:
+        return f"timezone('{zone}', make_timestamptz({micros}))"
+    return f"make_timestamp({micros} + {ahead * 10**6})"
+
+
+def of_timestamp(cell: str, stored: str, kind: Kind, zone: str | None) -> str:
+    if stored == "timestamptz_ns":
+        cell = f"CAST({cell} AS TIMESTAMP_NS)"
+    micros = f"epoch_us({cell})"  # a cast would round nanoseconds up, even into the next day
+    return (
+        f"CASE WHEN {micros} BETWEEN {EARLIEST} AND {LATEST} "
+        f"THEN CAST({local(micros, zone)} AS {kind}) END"
+    )
+
+
+def of_other(cell: str, stored: str, kind: Kind, reading: Reading, zone: str) -> str:
+    """Text, or a number such as 20240131."""
+    text = cells.text(cell, stored)
+    value = _written(text, kind, reading, zone)
+    if reading.date_pattern:  # it may put the day before the month, so it comes first
+        own = spellings.by_pattern(text, reading.date_pattern)
+        return f"COALESCE(CAST({own} AS {kind}), {value})"
+    value = f"CASE {_usual(text, kind, reading, zone)} ELSE {value} END"
+    if reading.counts_dates:
+        counted = named(count(cell, stored), lambda n: _counted(n, reading, zone), "n")
+        return f"COALESCE(CAST({counted} AS {kind}), {value})"
+    return value
+
+
+def count(cell: str, stored: str) -> str:
+    """The number in a cell that may be a count of days or seconds."""
+    if stored in cells.NUMBERS:
+        return cells.numeral(cell, stored)
+    text = f"trim({cells.text(cell, stored)})"
+    return (
+        f"CASE WHEN regexp_full_match({text}, '{COUNT}') AND NOT "
+        f"regexp_full_match({text}, '{spellings.THOUSANDS_OR_DECIMALS % '[.,]'}') "
+        f"THEN TRY_CAST(replace({text}, ',', '.') AS DOUBLE) END"
+    )
+
+
+def _counted(number: str, reading: Reading, zone: str) -> str:
+    if unit := UNIX_UNITS.get(reading.dates or ""):
+        micros = f"CAST(floor({number} * {unit} + 0.5) AS BIGINT)"
+        inside = f"{number} BETWEEN {EARLIEST // unit} AND {LATEST // unit}"
+        return f"CASE WHEN {inside} THEN {local(micros, zone)} END"
+    # To the millisecond, as Excel shows it: few times of day are exact as a fraction.
+    days = f"({number} + CASE WHEN {number} < {EXCEL_LEAP_DAY} THEN 1 ELSE 0 END - {EXCEL_1970})"
+    micros = f"CAST(floor({days} * {DAY // 1000} + 0.5) AS BIGINT) * 1000"
+    return (
+        f"CASE WHEN {number} >= 1 AND {number} < {EXCEL_END} "
+        f"AND floor({number}) <> {EXCEL_LEAP_DAY} THEN {local(micros, None)} END"
+    )
+
+
+def _usual(text: str, kind: Kind, reading: Reading, zone: str) -> str:
+    """Branches of a CASE that give what `_written` would, many times quicker."""
+    ending = "Z?" if offset_seconds(zone) == 0 else ""
+    as_written = f"left({text}, 10)" if kind == "date" else text
+    instant = local(f"epoch_us(TRY_CAST({text} AS TIMESTAMPTZ))", zone)
+    forms = {
+        f"{ISO_DAY}({ISO_CLOCK}{ending})?": f"TRY_CAST({as_written} AS {kind})",
+        f"{ISO_DAY}{ISO_CLOCK}{ISO_OFFSET}": f"CAST({instant} AS {kind})",
+    }
+    if order := {"day-first": "%d/%m/%Y", "month-first": "%m/%d/%Y"}.get(reading.dates or ""):
+        read = f"CAST(try_strptime(replace({text}, '.', '/'), '{order}') AS {kind})"
+        forms[r"\d\d?[/.]\d\d?[/.][1-9]\d{3}"] = read
+    return " ".join(
+        f"WHEN regexp_full_match({text}, '{form}') THEN {read}" for form, read in forms.items()
+    )
+
+
+def _written(text: str, kind: Kind, reading: Reading, zone: str) -> str:
+    """Without an offset, a date needs nothing of its time, which may then be in any form."""
+
+    def read(parts: str) -> str:
+        is_instant = f"{parts}.zone <> ''"
+        words = f"{parts}.day"
+        if kind == "date":
+            words = f"CASE WHEN {is_instant} THEN {words} ELSE {text} END"
+
+        def on(day: str) -> str:
+            micros = f"(epoch_us({day}) + {_clock(parts)})"
+            instant = local(f"{micros} - {_offset(parts)}", zone)
+            return (
+                f"CASE WHEN {is_instant} THEN CAST({instant} AS {kind}) "
+                f"ELSE {day if kind == 'date' else local(micros, None)} END"
+            )
+
+        return named(spellings.written_date(words, reading), on, "written")
+
+    return named(f"regexp_extract({spellings.plain(text)}, '{MOMENT}', {list(PARTS)})", read, "m")
+
+
+def _number(parts: str, name: str) -> str:
+    return f"COALESCE(TRY_CAST({parts}.{name} AS BIGINT), 0)"
+
+
+def _clock(parts: str) -> str:
+    """The time since midnight, up to 24:00."""
+    hour, minute, second = (_number(parts, name) for name in ("hour", "minute", "second"))
+    hour = (
+        f"CASE WHEN {parts}.half = '' THEN {hour} WHEN {hour} <= 12 "
+        f"THEN {hour} % 12 + CASE {parts}.half WHEN 'p' THEN 12 ELSE 0 END END"
+    )
+    fraction = f"TRY_CAST(rpad({parts}.fraction, 6, '0') AS BIGINT)"
+    micros = f"(({hour} * 60 + {minute}) * 60 + {second}) * {10**6} + {fraction}"
+    return named(micros, lambda time: f"CASE WHEN {time} <= {DAY} THEN {time} END", "clock")
+
+
+def _offset(parts: str) -> str:
+    sign = f"CASE {parts}.sign WHEN '-' THEN -1 ELSE 1 END"
+    return f"{sign} * ({_number(parts, 'hours')} * 60 + {_number(parts, 'minutes')}) * {60 * 10**6}"
