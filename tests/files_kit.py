@@ -3,7 +3,13 @@
 import csv
 import io
 
+import pyarrow as pa
 from tables_kit import TIERS, table, values
+
+from reticent._sources import FrameSource, Reading, connect
+from reticent._sources.columns import Fault
+from reticent._sources.faults import Finding, worth_telling
+from reticent._sources.selection import read
 
 HEADER = ["person_id", "region", "amount", "day", "paid", "consent"]
 ROWS = [
@@ -48,6 +54,27 @@ def opened(source, **read):
 def answer(source, **read):
     rows = values(opened(source, **read), SQL)
     return [(key, *(round(value, 2) for value in rest)) for key, *rest in rows]
+
+
+def _read(cells, reader, settings, query):
+    """`cells` is a source with a column c, or that column."""
+    if not hasattr(cells, "scans"):
+        cells = FrameSource(pa.table({"c": cells}), Reading(**settings))
+    with connect() as db:
+        found = read(db, cells, {"c": ("c", reader)}, faults=True, lines=True)
+        return found, db.sql(query.format(found.sql)).fetchall()
+
+
+def column_of(cells, reader, **settings):
+    _, rows = _read(cells, reader, settings, "SELECT c FROM ({}) ORDER BY line")
+    return [value for (value,) in rows]
+
+
+def found_in(cells, reader, **settings):
+    query = "SELECT c_fault, count(*) FROM ({}) WHERE c_fault NOT NULL GROUP BY 1"
+    found, counts = _read(cells, reader, settings, query)
+    findings = [Finding("c", reader, Fault(fault), count) for fault, count in counts]
+    return worth_telling(findings, (scan.delimiter for scan in found.scans))
 
 
 def warned(caplog):

@@ -42,7 +42,7 @@ def test_numbers_with_one_reading(caplog):
 
 
 def test_what_is_no_number_is_null_and_counted(caplog):
-    cells = ["about 5", "5%", "1,23,4", "1.2.3", "12 5", "#DIV/0!", "(-5)", "1,234,56", "$"]
+    cells = ["about 5", "5 kg", "1,23,4", "1.2.3", "12 5", "#DIV/0!", "(-5)", "1,234,56", "$"]
     check(dict.fromkeys(cells), Declared("number"))
     check({"2": 2, "2,0": 2, "2.5": None}, Declared("integer"))
     assert [text.split(" in ")[0] for text in warned(caplog)] == [
@@ -84,7 +84,7 @@ def test_dates_with_one_reading(caplog):
     check({"04/04/2025": date(2025, 4, 4), "NaT": None}, Declared("date"))
     assert warned(caplog) == []
     check(
-        dict.fromkeys(["31/01/24", "45322", "2024-02-30", "31 Jan 24", "0000-01-01"]),
+        dict.fromkeys(["31/01/24", "2024", "2024-02-30", "31 Jan 24", "0000-01-01"]),
         Declared("date"),
     )
     assert "5 cells" in warned(caplog)[0]
@@ -141,7 +141,7 @@ def test_ids_read_as_balances_have_stored_them(caplog):
     }
     check(stored, identity, decimal=",", missing=("-3",))
     assert warned(caplog) == []
-    check(dict.fromkeys(["NULL", " NA", "Total", "1.23457E+15", "1e+05"]), identity)
+    check(dict.fromkeys(["NULL", " NA", "Total", "1.23457E+15", "1E+05"]), identity)
     assert [text.split()[1] for text in warned(caplog)] == ["3", "2"]
 
 
@@ -160,7 +160,10 @@ PARTS = [*"0123456789,.-/ :+()eTZ\0\n", "2024-01-31", "12", "Jan", " 23:00", "As
     st.lists(st.lists(st.sampled_from(PARTS), max_size=7).map("".join), min_size=60, max_size=60)
 )
 def test_no_text_fails_or_changes_how_another_is_read(cells):
-    for reader in *map(Declared, ["integer", "date", "boolean"]), Declared("text", ("12",)):
+    for reader in (
+        *map(Declared, ["integer", "date", "timestamp", "boolean"]),
+        Declared("text", ("12",)),
+    ):
         halves = read(cells[:30], reader) + read(cells[:29:-1], reader)[::-1]
         assert read(cells, reader) == halves
 

@@ -6,6 +6,7 @@ import uuid
 from contextlib import suppress
 from datetime import UTC, date, datetime
 from decimal import Decimal
+from typing import get_args
 
 import numpy as np
 import pyarrow as pa
@@ -18,7 +19,7 @@ from tables_kit import TIERS, plan_of, policy, table
 
 from reticent import QueryError, _sources
 from reticent._policy import read_policy
-from reticent._sources import Declared, FileSource, FrameSource, Reading, connect
+from reticent._sources import Declared, FileSource, FrameSource, Reading, ValueType, connect
 from reticent._sources.cells import identity
 from reticent._tables.engines.readers import tier_reader
 from reticent._tables.engines.rendering import render
@@ -34,7 +35,7 @@ READERS = {
     "id": identity,
     "tier": tier_reader(POLICY.budget),
     "keyed": Declared("text", KEYS),
-    **{f"as_{kind}": Declared(kind) for kind in ("text", "number", "integer", "date", "boolean")},
+    **{f"as_{kind}": Declared(kind) for kind in get_args(ValueType)},
 }
 WORDS = """7|007|7.0|7.|-0|-007.00|0|00|7.5|0.5|1e3|1E+15|1.23457E+15|1,2e+5|1_000|1__0|_1|+5|+-1
 ++1|.5|5.|.|1e|1e999|-1e-999|inf|-INF|+Infinity|nan|-nan|NaN|1d|1f|0x10|0x1p3|abc|\uff11|٣
@@ -53,7 +54,11 @@ x'; --\\${a}|Jose\u0301|José|\u1112\u1161\u11ab|\u212b|u1|a@b.c|A b|😀|\x00|a
 31. 1. 2024 10:00|31 Jan 2024|January 31, 2024|1st sept 2024|31jan2024|31-JAN-2024 10:30|30 feb 2024
 5 foo 2024|jan 2024|2024-01-31T23:59:59Z|2024-01-31 23:59:59.5|2024-01-31T23:30:00-05:00
 2024-01-01 00:30 +0100|2024-01-31T24:00:00+00|2024-01-31T25:00:00+00|2024-01-31T10:61+01
-9999-12-31T23:00:00-05|2024-01-31 10:00 Europe/Paris|2024-01-31x|2024-01-31 (BC)"""
+9999-12-31T23:00:00-05|2024-01-31 10:00 Europe/Paris|2024-01-31x|2024-01-31 (BC)
+1e+05|-1,2e+07|1.5e+06|1e+15|20%|(1,1 %)|1,234%|1e3%|45322|45322,5|45.322|60|1706659200.25|1.7e+09
+2024-03-31T01:00:00Z|2024-10-27 01:00:00.123456789+00|0001-01-01 00:00Z|1500-02-28T23:59:59Z
+1/31/2024 12:00 AM|31 Jan 2024, 2:05:09,5 p.m. GMT+5:30|2024-01-31 13:00 pm|2024-01-30 24:00
+03/04/2025 23.30 UTC|2024-02-30 10:00:00|2024-01-31 99:00:00"""
 CORES = WORDS.replace("\n", "|").split("|")
 PADDED = [" {}", "{}\n", "\xa0{}\t", "{}\x0b", "\u2003{}"]
 LONG = ["1" + ",000" * 20_000, "1" + "_0" * 20_000, "1" + ",00" * 20_000 + ",000", "a1" * 20_000]
@@ -95,7 +100,14 @@ def padded(columns):
     [
         ({}, READERS),
         ({"decimal": ",", "dates": "day-first", "missing": ("-99", "None")}, READERS),
-        ({"decimal": ".", "dates": "month-first"}, ["as_number", "as_date"]),
+        (
+            {"decimal": ".", "dates": "month-first", "percent": "number", "timezone": "-03:30"},
+            ["as_number", "as_date"],
+        ),
+        (
+            {"dates": "unix", "percent": "fraction", "timezone": "Europe/Zurich"},
+            ["as_number", "as_date", "as_timestamp"],
+        ),
     ],
 )
 def test_text(spark, settings, aliases):
@@ -129,7 +141,7 @@ def ways_to_read(columns):
         aliases = ["id", "as_number"]
         if name in {"long", "double", "boolean"}:
             aliases += ["tier", "as_text", "as_integer", "as_boolean", "as_date"]
-        for alias in ["as_date"] if pa.types.is_temporal(cells.type) else aliases:
+        for alias in ["as_date", "as_timestamp"] if pa.types.is_temporal(cells.type) else aliases:
             wanted[f"{alias}_{len(wanted)}"] = (name, READERS[alias])
     return wanted
 
@@ -140,6 +152,38 @@ def test_the_types_of_a_frame(ansi):
     schema = from_arrow_schema(cells.schema, prefer_timestamp_ntz=True)
     frame = SparkFrame(ansi.createDataFrame(cells, schema), quiet)
     assert_read_alike(ansi, FrameSource(cells), frame, ways_to_read(columns))
+
+
+@pytest.mark.parametrize(
+    "settings", [{"dates": "excel"}, {"dates": "unix-ms", "timezone": "America/St_Johns"}]
+)
+def test_stored_zones_and_counted_dates(spark, tmp_path, settings):
+    seconds = np.random.default_rng(15).integers(-(10**9), 4 * 10**9, 100)
+    columns = {
+        "zoned": pa.array([*seconds * 10**9 - 1], pa.timestamp("ns", "Europe/Zurich")),
+        "ahead": pa.array([*seconds * 1000, 2**62], pa.timestamp("ms", "+05:30")),
+        "long": pa.array([*seconds * 1000, 45322, 20240131, 2**63 - 1]),
+        "double": pa.array([*seconds / 86_400 + 25_569, 60.5, 1e300, math.nan, -math.inf]),
+    }
+    (folder := tmp_path / "a[1]\\b").mkdir()
+    pq.write_table(padded(columns), folder / "t.parquet")
+    source = FileSource(folder, ".", Reading(warnings=False, **settings))
+    kinds = itertools.product(columns, ["date", "timestamp"])
+    wanted = {f"{name}_{kind}": (name, Declared(kind)) for name, kind in kinds}
+    assert_read_alike(spark, source, source, wanted)
+
+
+def test_times_that_spark_wrote_are_instants_and_those_of_a_csv_reach_it(spark, tmp_path):
+    spark.sql("SELECT 0 AS place, timestamp_seconds(1706655600) AS c").write.parquet(
+        str(tmp_path / "a")
+    )
+    (tmp_path / "t.csv").write_text("place,c\n0,2024-01-30T23:00:00Z\n")
+    for name in "a", "t.csv":
+        source = FileSource(tmp_path, name, Reading(timezone="Europe/Zurich", names=("c",)))
+        with opened(spark, POLICY, paid=True) as space:
+            found = select(space, source, {"c": ("c", Declared("timestamp"))}).toArrow()
+        assert found["c"].to_pylist() == [datetime(2024, 1, 31)]
+        assert_read_alike(spark, source, source, {"c": ("c", Declared("timestamp"))})
 
 
 def test_parquet_files_that_differ_in_folders_that_give_a_column(spark, tmp_path):
@@ -180,7 +224,8 @@ CAST(w AS BOOLEAN)|CAST(w AS DATE)|CAST(d AS TEXT)|COALESCE(CAST(NULL AS DATE), 
 GREATEST(w, 'a')|w LIKE '_'|w LIKE '%\\%'|w LIKE '%!'|w ILIKE 'οδοσ'|w ILIKE 'i%'
 w = 'x''; --\\${a}'|YEAR(d)|QUARTER(d)|MONTH(d)|DAY(d)|DAYOFWEEK(d)|ISODOW(d)|d >= '1582-10-10'
 DATE_TRUNC('year', d)|DATE_TRUNC('quarter', d)|DATE_TRUNC('month', d)|DATE_TRUNC('week', d)
-DATE_TRUNC('day', d)"""
+DATE_TRUNC('day', d)|t < d|t >= '1582-10-10 00:00:01'|t IN (d, '2024-02-21')|CAST(t AS DATE)
+DATE_TRUNC('week', t)|DAYOFWEEK(t)|GREATEST(t, d)|CASE WHEN x > 0 THEN t END"""
 
 CAST_WORDS = """-2.5|127.4|127.5|-128.5|15e-1|149e-2|1.e1|1_0.5_5|1e1_0|+-5|--5|nan(1)|0x1F|0X1_f
 -0x1|0x_1|0x|0b11|0B1_1|0b2|0x7fffffffffffffff|0x8000000000000000|9223372036854775807
@@ -195,8 +240,16 @@ def test_expressions(spark):
     words = [*CORES, "a\nb", "hi!", "ΟΔΟΣ", "2024-01-31 10:00", "2024-01-31 10:00:00+14"]
     words += CAST_WORDS.replace("\n", "|").split("|")
     cells = {"x": x, "y": y, "n": np.arange(len(x)) % 41 - 20.0, "w": words, "d": days}
+    cells["t"] = [datetime(day.year, day.month, day.day, day.day % 3) for day in days]
     rows = padded({name: pa.array(each) for name, each in cells.items()})
-    types = {"x": "number", "y": "number", "n": "integer", "w": "text", "d": "date"}
+    types = {
+        "x": "number",
+        "y": "number",
+        "n": "integer",
+        "w": "text",
+        "d": "date",
+        "t": "timestamp",
+    }
     declared = table(
         rows, one_row_per_person=True, columns={name: {"type": types[name]} for name in types}
     )
@@ -233,6 +286,7 @@ def assert_evaluated_alike(spark, rows, expressions):
         db.register("cells", rows)
         expected = db.sql(statement("cells")).to_arrow_table()
     with opened(spark, POLICY, paid=True) as space:
-        copy = space.copied(space.session.createDataFrame(rows))
+        schema = from_arrow_schema(rows.schema, prefer_timestamp_ntz=True)
+        copy = space.copied(space.session.createDataFrame(rows, schema))
         found = space.fetch(statement(space.view(copy), SPARK))
     assert differences(expected, found) == []

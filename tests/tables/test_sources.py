@@ -128,7 +128,7 @@ def test_a_number_is_the_highest_tier_at_or_below_it(dtype):
     ids=lambda column: str(column.type),
 )
 def test_no_stored_type_or_value_causes_an_error(column):
-    kinds = ["number", "integer", "text", "date", "boolean"]
+    kinds = ["number", "integer", "text", "date", "timestamp", "boolean"]
     data = dict.fromkeys(["p", "consent", *(f"c_{kind}" for kind in kinds)], column)
     opened = table(data, budget=TIERS, columns={f"c_{kind}": {"type": kind} for kind in kinds})
     sql = f"SELECT {', '.join(f'COUNT(c_{kind})' for kind in kinds)} FROM t"

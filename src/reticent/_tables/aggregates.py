@@ -8,7 +8,7 @@ from sqlglot import exp
 from reticent._accounting import exact
 from reticent._errors import QueryError
 from reticent._tables.domains import bounds, domain
-from reticent._tables.expressions import TRUE, Expr, expect, not_null
+from reticent._tables.expressions import TRUE, Expr, expect, not_null, refuse_timestamp
 from reticent._tables.query import Aggregate, Kind
 from reticent._tables.scope import Scope
 from reticent._tables.translate import Node, only, written
@@ -64,6 +64,7 @@ def _mode(node: Node, scope: Scope) -> Aggregate:
     if node.this is None:
         raise QueryError("MODE needs a column. Write MODE(x).")
     expr = not_null(scope.row(node.this), written(node))
+    refuse_timestamp(expr, written(node))
     keys = domain(expr, scope.columns).keys()
     if not keys:
         raise QueryError(

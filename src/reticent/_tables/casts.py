@@ -8,6 +8,7 @@ from reticent._errors import QueryError
 from reticent._policy import Column
 from reticent._tables.domains import bounds, domain
 from reticent._tables.expressions import (
+    CALENDAR,
     INTEGER_BITS,
     TRUTHS,
     Expr,
@@ -23,6 +24,7 @@ TARGETS: dict[str, Type] = {
     **dict.fromkeys((*INTEGER_BITS, "double"), "number"),
     "text": "text",
     "date": "date",
+    "timestamp": "timestamp",
     "boolean": "boolean",
 }
 _NUMERAL = re.compile(r"[-+]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][-+]?[0-9]+)?")
@@ -43,6 +45,12 @@ def cast(value: Expr, target: str, columns: Mapping[str, Column], *, trying: boo
         return as_integer(null, 0) if target in INTEGER_BITS else null
     if value.type == "text" and value.op == "literal":
         value = _read(value, target)
+    if "timestamp" in (value.type, wanted) and {value.type, wanted} <= CALENDAR:
+        return expect(value, wanted, "CAST")
+    if "timestamp" in (value.type, wanted):
+        raise QueryError(
+            f"A {value.type} value cannot be cast to {target.upper()}. {remedy(value, wanted)}"
+        )
     if "date" in (value.type, wanted) and {value.type, wanted} - {"date", "text"}:
         raise QueryError(
             f"A {value.type} cannot be cast to {target.upper()}. {remedy(value, wanted)}"

@@ -14,7 +14,7 @@ from typing import Any
 
 from reticent._policy import Column
 from reticent._sources import Value
-from reticent._tables.expressions import DATE_PARTS, INTEGER_BITS, Expr
+from reticent._tables.expressions import CALENDAR, DATE_PARTS, INTEGER_BITS, Expr, in_calendar
 
 MOST_GROUPS = 10_000_000
 _MOST_COMBINATIONS = 1_000_000
@@ -44,7 +44,7 @@ _FUNCTIONS: dict[str, Callable[..., Any]] = {
 
 @dataclass(frozen=True)
 class Domain:
-    """What an expression can be. The bounds of a date are its ordinals."""
+    """What an expression can be. The bounds of a date or a timestamp are the ordinals of days."""
 
     low: float = -math.inf
     high: float = math.inf
@@ -208,6 +208,13 @@ def _of_date_part(part: str, days: Domain) -> Domain:
 
 def _of_cast(expr: Expr, operand: Domain) -> Domain:
     source, whole = expr.args[0].type, expr.value in INTEGER_BITS
+    if {source, expr.type} == CALENDAR:
+        if operand.listed is not None:
+            keys = tuple(dict.fromkeys(in_calendar(key, expr.type) for key in operand.listed))
+            return replace(operand, listed=keys)
+        if expr.type == "date" and 0 <= operand.high - operand.low < _MOST_DAYS:
+            return _of_periods("day", operand)
+        return operand
     if expr.type == "number" and source == "boolean":
         return _of_values([0.0, 1.0])
     if whole and source == "number" and operand.bounded:

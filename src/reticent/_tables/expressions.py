@@ -4,16 +4,19 @@ Every operator gives a value or NULL for every input, so no row can cause an err
 64-bit floats, with infinities and NaN, which equals itself and is above every other number.
 """
 
+import re
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
-from datetime import date
+from datetime import date, datetime, time
 from functools import cached_property
 from typing import Literal
 
 from reticent._errors import QueryError
 from reticent._sources import Value
 
-Type = Literal["number", "text", "date", "boolean", "null"]
+Type = Literal["number", "text", "date", "timestamp", "boolean", "null"]
+CALENDAR = frozenset({"date", "timestamp"})
 
 ARITHMETIC = ("+", "-", "*", "/", "%", "remainder")
 """A remainder is the % of integers, which is NULL and not NaN for a divisor of zero."""
@@ -42,6 +45,12 @@ _REMEDIES: dict[tuple[Type, Type], str] = {
     ("date", "number"): "Take a part of it, with YEAR, MONTH, DAY or DAYOFWEEK.",
     ("date", "boolean"): "Compare it, as in day >= '2024-01-31'.",
     ("date", "text"): "Compare it with a date, or write CAST(CAST(... AS DATE) AS TEXT).",
+    ("timestamp", "number"): (
+        "Differences and intervals are not supported. Compare it, or take a part of it, with YEAR, "
+        "MONTH, DAY or DAYOFWEEK."
+    ),
+    ("timestamp", "boolean"): "Compare it, as in seen >= '2024-01-31 08:00'.",
+    ("timestamp", "text"): "Compare it with a time, or write CAST(CAST(... AS DATE) AS TEXT).",
     ("number", "boolean"): "Compare it, as in x <> 0.",
     ("number", "text"): "Write text in quotes, or CAST(CAST(... AS BIGINT) AS TEXT).",
     ("boolean", "number"): "Write CAST(... AS INTEGER).",
@@ -53,6 +62,11 @@ _REMEDIES: dict[tuple[Type, Type], str] = {
     ),
 }
 _TO_DATE = "Write a date as '2024-01-31'. Declare a column that holds dates with type = \"date\"."
+_TO_TIMESTAMP = (
+    "Write a time as '2024-01-31 08:00:00'. Declare a column that holds times with "
+    'type = "timestamp".'
+)
+_LOCAL_TIME = re.compile(r"\d{4}-\d\d-\d\d([ T]\d\d:\d\d(:\d\d(\.\d{1,6})?)?)?")
 
 
 @dataclass(frozen=True)
@@ -100,7 +114,8 @@ TRUE = Expr("literal", "boolean", value=True)
 
 def constant(value: Value) -> Expr:
     types: dict[type, Type] = {bool: "boolean", float: "number", str: "text", date: "date"}
-    return Expr("literal", types[type(value)], value=value)
+    kind = "timestamp" if isinstance(value, datetime) else types[type(value)]
+    return Expr("literal", kind, value=value)
 
 
 def apply(op: str, *args: Expr) -> Expr:
@@ -150,6 +165,14 @@ def not_null(expr: Expr, place: str) -> Expr:
     return expr
 
 
+def refuse_timestamp(key: Expr, place: str) -> None:
+    if key.type == "timestamp":
+        raise QueryError(
+            f"{place} is not supported: a timestamp has no keys. Use CAST(... AS DATE), "
+            "DATE_TRUNC or a part such as MONTH."
+        )
+
+
 def condition(expr: Expr, clause: str) -> Expr:
     return expect(not_null(expr, clause), "boolean", clause)
 
@@ -169,11 +192,16 @@ def binned(value: Expr, edges: Sequence[float]) -> Expr:
 
 
 def expect(expr: Expr, wanted: Type, place: str) -> Expr:
-    """The expression as the wanted type. NULL has any type, and '2024-01-31' can be a date."""
+    """The expression as the wanted type. NULL has any type, '2024-01-31' can be a date or a
+    timestamp, a date is its midnight, and a timestamp is its day where only a date will do."""
     if expr.type == wanted:
         return expr
     if expr.type == "null":
         return Expr("literal", wanted)
+    if {expr.type, wanted} == CALENDAR:
+        return _converted(expr, wanted)
+    if wanted == "timestamp" and expr.op == "literal" and isinstance(expr.value, str):
+        return _local_time(expr.value)
     if wanted == "date" and expr.op == "literal" and isinstance(expr.value, str):
         try:
             return constant(date.fromisoformat(expr.value))
@@ -185,13 +213,40 @@ def expect(expr: Expr, wanted: Type, place: str) -> Expr:
     )
 
 
+def _converted(expr: Expr, wanted: Type) -> Expr:
+    if expr.op != "literal":
+        return Expr("cast", wanted, (expr,), wanted)
+    return Expr("literal", wanted, value=expr.value and in_calendar(expr.value, wanted))
+
+
+def in_calendar(value: Value, wanted: Type) -> date:
+    """A timestamp's day, or a date's midnight."""
+    assert isinstance(value, date)
+    day = date.fromordinal(value.toordinal())
+    return day if wanted == "date" else datetime.combine(day, time())
+
+
+def _local_time(text: str) -> Expr:
+    with suppress(ValueError):
+        if _LOCAL_TIME.fullmatch(text):
+            return constant(datetime.fromisoformat(text))
+    raise QueryError(
+        f"{text[:40]!r} is not a local time. Write it as '2024-01-31 08:00:00', with no offset: "
+        "the policy says whose time it is."
+    )
+
+
 def remedy(expr: Expr, wanted: Type) -> str:
     """How to get a value of the wanted type."""
-    return _TO_DATE if wanted == "date" else _REMEDIES[expr.type, wanted]
+    if wanted in CALENDAR:
+        return _TO_DATE if wanted == "date" else _TO_TIMESTAMP
+    return _REMEDIES[expr.type, wanted]
 
 
 def alike(args: Sequence[Expr], op: str) -> tuple[Expr, ...]:
     """The operands as one type. Literals adapt to the others, so they have the last say."""
     typed = sorted((arg for arg in args if arg.type != "null"), key=lambda arg: arg.op == "literal")
     shared = typed[0].type if typed else "number"
+    if shared == "date" and any(arg.type == "timestamp" for arg in args):
+        shared = "timestamp"
     return tuple(expect(arg, shared, op.upper().replace("_", " ")) for arg in args)

@@ -8,7 +8,7 @@ from reticent._errors import QueryError
 from reticent._policy import Policy
 from reticent._tables.aggregates import read_aggregate
 from reticent._tables.domains import MOST_GROUPS, Domain, domain
-from reticent._tables.expressions import TRUE, Expr, condition
+from reticent._tables.expressions import TRUE, Expr, condition, refuse_timestamp
 from reticent._tables.numerics import require_exact
 from reticent._tables.query import Group, Ordering, Query
 from reticent._tables.result_scope import ResultScope, is_aggregate, is_name
@@ -94,6 +94,7 @@ class _Parser:
             )
         expr = self.scope.row(node)
         require_exact(expr)
+        refuse_timestamp(expr, f"GROUP BY {written(node)}")
         found = domain(expr, self.scope.columns)
         if found.count == 0:
             raise QueryError(

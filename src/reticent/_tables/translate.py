@@ -40,6 +40,7 @@ _DIALECT_MARKS = {"typed", "safe", "ignore_nulls", "zero_based", "negate"}
 _CASTS = {
     "TINYINT": "tinyint", "SMALLINT": "smallint", "INT": "integer", "BIGINT": "bigint",
     "DOUBLE": "double", "TEXT": "text", "VARCHAR": "text", "DATE": "date", "BOOLEAN": "boolean",
+    "TIMESTAMP": "timestamp", "TIMESTAMPNTZ": "timestamp", "DATETIME": "timestamp",
 }  # fmt: skip
 
 
@@ -136,8 +137,8 @@ def _target(to: Node) -> str:
     target = _CASTS.get(getattr(to.this, "name", ""))
     if target is None or to.expressions:
         raise QueryError(
-            f"CAST to {written(to)} is not supported. Use INTEGER, BIGINT, DOUBLE, TEXT, DATE or "
-            "BOOLEAN."
+            f"CAST to {written(to)} is not supported. Use INTEGER, BIGINT, DOUBLE, TEXT, DATE, "
+            "TIMESTAMP or BOOLEAN."
         )
     return target
 

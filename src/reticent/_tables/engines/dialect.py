@@ -18,6 +18,8 @@ class Dialect(CellSql):
     """An integer of at least 38 digits."""
     over = "//"
     """Division of integers, toward zero. The quotient must fit 64 bits."""
+    timestamp = "TIMESTAMP"
+    """A date and time with no zone."""
 
     def using(self, value: str, use: Use) -> str:
         if len(value) >= LONG_SQL:

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from reticent._tables.engines.dialect import DUCKDB, Dialect
 from reticent._tables.expressions import (
     ARITHMETIC,
+    CALENDAR,
     COMPARISONS,
     DATE_PARTS,
     INTEGER_BITS,
@@ -28,8 +29,8 @@ def render(expr: Expr, names: Mapping[str, str], sql: Dialect = DUCKDB) -> str:
     if op == "column":
         return names[str(expr.value)]
     if op == "literal":
-        null = f"CAST(NULL AS {_STORED[expr.type]})"
-        return null if expr.value is None else sql.literal(expr.value)
+        stored = sql.timestamp if expr.type == "timestamp" else _STORED[expr.type]
+        return f"CAST(NULL AS {stored})" if expr.value is None else sql.literal(expr.value)
     args = [render(arg, names, sql) for arg in expr.args]
     if op in ARITHMETIC:
         divisor = expr.args[1]
@@ -55,6 +56,8 @@ def render(expr: Expr, names: Mapping[str, str], sql: Dialect = DUCKDB) -> str:
 def _cast(value: str, source: Type, target: str, sql: Dialect) -> str:
     if source == "text":
         value = sql.parsed(value, target)
+    elif target in CALENDAR:
+        value = f"CAST({value} AS {sql.timestamp if target == 'timestamp' else 'DATE'})"
     elif target == "boolean":
         value = f"({value} <> 0)"
     elif target == "text":  # the only numbers that get here are integers

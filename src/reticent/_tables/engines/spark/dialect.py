@@ -14,6 +14,7 @@ LONGEST_PATTERN = 200
 class SparkDialect(Dialect):
     wide = "DECIMAL(38, 0)"
     over = "DIV"
+    timestamp = "TIMESTAMP_NTZ"
 
     def literal(self, value: Value) -> str:
         return words.literal(value)
