@@ -47,7 +47,7 @@ def plain(sql):
     with duckdb.connect() as db:
         db.register("t", pa.table(DATA))
         rows = db.sql(sql).fetchall()
-    return [tuple(x.date() if isinstance(x, datetime) else x for x in row) for row in rows]
+    return [tuple(f"{x:%Y-%m-%d}" if isinstance(x, date) else x for x in row) for row in rows]
 
 
 def test_comparisons_and_counts(t):
@@ -82,7 +82,7 @@ def test_a_public_table_is_joined_on_a_time_and_shows_its_own_keys():
     shifts = {"public": True, "columns": {"starts": {"type": "timestamp"}}}
     opened = table(data, frames=True, columns=COLUMNS, tables={"shifts": shifts})
     sql = "SELECT starts::DATE, COUNT(*) FROM t JOIN shifts ON seen = starts GROUP BY 1"
-    assert values(opened, sql)[:2] == [(date(2023, 12, 30), 1), (date(2023, 12, 31), 2)]
+    assert values(opened, sql)[:2] == [("2023-12-30", 1), ("2023-12-31", 2)]
 
 
 @pytest.mark.parametrize(

@@ -14,7 +14,7 @@ from reticent._ledger.store import is_database
 from reticent._policy.model import Policy, policy_terms
 from reticent._policy.reading import read_policy
 from reticent._sources import FileSource, Reading
-from reticent._sources.files import part_chosen
+from reticent._sources.formats import part_chosen
 from reticent._sources.headers import name_key
 
 Named = str | os.PathLike[str] | Mapping[str, Any]

@@ -119,7 +119,8 @@ def _written(text: str, kind: Kind, reading: Reading, zone: str) -> str:
         is_instant = f"{parts}.zone <> ''"
         words = f"{parts}.day"
         if kind == "date":
-            words = f"CASE WHEN {is_instant} THEN {words} ELSE {text} END"
+            split = f"{words} <> ''" if reading.date_pattern else is_instant
+            words = f"CASE WHEN {split} THEN {words} ELSE {text} END"
 
         def on(day: str) -> str:
             micros = f"(epoch_us({day}) + {_clock(parts)})"
