@@ -160,8 +160,8 @@ def test_the_types_of_a_frame(ansi):
 def test_stored_zones_and_counted_dates(spark, tmp_path, settings):
     seconds = np.random.default_rng(15).integers(-(10**9), 4 * 10**9, 100)
     columns = {
-        "zoned": pa.array([*seconds * 10**9 - 1], pa.timestamp("ns", "Europe/Zurich")),
-        "ahead": pa.array([*seconds * 1000, 2**62], pa.timestamp("ms", "+05:30")),
+        "zoned": pa.array(seconds * 10**9 - 1, pa.timestamp("ns", "Europe/Zurich")),
+        "ahead": pa.array(np.append(seconds * 1000, 2**62), pa.timestamp("ms", "+05:30")),
         "long": pa.array([*seconds * 1000, 45322, 20240131, 2**63 - 1]),
         "double": pa.array([*seconds / 86_400 + 25_569, 60.5, 1e300, math.nan, -math.inf]),
     }

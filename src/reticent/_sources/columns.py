@@ -261,6 +261,7 @@ def _doubt_of_number(cell: Cell, value: str) -> str:
     if cell.reading.decimal is not None:
         return ""
     text, scale = cell.text, 10**5 if cell.reading.percent == "fraction" else 1000
+    bare = _fits(cell, spellings.THOUSANDS_OR_DECIMALS % "[.]")
     either = rf"regexp_matches({text}, '^[^\d.]*[1-9]\d{{0,2}}\.\d{{3}}[^\d.]*$')"
     # As in countries that write thousands with a point. $1.234 is a price with three decimals.
     money = rf"regexp_matches({text}, '\x{{20AC}}|\d.*[$\x{{A3}}\x{{A5}}]')"
@@ -273,7 +274,8 @@ def _doubt_of_number(cell: Cell, value: str) -> str:
         f"THEN {Fault.COMMA_SEEN} {shown} END "
         # Cheap tests first, which most plain numbers fail.
         f"WHEN floor({value} * {scale} + 0.5) / {scale} = {value} AND {text} LIKE '%.___%' "
-        f"AND NOT {cell.numeric} THEN CASE WHEN {either} THEN "
+        f"AND NOT {cell.numeric} THEN CASE WHEN {bare} THEN {Fault.POINT_ASSUMED} "
+        f"WHEN {either} THEN "
         f"CASE WHEN {money} THEN {Fault.POINT_IN_MONEY} ELSE {Fault.POINT_ASSUMED} END "
         f"{otherwise} {shown} END {shown}"
     )

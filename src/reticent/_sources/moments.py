@@ -132,7 +132,11 @@ def _written(text: str, kind: Kind, reading: Reading, zone: str) -> str:
 
         return named(spellings.written_date(words, reading), on, "written")
 
-    return named(f"regexp_extract({spellings.plain(text)}, '{MOMENT}', {list(PARTS)})", read, "m")
+    plain = spellings.plain(text)
+    if kind == "date" and not reading.date_pattern:  # taking it apart is slow, and seldom needed
+        may_have_offset = rf"regexp_matches({text}, '(?is)[:.]\d\d.*(z|utc|gmt|[-+]\d)')"
+        plain = f"CASE WHEN {may_have_offset} THEN {plain} ELSE '' END"
+    return named(f"regexp_extract({plain}, '{MOMENT}', {list(PARTS)})", read, "m")
 
 
 def _number(parts: str, name: str) -> str:
