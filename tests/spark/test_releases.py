@@ -55,6 +55,19 @@ def test_a_frame_and_a_public_frame_leave_the_users_session_as_it_was(spark):
     assert not list(session.private_folder().glob("scratch-*"))
 
 
+def test_a_timestamp_in_the_policys_zone(spark):
+    visits = spark.sql(
+        "SELECT id AS p, timestamp_seconds(1706738400 + 1800 * id) AS seen FROM range(5)"
+    )
+    seen = {"type": "timestamp", "bounds": ["2024-01-01 00:00", "2024-02-29 23:59"]}
+    opened = spark_table(visits, columns={"seen": seen}, read={"timezone": "Europe/Zurich"})
+    sql = (
+        "SELECT DATE_TRUNC('month', seen), COUNT(*) FROM t "
+        "WHERE seen < '2024-02-01 00:45' GROUP BY 1"
+    )
+    assert values(opened, sql) == [("2024-01-01", 2), ("2024-02-01", 2)]
+
+
 def test_the_command_line_and_an_id_that_either_engine_answers(spark, cli, tmp_path):
     (policy := tmp_path / "t.toml").write_text(POLICY)
     (tmp_path / "t.csv").write_text("Visits\np;x;g\n1;2,5;a\n1;3;A\n2;9;z\n")
