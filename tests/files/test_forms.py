@@ -28,12 +28,7 @@ FORMS = {
     "spaces around quotes": QUOTED.replace('","', '" , "'),
     "spaces around cells": CLEAN.replace(",", " , "),
     "bom": CLEAN.encode("utf-8-sig"),
-    "utf-16": written(delimiter="\t").encode("utf-16"),
-    "utf-16 without a mark": CLEAN.encode("utf-16-be"),
-    "utf-32": CLEAN.encode("utf-32"),
-    "windows-1252": CLEAN.encode("cp1252"),
-    "two encodings": "".join(LINES[:3]).encode() + "".join(LINES[3:]).encode("cp1252"),
-    "gzip": gzip.compress(CLEAN.encode("utf-16")),
+    "gzip": gzip.compress(CLEAN.encode("utf-8-sig")),
     "crlf": CLEAN.replace("\n", "\r\n"),
     "cr": CLEAN.replace("\n", "\r"),
     "mixed line ends": CLEAN.replace("\n", "\r\n", 2).rstrip(),
@@ -44,6 +39,9 @@ FORMS = {
     + "".join(LINES[2:])
     + ",,,,,\n\x1a",
     "trailing separator": CLEAN.replace("\n", ",\n"),
+    "trailing separator on the header": CLEAN.replace("\n", ",\n", 1),
+    "trailing separator on the rows": LINES[0] + "".join(LINES[1:]).replace("\n", ",\n"),
+    "more trailing separators on the rows": CLEAN.replace("\n", ', ,""\n').replace(' ,""', "", 1),
     "header case": LINES[0].upper().replace("_", " ") + "".join(LINES[1:]),
     "value case": CLEAN.replace("north", "NORTH\N{NO-BREAK SPACE}", 1).replace("strict", " Strict"),
     "decomposed": "".join(LINES[:3]) + unicodedata.normalize("NFD", "".join(LINES[3:])),
@@ -65,6 +63,8 @@ def test_ordinary_forms(tmp_path, caplog, form):
     ("content", "read"),
     [
         (CLEAN.encode("mac-roman"), {"encoding": "macintosh"}),
+        (CLEAN.encode("cp1252"), {"encoding": "windows-1252"}),
+        (written(delimiter="\t").encode("utf-16"), {"encoding": "utf-16"}),
         (written(delimiter="~"), {"delimiter": "~"}),
         ("region,all\n" + CLEAN, {"header_line": 2}),
         (CLEAN.replace("\n", ',"6 inch\n').replace('consent,"', "consent,"), {"quotes": False}),
@@ -132,23 +132,23 @@ def test_records_and_lines_are_those_of_pythons_strict_reader(tmp_path_factory, 
             line = records.line_num + 2
     except csv.Error:
         expected = None
-    if expected is None or any(len(record) != 3 for record in expected):
+    even = expected is not None and len({len(record) for record in expected}) < 2
+    if not even or any(len(record) < 3 or any(record[2:-1]) for record in expected):
         with pytest.raises(DataError, match="Line"):
             read_all(file, size, lines=False)
     else:
-        assert read_all(file, size, lines=True) == expected
+        assert read_all(file, size, lines=True) == [[*row[:2], row[-1]] for row in expected]
         assert read_all(file, size, lines=False) == [record[:2] for record in expected]
 
 
-CELLS = st.binary(max_size=5) | st.sampled_from(["é".encode(), b' "', b"\r\n", b" ", b""])
+CELLS = st.text(max_size=5) | st.sampled_from(["é", ' "', "\r\n", " ", "", "\0", "\ufeff"])
 
 
 @settings(max_examples=200)
 @given(st.lists(st.tuples(CELLS, CELLS), max_size=6), st.sampled_from([7, 1000]))
 def test_no_cell_of_a_well_written_file_changes_how_another_is_read(tmp_path_factory, rows, size):
     def read(some):
-        latin = [[cell.decode("latin-1") for cell in row] for row in some]
-        content = written([["a", "b"], *latin], lineterminator="\r\n").encode("latin-1")
+        content = written([["a", "b"], *some], lineterminator="\r\n")
         return read_all(saved(tmp_path_factory.getbasetemp() / "cells.csv", content), size, False)
 
     assert read(rows) == [found for row in rows for found in read([row])]

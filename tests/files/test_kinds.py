@@ -49,7 +49,7 @@ def sqlite(path, rows, more=""):
         ("t.jsonl", JSON),
         ("t.ndjson.gz", gzip.compress(JSON.encode())),
         ("t.jsonl", "\ufeff" + JSON.replace("\n", "\r\n \r\n")),
-        ("t.jsonl", JSON.encode("cp1252")),
+        ("t.jsonl", gzip.compress(JSON.encode())),
         ("t.jsonl", JSON.replace('"person_id"', '"Person ID"', 2).replace('"amount": null, ', "")),
         (
             "t.jsonl",
@@ -111,8 +111,11 @@ def test_no_cell_of_a_workbook_fails_the_others(tmp_path, caplog):
 
 def test_sqlite_with_a_type_for_each_cell(tmp_path):
     rows = [[*row[:3], row[3] and str(row[3]), *row[4:]] for row in TYPED]
-    rows[0][0], rows[1][0], rows[1][1], rows[1][2] = 7, 7.0, "Zürich".encode("cp1252"), "12,25"
+    rows[0][0], rows[1][0], rows[1][1], rows[1][2] = 7, 7.0, "Zürich".encode(), "12,25"
     assert answer(sqlite(tmp_path / "it's #1?.db", rows)) == ANSWER
+    # Two more people, whose ids are not UTF-8.
+    rows += [[id, b"\xff", 1, None, None, "public"] for id in (b"Jos\xe9", b"Jos\xe8")]
+    assert answer(sqlite(tmp_path / "odd.db", rows)) == [*ANSWER, (None, 2, 2, 2, 0, 0)]
 
 
 def test_duckdb_with_a_collation_that_would_merge_people(tmp_path):

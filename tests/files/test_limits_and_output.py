@@ -54,7 +54,8 @@ def test_sql_at_the_limit_of_nesting_is_answered():
         ({"decimal": ","}, r"under \[read\]"),
         ({"read": {"decimal": "comma"}}, "1.234,5"),
         ({"read": {"delimiter": '"'}}, "one mark"),
-        ({"read": {"encoding": "utf-7"}}, "cp1250"),
+        ({"read": {"encoding": "hex"}}, "cp1250"),
+        ({"read": {"encoding": "ansi?"}}, "cp1250"),
         ({"read": {"header_line": 0}}, "header_line"),
         *(
             ({"read": {"dates": bad}}, "day-first")
@@ -69,11 +70,10 @@ def test_a_bad_setting_or_a_policy_past_a_limit(changes, cause):
 
 def test_a_policy_file_as_editors_save_it(tmp_path, monkeypatch):
     text, file = POLICY + 'columns.g.keys = ["é"]\n', tmp_path / "t.toml"
-    for content in (
-        text.encode("utf-16"),
-        text.encode("cp1252"),
-        "\ufeff" + text.replace("\n", "\r"),
-    ):
+    for encoding, line in ("utf-16", 1), ("cp1252", 5):
+        with pytest.raises(rt.PolicyError, match=f"Line {line} of the policy .* not UTF-8"):
+            rt.open(saved(file, text.encode(encoding)))
+    for content in (text, "\ufeff" + text.replace("\n", "\r")):
         assert reading.read_policy(saved(file, content)).columns["g"].keys == ("é",)
     with pytest.raises(rt.PolicyError, match=r"line 1.*no-break space"):
         rt.open(saved(file, text.replace(" ", "\xa0")))

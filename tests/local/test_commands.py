@@ -182,3 +182,12 @@ def test_a_path_that_leads_nowhere_is_a_sentence(run, command, name):
     Path("r").touch()
     Path("loop").symlink_to("loop")
     assert name in run(command.format(name), status=2)[1]
+
+
+def test_answers_in_another_encoding(run):
+    local.protocol(domain=["Łódź", "Radom"], epsilon=1).save("p.json")
+    Path("d.csv").write_bytes("answer\nŁódź\n".encode("cp1250"))
+    command = "encode p.json d.csv --column answer --output out"
+    assert "--encoding" in run(command, status=2)[1]
+    said = run(f"{command} --encoding cp1250")[1]
+    assert ("Wrote 1 reports" in said, "not in the protocol" in said) == (True, False)

@@ -168,6 +168,9 @@ def encode(
         str | None, typer.Option(metavar="NAME", help="Or: the column of each person's choice.")
     ] = None,
     google: Google = False,
+    encoding: Annotated[
+        str | None, typer.Option(metavar="NAME", help="The file's encoding, if it is not UTF-8.")
+    ] = None,
 ) -> None:
     """Randomise each row's answer as a device would. No account is kept: each run spends anew."""
     from reticent import local
@@ -177,7 +180,7 @@ def encode(
         raise QueryError("Give --epsilon or --epsilon-column, not both.")
     local_files.check_output(output, protocol, data)
     loaded = local.load(protocol)
-    local_files.encode(loaded, data, column, epsilon, epsilon_column, output, google)
+    local_files.encode(loaded, data, column, epsilon, epsilon_column, output, google, encoding)
 
 
 @app.command()

@@ -37,6 +37,7 @@ def encode(
     epsilon_column: str | None,
     output: Path,
     google: bool,
+    encoding: str | None,
 ) -> None:
     """Stream a table through the protocol. People with no usable epsilon send nothing."""
     if epsilon_column is None:
@@ -45,7 +46,7 @@ def encode(
 
     def batches() -> Iterator[Reports]:
         nonlocal sent, silent, unlisted
-        for values, offers in _rows(protocol, data, column, epsilon_column):
+        for values, offers in _rows(protocol, data, column, epsilon_column, encoding):
             if offers is not None:
                 willing = offers >= protocol.levels[0]
                 silent += int((~willing).sum())
@@ -73,8 +74,13 @@ def encode(
 
 
 def _rows(
-    protocol: Protocol[Any], data: Path, column: str, epsilon_column: str | None
+    protocol: Protocol[Any],
+    data: Path,
+    column: str,
+    epsilon_column: str | None,
+    encoding: str | None,
 ) -> Iterator[tuple[Any, Any]]:
+    from reticent._policy.dialect import text_encoding
     from reticent._sources import Declared, FileSource, Reading, cells, connect, select
 
     if not os.path.isfile(data):  # noqa: PTH113 (Path's own raises if the name is too long)
@@ -83,7 +89,11 @@ def _rows(
     wanted = {"answer": (column, Declared("number") if numeric else cells.label)}
     if epsilon_column is not None:
         wanted["offer"] = (epsilon_column, cells.numeral)
-    reading = Reading(warnings=False, names=tuple(name for name, _ in wanted.values()))
+    reading = Reading(
+        encoding=encoding and text_encoding(encoding, "--encoding"),
+        warnings=False,
+        names=tuple(name for name, _ in wanted.values()),
+    )
     with connect() as db:
         db.execute("SET preserve_insertion_order = true")
         rows = db.execute(select(db, FileSource(data.parent, data.name, reading), wanted))

@@ -1,6 +1,7 @@
 """The [read] section: what a file's header cannot say about how to read it."""
 
 import codecs
+import io
 import math
 import re
 from collections.abc import Iterable
@@ -33,7 +34,7 @@ def read_dialect(raw: object, names: Iterable[str | None], where: str = "[read]"
     if not all(word.isprintable() for word in missing):
         raise PolicyError(f"`missing` in {where} has a control character. Remove it.")
     settings: dict[str, Any] = msgspec.structs.asdict(read) | {
-        "encoding": read.encoding and _encoding(read.encoding, where),
+        "encoding": read.encoding and text_encoding(read.encoding, f"`encoding` in {where}"),
         "missing": tuple(word.strip() for word in missing),
     }
     return Reading(**settings, names=tuple(dict.fromkeys(filter(None, names))))
@@ -57,15 +58,12 @@ def _is_pattern(pattern: str) -> bool:
     )
 
 
-def _encoding(name: str, where: str) -> str:
-    """Only encodings in which one cell's bytes cannot change how the next line is read."""
+def text_encoding(name: str, setting: str) -> str:
     try:
-        found = codecs.lookup(name).name
-    except (LookupError, UnicodeError):
-        found = ""
-    if not re.match("utf-(8|16-|32-)|cp|iso8859|mac-|koi8|shift_jis|euc_|gb|big5|ascii", found):
+        io.TextIOWrapper(io.BytesIO(), codecs.lookup(name).name)  # which refuses "hex" and the like
+    except (LookupError, ValueError):
         raise PolicyError(
-            f'`encoding` in {where} cannot be {name!r}. Use a name such as "cp1250", "shift_jis" '
-            'or "utf-16-le", or leave it out for a file with a byte order mark.'
-        )
-    return "utf-8" if found.startswith("utf-8") else found
+            f'{setting} cannot be {name!r}. Use one of Python\'s text encodings, such as "cp1250", '
+            '"shift_jis" or "utf-16", or leave it out for UTF-8.'
+        ) from None
+    return name

@@ -16,7 +16,6 @@ from reticent._policy.dialect import missing_numbers, read_dialect
 from reticent._policy.joinables import read_joinables
 from reticent._policy.model import Limits, Policy, Spark
 from reticent._policy.sections import LimitsSection, SparkSection, Top, section
-from reticent._sources.text import decoded, encoding_of
 
 FORMAT_VERSION = 1
 LARGEST_POLICY = 32 << 20  # bytes: room for a million keys
@@ -74,15 +73,18 @@ def _load(path: Path) -> dict[str, Any]:
         raise PolicyError(
             f"The policy {path} cannot be read: {error.strerror}. Check the path."
         ) from None
+    except UnicodeDecodeError as error:
+        line = len(error.object[: error.start + 1].splitlines())
+        raise PolicyError(
+            f"Line {line} of the policy {path} is not UTF-8 text. Save it in that encoding."
+        ) from None
     except (ValueError, RecursionError) as error:
         raise PolicyError(f"The policy {path} is not valid TOML: {error}. Correct it.") from None
 
 
 def _parse(content: bytes) -> dict[str, Any]:
-    """TOML as editors save it: in UTF-16 or Windows-1252 too, with any line ending."""
-    encoding = encoding_of(content)
-    text = decoded(content) if encoding == "utf-8" else content.decode(encoding)
-    text = re.sub("\r\n?", "\n", text.removeprefix("\N{BYTE ORDER MARK}"))
+    """TOML as editors save it: with or without a byte order mark, and with any line ending."""
+    text = re.sub("\r\n?", "\n", content.decode("utf-8-sig"))
     try:
         return tomllib.loads(text)
     except tomllib.TOMLDecodeError as error:

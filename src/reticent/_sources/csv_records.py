@@ -75,6 +75,17 @@ class Block:
         """Where a cell opens that is still open at the end."""
         return int(self._opens[-1]) if len(self._opens) > len(self._closes) else None
 
+    @property
+    def start(self) -> int:
+        """Where the first record starts."""
+        return 1 + self.text.startswith(b"\r\n")
+
+    def starts_with_record_over(self, size: int) -> bool:
+        """Only the first record can be longer than what was last added to the text."""
+        if len(self.text) <= self.start + size:
+            return False
+        return not self._outside(self.breaks(self.start + size + 1)[1:]).any()
+
     def last_break(self) -> int:
         """The place of the line break that ends the last whole record, or 0."""
         end = len(self.text)

@@ -19,7 +19,6 @@ from reticent._sources.headers import matches
 from reticent._sources.objects import mixed_table
 from reticent._sources.scans import Part, unnamed
 from reticent._sources.settings import Reading
-from reticent._sources.text import decoded
 
 _BATCH = 1 << 17
 # Arrow carries these as they are. Others, such as 128-bit integers and UUIDs, go as their text.
@@ -72,13 +71,13 @@ class _SqliteTable(Part):
             listed = db.execute(
                 "SELECT name FROM sqlite_master WHERE type = 'table' AND name NOT GLOB 'sqlite_*'"
             )
-            tables = [decoded(name) for (name,) in listed]
+            tables = [name.decode(errors="replace") for (name,) in listed]
             self._table = tables[_choose(file, tables, reading.table)]
             columns = db.execute(
                 "SELECT name, upper(type) FROM pragma_table_xinfo(?) WHERE hidden <> 1",
                 [self._table],
             ).fetchall()
-        self.schema = pa.schema((decoded(name), pa.string()) for name, _ in columns)
+        self.schema = pa.schema((name.decode(errors="replace"), pa.string()) for name, _ in columns)
         self.declared = [
             next((kind for word, kind in _DECLARED.items() if word.encode() in declared), None)
             for _, declared in columns

@@ -30,14 +30,14 @@ def matches(header: Sequence[str], name: str) -> list[int]:
 
 
 def positions(header: Sequence[str], names: Sequence[str], source: str) -> list[int]:
-    """Where each name stands in a header."""
+    """Where each name stands in a header. That may really be a row, so a refusal is private."""
     found = [matches(header, name) for name in names]
     for name, places in zip(names, found, strict=True):
         if not places:
             hint = suggest(name, filter(None, header))
-            raise DataError(f"{source} has no column {name!r}. {hint}")
+            raise DataError(f"(private) {source} has no column {name!r}. {hint}")
         if places[1:]:
-            raise DataError(f"{source} has two columns named {name!r}. Rename one.")
+            raise DataError(f"(private) {source} has two columns named {name!r}. Rename one.")
     return [places[0] for places in found]
 
 
@@ -57,7 +57,9 @@ def is_header(cells: Sequence[str], line: int, reading: Reading, source: str) ->
     filled = [cell for cell in cells if cell.strip()]
     if filled and not reading.names:  # nothing would tell the next line from somebody's row
         if len(filled) < min(len(cells), 2) or filled[0].startswith("# "):
-            raise DataError(f"Line {line} of {source} may be a title or the header. {_SAY_WHERE}")
+            raise DataError(
+                f"(private) Line {line} of {source} may be a title or the header. {_SAY_WHERE}"
+            )
         return True
     if len(filled) == 1 and not matches(filled, reading.names[0]):
         return len(cells) == 1 and line == 1 and named(filled, reading) > 0

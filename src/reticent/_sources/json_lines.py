@@ -37,8 +37,8 @@ class JsonLines(Part):
         head = next(text.blocks(file, self._encoding, 4096), b"")
         if re.match(rb"\s*(\[|\{\s*[\r\n])", head):
             raise DataError(
-                f"{file} is one JSON document, not JSON Lines. Write it with one object on each "
-                "line, as `jq -c '.[]'` does."
+                f"(private) {file} is one JSON document, not JSON Lines. Write it with one object "
+                "on each line, as `jq -c '.[]'` does."
             )
 
     def first_keys(self) -> list[str]:
@@ -46,7 +46,7 @@ class JsonLines(Part):
         head = next(text.blocks(self._file, self._encoding, text.BLOCK), b"")
         for line in head.splitlines()[:100]:
             with suppress(ValueError, RecursionError):
-                if isinstance(record := json.loads(text.decoded(line)), dict):
+                if isinstance(record := json.loads(line.decode()), dict):
                     return list(record)
         raise DataError(f"{self._file} has no record to take names from. Write the policy by hand.")
 
@@ -54,21 +54,21 @@ class JsonLines(Part):
         line, carried = 1, b"\n"
         for more in chain(text.blocks(self._file, self._encoding, text.BLOCK), [None]):
             block = Block(carried + (more or b""), _NO_QUOTES)
-            end = len(block.text) if more is None else block.last_break()
-            breaks = block.breaks(end)
-            offsets = pa.py_buffer(np.append(breaks, end).astype(np.int32))
-            records = pa.Array.from_buffers(
-                pa.binary(), len(breaks), [None, offsets, pa.py_buffer(block.text)]
-            )
-            records = pc.utf8_trim(text.decoded_cells(records), " \t\r\n\ufeff")
-            numbers = [pa.array(np.arange(len(breaks)) + line, pa.int64())] * lines
-            yield unnamed([records, *numbers]).filter(pc.not_equal(records, ""))
-            line, carried = line + len(breaks), block.text[end:]
-            if len(carried) > LONGEST_RECORD + 2:
+            if block.starts_with_record_over(LONGEST_RECORD):
                 raise DataError(
                     f"(private) Line {line} of {self._file} is over {LONGEST_RECORD >> 20} MB "
                     "long. Shorten it."
                 )
+            end = len(block.text) if more is None else block.last_break()
+            breaks = block.breaks(end)
+            offsets = pa.py_buffer(np.append(breaks, end).astype(np.int32))
+            records = pa.Array.from_buffers(
+                pa.string(), len(breaks), [None, offsets, pa.py_buffer(block.text)]
+            )
+            records = pc.utf8_trim(records, " \t\r\n\ufeff")
+            numbers = [pa.array(np.arange(len(breaks)) + line, pa.int64())] * lines
+            yield unnamed([records, *numbers]).filter(pc.not_equal(records, ""))
+            line, carried = line + len(breaks), block.text[end:]
 
 
 def fields(rows: str, names: Sequence[str]) -> str:

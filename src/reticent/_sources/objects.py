@@ -9,7 +9,6 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from reticent._sources.scans import unnamed
-from reticent._sources.text import decoded_cells
 
 _type_of = np.frompyfunc(type, 1, 1)
 
@@ -34,7 +33,12 @@ def _as_text(cells: Sequence[Any]) -> tuple[Any, Any]:
 
 def _written(values: Any, kind: type) -> Any:
     if kind is bytes:
-        return decoded_cells(pa.array(values, pa.binary()))
+        try:
+            return pa.array(values, pa.binary()).cast(pa.string())
+        except pa.ArrowInvalid:  # escapes keep ids apart, and leave the valid cells as they are
+            return pa.array(
+                (cell.decode(errors="backslashreplace") for cell in values), pa.string()
+            )
     if kind in {str, bool, date, datetime}:
         return pa.array(values).cast(pa.string())
     if kind is float:
