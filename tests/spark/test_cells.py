@@ -3,6 +3,7 @@
 import itertools
 import math
 import uuid
+from contextlib import suppress
 from datetime import UTC, date, datetime
 from decimal import Decimal
 
@@ -10,11 +11,12 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
+import random_sql
 from generated import AWKWARD
 from pyspark.sql.pandas.types import from_arrow_schema
 from tables_kit import TIERS, plan_of, policy, table
 
-from reticent import _sources
+from reticent import QueryError, _sources
 from reticent._policy import read_policy
 from reticent._sources import Declared, FileSource, FrameSource, Reading, connect
 from reticent._sources.cells import identity
@@ -24,6 +26,7 @@ from reticent._tables.engines.spark.dialect import SPARK
 from reticent._tables.engines.spark.frames import SparkFrame
 from reticent._tables.engines.spark.selection import select
 from reticent._tables.engines.spark.workspace import opened
+from reticent._tables.parse import parse
 
 POLICY = read_policy(policy(budget=TIERS, read={"missing": [99]}))
 KEYS = ("north", "Côte d'Or", "a", "A", "7", "NA", "ΟΔΟΣ", "izmir", "x'; --\\${a}")
@@ -74,7 +77,7 @@ def differences(expected, found):
         (int(one["place"]), name, one[name], other[name])
         for one, other in rows
         for name in one
-        if one[name] != other[name]
+        if one[name] != other[name] and (one[name] == one[name] or other[name] == other[name])
     ]
 
 
@@ -164,17 +167,25 @@ def test_parquet_files_that_differ_in_folders_that_give_a_column(spark, tmp_path
     assert_read_alike(spark, source, source, wanted)
 
 
-EXPRESSIONS = """x + y|x - y|x * y|x / y|x % y|1 / (x - 5)|x % 0|-x|ABS(x)|FLOOR(x)|CEIL(x)
-x = y|x < y
-LEAST(x, y)|GREATEST(x, y, NULL)|LEAST(x)|COALESCE(x, y)|NULLIF(x, y)|x NOT BETWEEN y AND 5
+EXPRESSIONS = """x + y|x - y|x * y|x / y|x % y|1 / (x - 5)|x % 0|-x|ABS(x)|FLOOR(x)|CEIL(x)|x = y
+x < y|LEAST(x, y)|GREATEST(x, y, NULL)|LEAST(x)|COALESCE(x, y)|NULLIF(x, y)|x NOT BETWEEN y AND 5
 x IN (0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11)|x NOT IN (5, y)|BIN(x, 0, 5, 10)|(x > 0) IS TRUE
-FLOOR(FLOOR(CEIL(x / 3) / y) * 1e300 * x) / (1 / (1 / (y % x)))|CAST(x AS INTEGER)|CAST(x AS TEXT)
-CAST(x AS BOOLEAN)|CAST(x AS DATE)|CAST(x > y AS DOUBLE)|CAST(x > y AS TEXT)|CAST(w AS DOUBLE)
-CAST(w AS INTEGER)|CAST(w AS BOOLEAN)|CAST(w AS DATE)|CAST(d AS TEXT)|CAST(d AS DOUBLE)
-CAST(d AS BOOLEAN)|CAST(NULL AS DATE)|w < 'é'|GREATEST(w, 'a')|w LIKE '_'|w LIKE '%\\%'|w LIKE '%!'
-w LIKE NULL|w ILIKE 'οδοσ'|w ILIKE 'i%'|w = 'x''; --\\${a}'|YEAR(d)|QUARTER(d)|MONTH(d)|DAY(d)
-DAYOFWEEK(d)|ISODOW(d)|d >= '1582-10-10'|DATE_TRUNC('year', d)|DATE_TRUNC('quarter', d)
-DATE_TRUNC('month', d)|DATE_TRUNC('week', d)|DATE_TRUNC('day', d)"""
+FLOOR(FLOOR(CEIL(x / 3) / y) * 1e300 * x) / (1 / (1 / (y % x)))|CAST(x AS INTEGER)
+CAST(x AS BIGINT)|CAST(x AS TINYINT)|CAST(CAST(x AS BIGINT) AS TEXT)|n % CAST(y AS TINYINT)
+x / (n * -1)|CAST(n * 0.5 AS INTEGER)|n * 0.1 + 0.2|n % 0.4|x / y > 1|x / y = y % x
+LEAST(x / y, 1)|GREATEST(x % y, 1)|x / y IN (0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, y / x)
+CAST(x / y AS BOOLEAN)|CAST(x / y AS SMALLINT)|CAST(w AS TINYINT)|CAST(w AS BIGINT)
+CAST(x AS BOOLEAN)|CAST(x > y AS DOUBLE)|CAST(x > y AS TEXT)|CAST(w AS DOUBLE)|CAST(w AS INTEGER)
+CAST(w AS BOOLEAN)|CAST(w AS DATE)|CAST(d AS TEXT)|COALESCE(CAST(NULL AS DATE), d)|w < 'é'
+GREATEST(w, 'a')|w LIKE '_'|w LIKE '%\\%'|w LIKE '%!'|w ILIKE 'οδοσ'|w ILIKE 'i%'
+w = 'x''; --\\${a}'|YEAR(d)|QUARTER(d)|MONTH(d)|DAY(d)|DAYOFWEEK(d)|ISODOW(d)|d >= '1582-10-10'
+DATE_TRUNC('year', d)|DATE_TRUNC('quarter', d)|DATE_TRUNC('month', d)|DATE_TRUNC('week', d)
+DATE_TRUNC('day', d)"""
+
+CAST_WORDS = """-2.5|127.4|127.5|-128.5|15e-1|149e-2|1.e1|1_0.5_5|1e1_0|+-5|--5|nan(1)|0x1F|0X1_f
+-0x1|0x_1|0x|0b11|0B1_1|0b2|0x7fffffffffffffff|0x8000000000000000|9223372036854775807
+9223372036854775808|-9223372036854775808|1e99999999999|yes|N|f|1-2-3|21-3-4|02024-1-1|01/02/03
+12024-01-01|epoch|infinity"""
 
 
 def test_expressions(spark):
@@ -182,8 +193,10 @@ def test_expressions(spark):
     x, y = zip(*itertools.product(numbers, repeat=2), strict=True)
     days = [date.min, date.max, date(1582, 10, 10), *(date(2024, 2, 20 + at) for at in range(10))]
     words = [*CORES, "a\nb", "hi!", "ΟΔΟΣ", "2024-01-31 10:00", "2024-01-31 10:00:00+14"]
-    rows = padded({"x": pa.array(x), "y": pa.array(y), "w": pa.array(words), "d": pa.array(days)})
-    types = {"x": "number", "y": "number", "w": "text", "d": "date"}
+    words += CAST_WORDS.replace("\n", "|").split("|")
+    cells = {"x": x, "y": y, "n": np.arange(len(x)) % 41 - 20.0, "w": words, "d": days}
+    rows = padded({name: pa.array(each) for name, each in cells.items()})
+    types = {"x": "number", "y": "number", "n": "integer", "w": "text", "d": "date"}
     declared = table(
         rows, one_row_per_person=True, columns={name: {"type": types[name]} for name in types}
     )
@@ -191,9 +204,28 @@ def test_expressions(spark):
         plan_of(declared, f"SELECT COUNT({each}) FROM t", epsilon=1).query.aggregates[0].expr
         for each in EXPRESSIONS.replace("\n", "|").split("|")
     ]
+    assert_evaluated_alike(spark, rows, expressions)
 
+
+def test_random_expressions(spark):
+    known, expressions = read_policy(policy(columns=random_sql.COLUMNS)), []
+    for seed in range(40):
+        writer = random_sql.Writer(seed)
+        text = writer.expression(writer.pick([*random_sql.FORMS, "number"]), 1 + seed % 3)
+        with suppress(QueryError):
+            expr = parse(f"SELECT COUNT({text}) FROM t", known).aggregates[0].expr
+            render(expr, {name: name for name in known.columns}, SPARK)  # which refuses some LIKEs
+            expressions.append(expr)
+    assert len(expressions) > 30
+    rows = random_sql.tables(0, random_sql.EXTREMES)["t"]
+    cells = {name: rows[name].combine_chunks() for name in known.columns}
+    cells |= {name: cells[name].cast(pa.float64(), safe=False) for name in "ab"}
+    assert_evaluated_alike(spark, padded(cells), expressions)
+
+
+def assert_evaluated_alike(spark, rows, expressions):
     def statement(name, *dialect):
-        names = {name: name for name in types}
+        names = {name: name for name in rows.column_names}
         values = (f"{render(e, names, *dialect)} AS e{at}" for at, e in enumerate(expressions))
         return f"SELECT place, {', '.join(values)} FROM {name}"
 

@@ -31,6 +31,11 @@ class Top(Struct):
     columns: dict[_Name, Any] = {}
     tables: dict[_Name, Any] = {}
     spark: Any = {}
+    census: Any = {}
+
+
+class CensusSection(Struct):
+    exact: list[_Name] = []
 
 
 class SparkSection(Struct):
@@ -76,6 +81,8 @@ class ReadSection(Struct):
     encoding: _Name | None = None
     decimal: str | None = None
     dates: _Name | None = None
+    percent: str | None = None
+    timezone: _Name | None = None
     missing: Annotated[list[str | int], Meta(max_length=100)] | None = None
     warnings: bool = True
 
