@@ -146,7 +146,8 @@ def test_a_draft_with_awkward_names_is_ready_to_query(cli, source):
     ("arguments", "cause"),
     [
         (["t.csv", "--person", "p"], "t.toml exists"),
-        (["t.csv"], "who is protected"),
+        (["t.csv", "--person", "p", "--one-row-per-person"], "who is protected"),
+        (["t.csv", "--encoding", "hex"], "--encoding cannot be"),
         (["t.csv", "--person", "consnet"], "Did you mean 'consent'"),
         (["none.csv", "--person", "p"], "No file"),
         (["bare.csv", "--one-row-per-person"], "looks like a row"),

@@ -3,13 +3,14 @@
 import os
 import re
 import shlex
+from functools import partial
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from reticent._cli.terminal import say
-from reticent._errors import DataError, PolicyError, QueryError
+from reticent._errors import PolicyError, QueryError
 from reticent._files import drafted
 
 app = typer.Typer()
@@ -34,57 +35,57 @@ def init(
     header_line: Annotated[
         int | None, typer.Option(metavar="N", min=1, max=10_000, help="Where the header is.")
     ] = None,
+    encoding: Annotated[
+        str | None, typer.Option(metavar="NAME", help="A text file's encoding, if it is not UTF-8.")
+    ] = None,
     output: Annotated[
         Path | None, typer.Option(help="The new policy. Default: beside the file, as .toml.")
     ] = None,
 ) -> None:
-    """Draft a policy from a file's column names and types. It takes no value from the rows."""
+    """Draft a policy for a file. What its rows suggest is written as comments, to confirm."""
     from reticent._accounting import as_text, parse_epsilon
+    from reticent._policy.dialect import text_encoding
     from reticent._policy.draft import draft_policy
+    from reticent._policy.proposals import survey
     from reticent._sources import FileSource, Reading
-    from reticent._sources.headers import positions
 
-    if (person is not None) == one_row_per_person:
+    if person is not None and one_row_per_person:
         raise QueryError(
             "Say who is protected, in exactly one way: --person COL, or --one-row-per-person."
         )
     budget = None if epsilon is None else as_text(parse_epsilon(epsilon))
-    reading = Reading(sheet, table, header_line, names=() if person is None else (person,))
+    encoding = encoding and text_encoding(encoding, "--encoding")
+    names = () if person is None else (person,)
+    reading = Reading(sheet, table, header_line, encoding=encoding, names=names)
     source = FileSource(Path(), file, reading)
-    columns = source.columns()
-    if person is not None:
-        del columns[list(columns)[positions(list(columns), [person], file)[0]]]
-    elif header_line is None and any(map(_looks_like_a_value, columns)):
-        raise DataError(
-            f"The first line of {file} looks like a row, which must not be copied into a policy. "
-            "Add a header, or say where it is with --header-line."
-        )
-    elif header_line is None and source.names_are_cells():
-        raise DataError(
-            f"With no --person to find it by, the header of {file} cannot be told from a row or a "
-            "title. Look at the file, and give the line that names the columns: --header-line 1, "
-            "if it is the first."
-        )
+    found = survey(source, partial(FileSource, Path(), file), file)
     stem, folder = _place(file)
     path = output or folder / f"{stem}.toml"
     relative = Path(os.path.relpath(_resolved(file), path.parent.resolve())).as_posix()
-    name = re.sub(r"\W+", "_", table or stem).strip("_").lower()
-    _write(path, draft_policy(_usable(name), relative, person, columns, reading, budget))
+    name = _usable(re.sub(r"\W+", "_", table or stem).strip("_").lower())
+    who = one_row_per_person if person is None else person
+    text = draft_policy(name, relative, who, found, reading, budget)
+    _write(path, text, private=found.has_proposals)
 
+    for remark in found.remarks:
+        say(f"(private) {remark}")
     say(f"Wrote {path}. In it:")
+    if who is False:
+        say("- Say who is protected: `person`, or `one_row_per_person`.")
     if budget is None:
         say("- Choose `epsilon`, each person's lifetime budget.")
     if person is not None:
         say("- Choose `max_rows`, the rows that one person counts for in full.")
+    if found.has_proposals:
+        types = [f"types for {len(found.types)} of its columns"] * bool(found.types)
+        listed = ", ".join([*types, *(f"`{key}`" for key in found.settings)])
+        say(f"- (private) Confirm or delete what the rows suggest, marked `proposed`: {listed}.")
     say("- Check each column's type, and give bounds or keys to those that you will ask about.")
     if source.files()[0].name.lower().removesuffix(".gz").endswith(("json", "jsonl")):
         say("- The columns are the first record's keys. Remove any that not every record has.")
-    say(f"Then run: reticent check {shlex.quote(str(path))}")
-
-
-def _looks_like_a_value(name: str) -> bool:
-    is_year = re.fullmatch(r"(19|20)\d\d", name)
-    return not is_year and bool(re.fullmatch(r"[-+\d.,/: ]*\d[-+\d.,/: ]*|\S+@\S+", name))
+    policy = shlex.quote(str(path))
+    say(f"Then run: reticent check {policy}")
+    say(f'And ask: reticent query {policy} "SELECT COUNT(*) FROM {name}" --share 0.1')
 
 
 def _resolved(file: str) -> Path:
@@ -114,9 +115,9 @@ def _usable(name: str) -> str:
     return name
 
 
-def _write(path: Path, text: str) -> None:
+def _write(path: Path, text: str, private: bool) -> None:
     try:
-        with drafted(path, replace=False, private=False) as draft:
+        with drafted(path, replace=False, private=private) as draft:
             draft.write_text(text, encoding="utf-8")
     except FileExistsError:
         raise PolicyError(f"{path} exists, and was left as it is. Give another --output.") from None
