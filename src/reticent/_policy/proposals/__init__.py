@@ -11,7 +11,7 @@ import pyarrow as pa
 
 from reticent._errors import DataError
 from reticent._policy.proposals.cells import Profile, Setting, profile
-from reticent._policy.proposals.encoding import guess_encoding
+from reticent._policy.proposals.encoding import guess_encodings
 from reticent._policy.proposals.header import (
     Described,
     likely_header,
@@ -49,16 +49,16 @@ def survey(source: Described, reopen: Reopen, name: str) -> Survey:
     try:
         return _survey(source, reopen, name)
     except EncodingError as error:
-        if source.reading.encoding or not (guess := guess_encoding(error.file)):
+        if source.reading.encoding or not (guesses := guess_encodings(error.file)):
             raise
-    encoding, example = guess
+    encoding = next(iter(guesses))
     found = _survey(reopen(replace(source.reading, encoding=encoding)), reopen, name)
     why = "The file is not UTF-8. This is a guess, which short files can fool."
-    shown = [f"Read as {encoding}, it has {example}. If that is garbled, give --encoding."]
+    shown = [f"As {each}, it has: {', '.join(words)}" for each, words in guesses.items() if words]
     return replace(
         found,
         settings={"encoding": Setting((encoding,), why), **found.settings},
-        remarks=(*shown * bool(example), *found.remarks),
+        remarks=(f"{why} Name the `encoding` that reads it right.", *shown, *found.remarks),
     )
 
 
