@@ -150,6 +150,7 @@ def test_a_draft_with_awkward_names_is_ready_to_query(cli, source):
         (["t.csv", "--encoding", "hex"], "--encoding cannot be"),
         (["t.csv", "--person", "consnet"], "Did you mean 'consent'"),
         (["none.csv", "--person", "p"], "No file"),
+        (["none.csv"], "No file"),
         (["bare.csv", "--one-row-per-person"], "looks like a row"),
         (["t.csv", "--person", "p", "--output", "no/t.toml"], "cannot be written"),
     ],

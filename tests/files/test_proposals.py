@@ -147,8 +147,9 @@ def test_a_number_stored_in_json_says_nothing_of_the_decimal_mark(cli):
         ("# note, with, many, commas\nx,g\n1,a\n", 2, ["x", "g"]),
         ("g,h\n" + "a,b\nc,d\n" * 10, 1, ["g", "h"]),
         ("x\n1\n2\n", 1, ["x"]),
+        (",x,g\n0,5,a\n1,6,b\n", 1, ["x", "g"]),
     ],
-    ids=range(5),
+    ids=range(6),
 )
 def test_the_header_line(cli, content, line, names):
     _, confirmed = drafted(cli, content, "--one-row-per-person")
@@ -184,6 +185,7 @@ def test_a_row_or_a_note_is_not_drafted_as_the_header(cli, content):
         ("cp1252", "Zürich Genève Neuchâtel Köln Düsseldorf Besançon Málaga Gießen"),
         ("cp932", "東京都 大阪府 さいたま市 北海道 つくば市 京都府 いわき市 神奈川県"),
         ("utf-16", "Łódź Zürich"),
+        ("utf-16-le", "Oslo Bergen"),
     ],
     ids=lambda value: value[:6] if value.isascii() else "",
 )

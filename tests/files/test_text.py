@@ -57,13 +57,14 @@ def test_a_mark_is_dropped_in_any_encoding(tmp_path, name):
     [
         ("p,x\n1,a\n".encode("utf-16"), None, 1),
         ("p,x\n1,a\n".encode("utf-16-le"), "utf-16", 1),
+        ("p,x\n1,a\n".encode("utf-16-be"), None, 1),
         ("p,x\n1,a\n2,b".encode("utf-16")[:-1], "utf-16", 3),
         ("p,x\n1,é".encode()[:-1], None, 2),
         (b"p,x\n1,a\n2,\x81\n", "cp1252", 3),
         (b"p,x\n1,+2AA-\n", "utf-7", 2),
         (gzip.compress(b"p,x\n" + b"1,a\r\n" * 10**6 + b"2,\xe9\n"), None, 10**6 + 2),
     ],
-    ids=range(7),
+    ids=range(8),
 )
 def test_bytes_that_do_not_decode_are_refused_by_their_line(tmp_path, content, name, line):
     with pytest.raises(DataError, match=rf"^\(private\) Line {line} of .*`encoding`"):
@@ -83,8 +84,9 @@ def test_the_first_json_line_has_no_say_in_how_the_others_are_read(tmp_path):
     rows = b'{"x": "a"}\n{"x": "b"}\n'
     for first in b"\0{}\n", b"{\0}\n":
         assert cells(saved(tmp_path / "t.jsonl", first + rows), warnings=False) == ["a", "b"]
-    with pytest.raises(DataError, match=r"Line 1 of .*`encoding`"):
-        cells(saved(tmp_path / "t.jsonl", b"\xff\xfe{}\n" + rows))
+    for content in b"\xff\xfe{}\n" + rows, rows.decode().encode("utf-16-le"):
+        with pytest.raises(DataError, match=r"Line 1 of .*`encoding`"):
+            cells(saved(tmp_path / "t.jsonl", content))
 
 
 @pytest.mark.parametrize("size", [3, text.BLOCK])

@@ -48,7 +48,7 @@ class CsvFile(Part):
     def _find_header(self) -> tuple[list[str], str, int, int]:
         """The names, their delimiter, and the byte and the line at which the rows start."""
         reading = self._reading
-        head = next(text.blocks(self._file, reading.encoding, _LONGEST_PREAMBLE + 2), b"")
+        head = text.head(self._file, reading.encoding, _LONGEST_PREAMBLE + 2)
         tabbed = {".tsv", ".tab"} & {suffix.lower() for suffix in self._file.suffixes}
         delimiters = reading.delimiter or ("\t,;|" if tabbed else ",;\t|")
         first: list[str] = []

@@ -92,7 +92,7 @@ class FileSource:
 
     def names_are_cells(self) -> bool:
         """Whether `columns` gives a line of cells, which nothing in the file marks as a header."""
-        return opener_of(self.files()[0]) in {CsvFile, Workbook}
+        return any(opener_of(file) in {CsvFile, Workbook} for file in self.files()[:1])
 
     def parquet(self) -> list[File] | None:
         """The files, if all are Parquet, for an engine that reads them itself."""

@@ -34,7 +34,7 @@ class JsonLines(Part):
 
     def __init__(self, file: Path, reading: Reading) -> None:
         self._file, self._encoding = file, reading.encoding
-        head = next(text.blocks(file, self._encoding, 4096), b"")
+        head = text.head(file, self._encoding, 4096)
         if re.match(rb"\s*(\[|\{\s*[\r\n])", head):
             raise DataError(
                 f"(private) {file} is one JSON document, not JSON Lines. Write it with one object "
@@ -43,7 +43,7 @@ class JsonLines(Part):
 
     def first_keys(self) -> list[str]:
         """The keys of the first record, which are all that there is for a header."""
-        head = next(text.blocks(self._file, self._encoding, text.BLOCK), b"")
+        head = text.head(self._file, self._encoding, text.BLOCK)
         for line in head.splitlines()[:100]:
             with suppress(ValueError, RecursionError):
                 if isinstance(record := json.loads(line.decode()), dict):

@@ -60,6 +60,14 @@ def blocks(file: Path, encoding: str | None, size: int) -> Iterator[bytes]:
             raise EncodingError(file, encoding, line) from None
 
 
+def head(file: Path, encoding: str | None, size: int) -> bytes:
+    """The first block. UTF-16 with no mark can be valid UTF-8, but no table starts with NULs."""
+    block = next(blocks(file, encoding, size), b"")
+    if block[:4].count(0) > 1:
+        raise EncodingError(file, encoding, 1)
+    return block
+
+
 def line_at(file: Path, encoding: str | None, offset: int, size: int, more: bytes = b"") -> int:
     """The line reached by `offset` bytes of `blocks` and then `more`.
 

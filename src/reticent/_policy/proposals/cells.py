@@ -74,7 +74,9 @@ class _Profiler:
     def _missing_words(self) -> list[str]:
         """The few common words in columns that otherwise hold numbers or dates."""
         sample = self._sample
-        common = (sample.people >= _FEWEST_PEOPLE) | (sample.matching("^.$") & (sample.rows > 0))
+        common = (sample.people >= _FEWEST_PEOPLE) | (
+            sample.matching(r"^[\pL*]$") & (sample.rows > 0)
+        )
         words = sample.matching(r"^[^\d\pC]{1,20}$") & common
         values = _any(self._numbers) | _any(self._dates)
         count = sample.distinct(words)

@@ -8,7 +8,6 @@ import pyarrow as pa
 
 from reticent._errors import DataError
 from reticent._sources import Source, Value
-from reticent._sources.text import EncodingError
 
 _DEEPEST = 30
 _PATIENCE = 6  # lines under a table's widest so far. Each costs an opening of the file.
@@ -28,23 +27,23 @@ def likely_header(with_header_on: Callable[[int], Described], name: str) -> tupl
     Titles and notes are narrower than the table under them.
     """
     top: dict[int, list[str]] = {}
-    errors: list[DataError] = []
-    best = 0
+    best, refusal = 0, ""
     for line in range(1, _DEEPEST + 1):
         try:
-            cells = list(filter(None, with_header_on(line).columns()))
-        except EncodingError:
-            raise
-        except DataError as error:  # an empty line, the end of the file, or a fault of the whole
-            errors.append(error)
-            cells = []
-        if cells and not cells[0].startswith("# "):
+            names = with_header_on(line).columns()
+        except DataError as error:
+            if str(error) == refusal:  # so it is not about this line
+                raise
+            names, refusal = {}, str(error)
+        # A first column with no name is an index, as pandas and R write it.
+        cells = [name for at, name in enumerate(names) if name or at == 0]
+        if any(cells) and not cells[0].startswith("# "):
             top[line] = cells
             best = best if len(top.get(best, ())) >= len(cells) else line
         if len(top.get(best, ())) > 1 and line >= best + _PATIENCE:
             break
     if not top:
-        raise errors[0] if errors else no_header(name)
+        raise DataError(f"{name} has no header. A line above the rows must name the columns.")
     if any(map(looks_like_a_value, top[best])):
         raise row_as_header(name)
     below = next((cells for line, cells in top.items() if line > best), [])
