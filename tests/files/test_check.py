@@ -70,7 +70,9 @@ def test_a_total_in_any_language(source, label, g, first):
     assert f"t.csv, line {2 if first else 32}" in refusal(source(rows))
 
 
-@pytest.mark.parametrize("total", [["Total", "", TOTAL], ["", "Insgesamt", TOTAL], ["", "a", TOTAL]])
+@pytest.mark.parametrize(
+    "total", [["Total", "", TOTAL], ["", "Insgesamt", TOTAL], ["", "a", TOTAL]]
+)
 def test_a_total_where_each_row_is_a_person(source, total):
     assert "line 32" in refusal(source([*ROWS, total], one_row_per_person=True))
 

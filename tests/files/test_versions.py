@@ -46,7 +46,9 @@ def test_a_csv_that_is_replaced_is_never_read_by_its_old_header(
 
     def replace():
         stamp = file.stat()
-        new = saved(file if in_place else tmp_path / "new", ONE_PERSON[["x", "p"]].to_csv(index=False))
+        new = saved(
+            file if in_place else tmp_path / "new", ONE_PERSON[["x", "p"]].to_csv(index=False)
+        )
         os.utime(new, ns=(stamp.st_atime_ns, stamp.st_mtime_ns))  # as rsync does
         new.replace(file)
 

@@ -5,6 +5,7 @@ import secrets
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from functools import cache
 from typing import Any
 
 import pyarrow as pa
@@ -37,6 +38,8 @@ _RELEASES = {"query", "sizes", "bias", "bounds", "census"}
 
 Planner = Callable[[Policy, Mapping[str, Account]], Sequence[Plan]]
 """From public facts to the plans of one release, each with the whole release's charge."""
+Opener = Callable[[str], Source]
+"""From a table's name."""
 Answerer = Callable[[Sequence[Run], Mapping[str, Account]], tuple[list[pa.Table], dict[str, Any]]]
 """From the paid-for runs, and the accounts after paying, to the tables and the receipt."""
 Finisher = Callable[[Outcome, bool], tuple[pa.Table, dict[str, Any]]]
@@ -110,10 +113,12 @@ class Desk:
             if entry.kind != RECOVERED and (entry.kind, entry.request) != (kind, asked):
                 raise QueryError(f"The id {id!r} belongs to another request. Choose another id.")
             return self.show(id)
+        source = cache(self.source)  # so that a workbook is parsed once
         while True:
-            plans = self.plan(planner, engine)
+            plans = self.plan(planner, engine, source)
+            sources = {table: source(table) for table in wanted_columns(plans)}
             with suppress(BudgetExceeded):  # another process spent first, so plan with what is left
-                tables, its_receipt = self._answer(kind, asked, id, plans, answer, engine)
+                tables, its_receipt = self._answer(kind, asked, id, plans, sources, answer, engine)
                 break
         try:
             self.ledger.store_answer(id, its_receipt, to_bytes(tables))
@@ -127,6 +132,7 @@ class Desk:
         asked: dict[str, Any],
         id: str,
         plans: Sequence[Plan],
+        sources: Mapping[str, Source],
         answer: Answerer,
         engine: str | None,
     ) -> tuple[list[pa.Table], dict[str, Any]]:
@@ -140,11 +146,9 @@ class Desk:
         start, check = started, Check(self.policy, self._checked_frames)
         if self._on_spark(engine):
             from reticent._tables.engines.spark.runs import started as start
-        sources = {table: self.source(table) for table in wanted_columns(plans)}
+        secret = random_bytes(32).hex()
         try:
-            with start(
-                plans, sources, self.balances, random_bytes(32).hex(), check, charge
-            ) as runs:
+            with start(plans, sources, self.balances, secret, check, charge) as runs:
                 found = answer(runs, after)
             check.confirm()
         except (DataError, PolicyError) as error:
@@ -153,15 +157,18 @@ class Desk:
             raise type(error)(f"{error} Release {id!r} was charged and has no answer.") from None
         return found
 
-    def plan(self, planner: Planner, engine: str | None = None) -> Sequence[Plan]:
+    def plan(
+        self, planner: Planner, engine: str | None = None, source: Opener | None = None
+    ) -> Sequence[Plan]:
         """Everything that can be checked without a row, so that a fault costs no budget."""
+        source = source or self.source
         accounts = self.ledger.accounts()
         if self.balances:  # no offer may depend on a balance, so each is held to a whole budget
             accounts = {name: replace(account, spent=FREE) for name, account in accounts.items()}
         plans, blanks = planner(self.known_policy(), accounts), {}
         for table, wanted in wanted_columns(plans).items():
             names = list(dict.fromkeys(name for name, _ in wanted.values()))
-            self.source(table).check(names)
+            source(table).check(names)
             blanks[table] = FrameSource(pa.table({n: pa.array([], pa.int64()) for n in names}))
         with started_both_ways(plans, blanks) as runs:
             for run in runs:
@@ -172,7 +179,7 @@ class Desk:
         if self._on_spark(engine):
             from reticent._tables.engines.spark.runs import check  # slow to load
 
-            sources = {table: self.source(table) for table in blanks}
+            sources = {table: source(table) for table in blanks}
             check(plans, sources, self.balances, rehearse)
         elif self.balances:
             self.balances.read()

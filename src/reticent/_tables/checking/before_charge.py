@@ -41,23 +41,26 @@ class Check:
         self, db: duckdb.DuckDBPyConnection, table: str, source: Source, wanted: Wanted
     ) -> str:
         """As `_sources.select`, of a version that has passed."""
+        if isinstance(source, FileSource):
+            return self._of_files(db, table, source, wanted)
         if table in self.passed:
             return select(db, source, wanted)
-        if not isinstance(source, FileSource):
-            sql = self._checked(db, table, source, wanted)
-            if isinstance(source, FrameSource) and source.is_immutable:
-                self.passed.add(table)
-            return sql
+        sql = self._checked(db, table, source, wanted)
+        if isinstance(source, FrameSource) and source.is_immutable:
+            self.passed.add(table)
+        return sql
+
+    def _of_files(
+        self, db: duckdb.DuckDBPyConnection, table: str, source: FileSource, wanted: Wanted
+    ) -> str:
         verdict = Verdict(self._policy, table, source)
         for _ in range(_TRIES):
-            version = source.version()
+            known = verdict.passed(version := source.version())
             try:
-                known = verdict.passed(version)
-                sql = (
-                    select(db, source, wanted)
-                    if known
-                    else self._checked(db, table, source, wanted)
-                )
+                if known:
+                    sql = select(db, source, wanted)
+                else:
+                    sql = self._checked(db, table, source, wanted)
             except (DataError, duckdb.Error):
                 if source.version() == version:
                     raise
@@ -75,23 +78,20 @@ class Check:
     @contextmanager
     def while_copied(self, table: str, source: Source) -> Iterator[None]:
         """For an engine that copies the source itself, within the block, before the charge."""
-        with connect(self._policy.memory_gb) as db:
-            if not isinstance(source, FileSource):
-                self._checked(db, table, source, {})
-                version = None
-            else:
-                version = source.version()
-                part = source.first_file() if source.size() > _MOST_BYTES else source
-                verdict, seen = Verdict(self._policy, table, part), part.version()
-                if not verdict.passed(seen):
-                    self._checked(db, table, part, {})
-                    verdict.remember(seen)
+        if not isinstance(source, FileSource):
+            with connect(self._policy.memory_gb) as db:
+                self.select(db, table, source, {})
+            yield
+            return
+        version = source.version()
+        part = source.first_file() if source.size() > _MOST_BYTES else source
+        verdict, seen = Verdict(self._policy, table, part), part.version()
+        if not verdict.passed(seen):
+            with connect(self._policy.memory_gb) as db:
+                self._checked(db, table, part, {})
+            verdict.remember(seen)
         yield
-        if (
-            isinstance(source, FileSource)
-            and not source.is_database()
-            and source.version() != version
-        ):
+        if source.version() != version and not source.is_database():
             raise changed(source.address)
 
     def confirm(self) -> None:
