@@ -47,6 +47,12 @@ def quick_connections(request):
 
 
 @pytest.fixture
+def unchecked(monkeypatch):
+    """For tests of how cells are read, on small tables with more bad cells than the check allows."""
+    monkeypatch.setattr("reticent._tables.checking.before_charge.problems", lambda *_, **__: ())
+
+
+@pytest.fixture
 def seeded():
     """Repeatable noise. A test's stated false-alarm rate is over the choice of this seed."""
     with injected(np.random.default_rng(2026).bytes):

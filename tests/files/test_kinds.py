@@ -64,6 +64,7 @@ def test_text_files(tmp_path, caplog, name, content):
     assert warned(caplog) == []
 
 
+@pytest.mark.usefixtures("unchecked")
 def test_a_broken_json_line_costs_only_its_own_row(tmp_path, caplog):
     odd = '{"person_id": "open\n[1]\n{"person_id": "\\ud800"}\n'
     file = saved(tmp_path / "t.jsonl", odd + JSON)
@@ -97,6 +98,7 @@ def test_a_workbook_with_two_tables_needs_a_sheet(tmp_path):
     assert answer(file, sheet="new") == ANSWER
 
 
+@pytest.mark.usefixtures("unchecked")
 def test_no_cell_of_a_workbook_fails_the_others(tmp_path, caplog):
     cells = [1e300, -1e9, "#DIV/0!", 0.5, datetime(2024, 1, 31, 23)]
     file = workbook(tmp_path / "t.xlsx", Data=[["p", "d"], *enumerate(cells)])
@@ -106,7 +108,9 @@ def test_no_cell_of_a_workbook_fails_the_others(tmp_path, caplog):
     book.save(file)
     source = table(source=file, columns={"d": {"type": "date"}})
     assert values(source, "SELECT COUNT(*), SUM(DAY(d)) FROM t") == [(5, 31)]
-    assert "4 cells in 'd' cannot be read" in warned(caplog)[0]
+    unreadable, serial = warned(caplog)
+    assert "3 cells in 'd' cannot be read" in unreadable
+    assert "1 cell in 'd' could be a Unix time" in serial
 
 
 def test_sqlite_with_a_type_for_each_cell(tmp_path):
@@ -167,6 +171,7 @@ def test_what_can_be_refused_from_the_header_costs_nothing(tmp_path):
         assert spent(source, "strict") == 0
 
 
+@pytest.mark.usefixtures("unchecked")
 def test_no_json_value_fails_the_others_or_passes_for_a_new_person(tmp_path):
     odd = ["NaN", "-Infinity", "1e999", "[" * 50_000 + "]" * 50_000, '"\\u0000"', "{}", "null"]
     lines = [f'{{"p": {at}, "x": {cell}, "\\u0000~": 1, "": 2}}' for at, cell in enumerate(odd)]
@@ -198,12 +203,13 @@ def test_joined_tables_have_settings_of_their_own(tmp_path):
 def test_a_broken_json_line_never_raises_a_tier(tmp_path):
     strict = '{"person_id": "90071992547409930002", "consent": "strict", "note": "\\ud83d"}\n'
     source = opened(saved(tmp_path / "t.jsonl", JSON + strict))
-    with pytest.raises(DataError, match=r"\(private\).*raise its person's tier.*was charged"):
+    with pytest.raises(DataError, match=r"\(private\).*raise its person's tier"):
         values(source, "SELECT COUNT(*) FROM t", tiers="public")
     with pytest.raises(DataError, match=r"Line 6 of .*t\.jsonl"):
         inspect(source._policy)
 
 
+@pytest.mark.usefixtures("unchecked")
 def test_an_id_that_excel_has_rounded_is_left_out(tmp_path, caplog):
     ids = [["1234567890123456"], [1234567890123450], [999_999_999_999_999]]
     source = table(source=workbook(tmp_path / "t.xlsx", Data=[["p"], *ids]))

@@ -271,5 +271,5 @@ def test_local_answers_are_labels_and_local_numbers_are_codes(tmp_path):
     file = saved(tmp_path, "sav", {"g": [2, 1]}, variable_value_labels={"g": {1: "yes", 2: "no"}})
     for question, meant in (None, ["no", "yes"]), (Mock(Bounds), [2, 1]):
         protocol = SimpleNamespace(_question=question, report_bytes=1)
-        ((answers, _),) = local_files._rows(protocol, file, "g", None)
+        ((answers, _),) = local_files._rows(protocol, file, "g", None, None)
         assert list(answers) == meant

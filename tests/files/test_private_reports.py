@@ -29,7 +29,7 @@ p,x,g,consent
 lines",low
 
 ,5,a,low
-2,"1,234",b,hihg
+2,1x234,b,hihg
 Ann,,b,high
 ann,5,b,high
 """
@@ -43,9 +43,9 @@ def _in_a_folder(tmp_path, monkeypatch):
     saved(Path("t.csv"), DIRTY)
 
 
-def report(cli, policy="t.toml"):
-    status, output, message = cli("check", policy, "--format", "json")
-    assert status == 0, message
+def report(cli, policy="t.toml", status=0):
+    found, output, message = cli("check", policy, "--format", "json")
+    assert found == status, message
     return next(iter(json.loads(output)["tables"].values()))
 
 
@@ -55,10 +55,10 @@ def lines(found, unit="line"):
 
 def test_warnings_go_to_standard_error_and_nowhere_else(cli):
     status, output, message = cli("query", "t.toml", SQL, "--epsilon", 1, "--format", "json")
-    warnings = [line for line in message.splitlines() if line.startswith("(private) 1 ")]
-    causes = ["cannot be read as a number", "decimal =", "no id", "unknown tier", "its keys"]
+    warnings = [line for line in message.splitlines() if line.startswith(("(private) 1 ", "(private) 2 "))]
+    causes = ["cannot be read as a number", "no id", "unknown tier", "its keys"]
     assert status == 0
-    assert [sum(cause in line for line in warnings) for cause in causes] == [1] * 5
+    assert [sum(cause in line for line in warnings) for cause in causes] == [1] * 4
     assert "SECRET" not in message
     for public in output.encode(), Path("t.ledger").read_bytes():
         assert not any(cause.encode() in public for cause in [*causes, "(private)", "SECRET"])
@@ -80,8 +80,7 @@ def test_check_gives_lines_and_counts_and_opens_no_ledger(cli):
     assert lines(found) == {
         "no_id": [9],
         "no_tier": [10],
-        "unreadable": [5],
-        "either_number": [10],
+        "unreadable": [5, 10],
         "out_of_bounds": [6],
         "not_a_key": [6],
         "lookalike_ids": [11, 12],
@@ -106,7 +105,9 @@ def test_check_doubts_one_row_per_person_and_names_a_missing_column(cli):
 
 def test_check_finds_a_broken_record_and_a_total_row(cli):
     saved(Path("t.csv"), DIRTY + "Total,515,,\n")
-    assert "total_row" in lines(report(cli))
+    assert lines(report(cli))["no_id"] == [9, 13]  # its label is nobody's id
+    saved(Path("t.csv"), "p,x,g,consent\n1,5,a,low\n2,6,a,low\nSumme,11,,\n")
+    assert lines(report(cli, status=2))["total_row"] == [4]
     saved(Path("t.csv"), DIRTY + '3,"5,a,low\n')
     status, _, message = cli("check", "t.toml")
     assert (status, "Line 13" in message) == (2, True)

@@ -60,6 +60,7 @@ def test_the_policy_settles_a_number_with_two_readings(caplog):
 
 
 @pytest.mark.parametrize(("delimiter", "warnings"), [(",", 0), (";", 1)])
+@pytest.mark.usefixtures("unchecked")
 def test_a_point_before_three_digits_is_in_doubt_among_semicolons(
     tmp_path, caplog, delimiter, warnings
 ):
@@ -99,6 +100,7 @@ def test_the_policy_settles_a_date_with_two_readings(caplog):
     check({"03/04/25": april, "2025-03-04": march}, Declared("date"), dates="%d/%m/%y")
 
 
+@pytest.mark.usefixtures("unchecked")
 def test_a_date_stored_as_an_integer():
     opened = table({"p": [1, 2], "d": [20240131, 45322]}, columns={"d": {"type": "date"}})
     assert values(opened, "SELECT COUNT(d), SUM(DAY(d)) FROM t") == [(1, 31)]
@@ -207,6 +209,7 @@ def test_a_currency_sign_stands_only_at_an_end(caplog):
 
 
 @pytest.mark.parametrize("cell", ["1.234 €", "1.234 ", "(1.234)", "999.999-", " " * 9 + "1.001"])
+@pytest.mark.usefixtures("unchecked")
 def test_a_point_is_in_doubt_whatever_stands_around_the_number(tmp_path, caplog, cell):
     values(table(source=saved(tmp_path / "t.csv", f"p;x\n1;{cell}\n")), "SELECT SUM(x) FROM t")
     assert "like 1.234" in warned(caplog)[0]

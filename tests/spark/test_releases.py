@@ -4,6 +4,7 @@ import json
 import socket
 import subprocess
 import sys
+from pathlib import Path
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -246,3 +247,36 @@ def test_what_is_missing_is_named_before_any_charge(tmp_path, prelude, message):
     assert (done.returncode, done.stdout) == (2, "")
     assert message in " ".join(done.stderr.split())
     assert rt.open(policy).history() == []
+
+
+def test_a_frame_and_a_file_are_checked_before_the_charge(spark, tmp_path):
+    cells = pa.table({"p": range(30), "x": ["N", "5"] * 15})
+    pq.write_table(cells, tmp_path / "t.parquet")
+    for opened in spark_table(spark.createDataFrame(cells)), table(source=tmp_path / "t.parquet"):
+        with pytest.raises(rt.DataError, match=r"\(private\) 15 cells in 'x'"):
+            opened.query("SELECT COUNT(*) FROM t", epsilon=1, engine="spark")
+        assert spent(opened) == 0
+
+
+NOTING = """
+import sys, time
+from reticent._tables.engines.spark import leftovers, session
+(session.private_folder() / "rows.parquet").write_text("SECRET")
+leftovers.note(sys.argv[1])
+print(session.private_folder(), flush=True)
+time.sleep(300)
+"""
+
+
+def test_the_next_run_clears_what_a_killed_one_left_and_not_what_a_living_one_uses(spark, tmp_path):
+    (scratch := tmp_path / "scratch-1").mkdir()
+    command = [sys.executable, "-c", NOTING, f"file:{scratch}"]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as process:
+        try:
+            folders = [scratch, Path(process.stdout.readline().strip())]
+            table().plan("SELECT COUNT(*) FROM t", epsilon=1, engine="spark")
+            assert all(folder.exists() for folder in folders)
+        finally:
+            process.kill()
+    table().plan("SELECT COUNT(*) FROM t", epsilon=1, engine="spark")
+    assert not any(folder.exists() for folder in folders)

@@ -127,6 +127,7 @@ def test_a_number_is_the_highest_tier_at_or_below_it(dtype):
     ],
     ids=lambda column: str(column.type),
 )
+@pytest.mark.usefixtures("unchecked")
 def test_no_stored_type_or_value_causes_an_error(column):
     kinds = ["number", "integer", "text", "date", "timestamp", "boolean"]
     data = dict.fromkeys(["p", "consent", *(f"c_{kind}" for kind in kinds)], column)
@@ -160,15 +161,14 @@ def test_the_header_sets_the_layout(from_csv, content):
 
 
 @pytest.mark.parametrize("record", [b'2,"SECRET', b"SECRET", b"2,SECRET,3"])
-def test_a_broken_record_fails_names_its_line_and_stays_out_of_the_ledger(
+def test_a_broken_record_is_refused_by_its_line_and_stays_out_of_the_ledger(
     from_csv, tmp_path, record
 ):
     opened = from_csv(b"p,x\n1,1\n" + record + b"\n3,1\n4,1\n", ledger=tmp_path / "t.ledger")
-    with pytest.raises(DataError, match=r"\(private\) Line 3 of .*t\.csv.*was charged") as failure:
+    with pytest.raises(DataError, match=r"\(private\) Line 3 of .*t\.csv") as failure:
         opened.query("SELECT SUM(x) FROM t", epsilon=1)
     assert "SECRET" not in str(failure.value)
-    assert spent(opened) == 1
-    assert [entry["answered"] for entry in opened.history()] == [False]
+    assert (spent(opened), opened.history()) == (0, [])
     stored = (tmp_path / "t.ledger").read_bytes()
     assert b"SECRET" not in stored
     assert b"Line 3" not in stored
@@ -193,9 +193,9 @@ def test_a_bad_header_costs_nothing(from_csv, content, cause):
 
 
 def test_a_missing_or_unknown_source_costs_nothing(tmp_path):
-    for name in "t.parquet", "t.xls":
+    for name in "t.parquet", "t.doc":
         (tmp_path / name).write_text("p,x\n")
-    for name, cause in ("none.csv", "No file"), ("t.parquet", "Parquet"), ("t.xls", r"\.csv"):
+    for name, cause in ("none.csv", "No file"), ("t.parquet", "Parquet"), ("t.doc", r"\.csv"):
         opened = table(source=tmp_path / name)
         with pytest.raises(DataError, match=cause):
             opened.query("SELECT COUNT(*) FROM t", epsilon=1)
@@ -207,6 +207,7 @@ def test_a_missing_or_unknown_source_costs_nothing(tmp_path):
 
 
 @pytest.mark.usefixtures("seeded")
+@pytest.mark.usefixtures("unchecked")
 def test_nothing_but_the_noisy_numbers_depends_on_the_rows(from_csv):
     sql = "SELECT g, COUNT(*), SUM(x), AVG(x) FROM t WHERE x IS NULL OR x < 1e9 GROUP BY g"
     extreme = (
@@ -282,6 +283,7 @@ def test_a_file_that_a_glob_reaches_twice_is_read_once(tmp_path):
     assert values(opened, "SELECT COUNT(*) FROM t") == [(1,)]
 
 
+@pytest.mark.usefixtures("unchecked")
 def test_ids_that_a_float_has_rounded_are_left_out():
     opened = table({"p": [2.0**53, 2.0**53 - 1, math.inf]})
     assert values(opened, "SELECT COUNT(*) FROM t") == [(1,)]
@@ -297,6 +299,7 @@ class Unprintable:
 
 
 @pytest.mark.parametrize("odd", [None, "\ud83d", b"\xff", Unprintable()], ids=range(4))
+@pytest.mark.usefixtures("unchecked")
 def test_an_object_of_any_type_reads_the_same_beside_an_odd_one(odd):
     usual = [Region.A, np.str_("a"), np.bytes_(b"a"), Decimal("2.5"), np.float32(0.5), pd.NaT, [1]]
     cells = pd.Series([*usual, odd], dtype=object)

@@ -24,7 +24,7 @@ class Rows:
 
 
 class DataFile:
-    """Making one reads only the header, so that it can come before the charge."""
+    """Making one reads only the header."""
 
     def __init__(
         self, path: Path, columns: Sequence[str], person: str | None, site: str | None = None

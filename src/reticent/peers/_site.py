@@ -17,7 +17,7 @@ from reticent.peers._journal import Journal
 from reticent.peers._keys import KeyPair
 from reticent.peers._method import Oracle
 from reticent.peers._network import Network, parse_address
-from reticent.peers._rows import DataFile
+from reticent.peers._rows import DataFile, Rows
 from reticent.peers._simulator import pool
 from reticent.peers._transport import Link, Neighbour, Silence
 from reticent.peers._vectors import Floats
@@ -86,11 +86,13 @@ class Site:
         if self.journal.closed:
             deliver(self._outcome())
             return
+        # Before the charge, so that a file that cannot be read costs nothing.
+        rows = self._data.read() if len(self.journal.messages) < self._method.rounds else None
         with closing(self._link(listen, positive(timeout, "timeout"))) as link:
             try:
                 self._greet(link)
                 if self.journal.result() is None:
-                    self._work(link, progress)
+                    self._work(link, rows, progress)
             except (Silence, _wire.Disagreement, DataError) as error:
                 raise type(error)(f"{error} {self._standing()}") from None
             deliver(self._outcome())
@@ -130,7 +132,7 @@ class Site:
         for message in self.journal.messages:
             link.publish(message)
 
-    def _work(self, link: Link, progress: Callable[[int], None]) -> None:
+    def _work(self, link: Link, rows: Rows | None, progress: Callable[[int], None]) -> None:
         method, journal, fingerprint = self._method, self.journal, self._network.fingerprint
         oracle: Oracle | None = None
         while True:
@@ -146,7 +148,8 @@ class Site:
                 journal.finish(self._last_estimate(heard).tolist(), gap)
                 return
             if made < method.rounds:
-                oracle = oracle or self._network.problem.oracle(method, [self._data.read()])
+                assert rows is not None
+                oracle = oracle or self._network.problem.oracle(method, [rows])
                 values = self._advance(made + 1, heard, oracle)
             else:
                 values = self._table(made, heard)

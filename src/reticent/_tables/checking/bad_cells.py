@@ -46,7 +46,7 @@ def _refusal(
         count = rows.count(condition)
     filled = f"{alias} NOT NULL OR {condition}" if fault == Fault.UNREADABLE else "TRUE"
     among = rows.count(filled) + (0 if alias else count)
-    if count <= max(min(_STRAYS, among / 2), _STRAY_PART * among):
+    if count <= max(min(_STRAYS, among - 1), _STRAY_PART * among):
         return None
     if fault == Fault.BROKEN_LINE:
         return "Repair them, or remove them.", []

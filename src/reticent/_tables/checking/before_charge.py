@@ -104,9 +104,9 @@ class Check:
     ) -> str:
         rows = Rows(db, self._policy, table, source, wanted)
         for problem in problems(rows, strays_too=False):
-            found = " ".join(f"{line}." for line in problem.details(self._policy.folder))
+            found = "".join(f" [{line}]" for line in problem.details(self._policy.folder))
             raise DataError(
-                f"(private) {problem.message} {found} Nothing was charged. "
+                f"(private) {problem.message}{found} Nothing was charged. "
                 "`reticent check POLICY` lists all that is at fault."
             )
         return selected(db, rows.cells, wanted, source.reading)
