@@ -8,6 +8,7 @@ from reticent._errors import ReticentError
 _EXTRAS = {
     "adbc_driver_postgresql": "postgresql",
     "matplotlib": "plot",
+    "pyreadstat": "stats",
     "pyspark": "spark",
     "zmq": "peers",
     **dict.fromkeys(("torch", "dp_accounting", "cryptography"), "learn"),

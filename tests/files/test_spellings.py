@@ -42,7 +42,7 @@ def test_numbers_with_one_reading(caplog):
 
 
 def test_what_is_no_number_is_null_and_counted(caplog):
-    cells = ["about 5", "5%", "1,23,4", "1.2.3", "12 5", "#DIV/0!", "(-5)", "1,234,56", "$"]
+    cells = ["about 5", "5 kg", "1,23,4", "1.2.3", "12 5", "#DIV/0!", "(-5)", "1,234,56", "$"]
     check(dict.fromkeys(cells), Declared("number"))
     check({"2": 2, "2,0": 2, "2.5": None}, Declared("integer"))
     assert [text.split(" in ")[0] for text in warned(caplog)] == [
@@ -60,6 +60,7 @@ def test_the_policy_settles_a_number_with_two_readings(caplog):
 
 
 @pytest.mark.parametrize(("delimiter", "warnings"), [(",", 0), (";", 1)])
+@pytest.mark.usefixtures("unchecked")
 def test_a_point_before_three_digits_is_in_doubt_among_semicolons(
     tmp_path, caplog, delimiter, warnings
 ):
@@ -84,7 +85,7 @@ def test_dates_with_one_reading(caplog):
     check({"04/04/2025": date(2025, 4, 4), "NaT": None}, Declared("date"))
     assert warned(caplog) == []
     check(
-        dict.fromkeys(["31/01/24", "45322", "2024-02-30", "31 Jan 24", "0000-01-01"]),
+        dict.fromkeys(["31/01/24", "2024", "2024-02-30", "31 Jan 24", "0000-01-01"]),
         Declared("date"),
     )
     assert "5 cells" in warned(caplog)[0]
@@ -99,6 +100,7 @@ def test_the_policy_settles_a_date_with_two_readings(caplog):
     check({"03/04/25": april, "2025-03-04": march}, Declared("date"), dates="%d/%m/%y")
 
 
+@pytest.mark.usefixtures("unchecked")
 def test_a_date_stored_as_an_integer():
     opened = table({"p": [1, 2], "d": [20240131, 45322]}, columns={"d": {"type": "date"}})
     assert values(opened, "SELECT COUNT(d), SUM(DAY(d)) FROM t") == [(1, 31)]
@@ -141,7 +143,7 @@ def test_ids_read_as_balances_have_stored_them(caplog):
     }
     check(stored, identity, decimal=",", missing=("-3",))
     assert warned(caplog) == []
-    check(dict.fromkeys(["NULL", " NA", "Total", "1.23457E+15", "1e+05"]), identity)
+    check(dict.fromkeys(["NULL", " NA", "Total", "1.23457E+15", "1E+05"]), identity)
     assert [text.split()[1] for text in warned(caplog)] == ["3", "2"]
 
 
@@ -160,7 +162,10 @@ PARTS = [*"0123456789,.-/ :+()eTZ\0\n", "2024-01-31", "12", "Jan", " 23:00", "As
     st.lists(st.lists(st.sampled_from(PARTS), max_size=7).map("".join), min_size=60, max_size=60)
 )
 def test_no_text_fails_or_changes_how_another_is_read(cells):
-    for reader in *map(Declared, ["integer", "date", "boolean"]), Declared("text", ("12",)):
+    for reader in (
+        *map(Declared, ["integer", "date", "timestamp", "boolean"]),
+        Declared("text", ("12",)),
+    ):
         halves = read(cells[:30], reader) + read(cells[:29:-1], reader)[::-1]
         assert read(cells, reader) == halves
 
@@ -204,6 +209,7 @@ def test_a_currency_sign_stands_only_at_an_end(caplog):
 
 
 @pytest.mark.parametrize("cell", ["1.234 €", "1.234 ", "(1.234)", "999.999-", " " * 9 + "1.001"])
+@pytest.mark.usefixtures("unchecked")
 def test_a_point_is_in_doubt_whatever_stands_around_the_number(tmp_path, caplog, cell):
     values(table(source=saved(tmp_path / "t.csv", f"p;x\n1;{cell}\n")), "SELECT SUM(x) FROM t")
     assert "like 1.234" in warned(caplog)[0]

@@ -164,3 +164,18 @@ def test_a_lookup_table_may_be_anywhere_else(clinic, server, tmp_path):
         tables = joined(address, "codes.visits", public=True)
         assert values(opened(clinic.address(), "public.visits", tables=tables), JOINED) == [(2,)]
     assert values(table(source=file, tables=tables), JOINED) == [(2,)]
+
+
+def test_a_table_has_one_ledger_whatever_the_role_or_the_folder(clinic, tmp_path, monkeypatch):
+    clinic.run("CREATE TABLE calls AS TABLE visits")
+    assert values(opened(clinic.address(), ledger=tmp_path / "first"), TOTALS) == [(3, 60)]
+    (other := tmp_path / "other").mkdir()
+    monkeypatch.chdir(other)
+    with pytest.raises(rt.PolicyError, match="second budget"):
+        values(opened(clinic.address("admin"), "public.visits", ledger="second"), TOTALS)
+    assert values(opened(clinic.address(), "calls", ledger="third"), TOTALS) == [(3, 60)]
+
+
+def test_a_faulty_table_is_refused_before_the_charge(clinic):
+    clinic.run("ALTER TABLE visits ALTER x TYPE text; UPDATE visits SET x = '1,234'")
+    assert "public.visits, row" in refusal(opened(clinic.address()))

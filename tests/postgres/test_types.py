@@ -1,7 +1,7 @@
 """Every value of every type is read, by itself and exactly."""
 
 import math
-from datetime import date
+from datetime import date, datetime
 
 import files_kit
 import pyarrow as pa
@@ -143,3 +143,15 @@ def test_text_in_another_encoding(server, encoding, stored, read):
     database = server.another(f"{encoding.lower()}_{len(stored)}", f"ENCODING {encoding}")
     database.run(f"CREATE TABLE visits (g text); INSERT INTO visits VALUES (E'{stored}'), ('a')")
     assert cells(source(database), g="text") == {"g": [read, "a"]}
+
+
+def test_the_policys_zone_says_whose_day_an_instant_is(clinic):
+    clinic.run(
+        "CREATE TABLE times (instant timestamptz, clock timestamp); INSERT INTO times VALUES "
+        "('2024-01-30 23:30+00', '2024-01-31 23:30'), ('infinity', 'infinity')"
+    )
+    zurich = source(clinic, "times", timezone="Europe/Zurich")
+    assert cells(zurich, instant="date", clock="date") == dict.fromkeys(
+        ["instant", "clock"], [DAY, LAST]
+    )
+    assert cells(zurich, instant="timestamp")["instant"][0] == datetime(2024, 1, 31, 0, 30)

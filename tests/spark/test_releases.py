@@ -4,6 +4,7 @@ import json
 import socket
 import subprocess
 import sys
+from pathlib import Path
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -53,6 +54,19 @@ def test_a_frame_and_a_public_frame_leave_the_users_session_as_it_was(spark):
     assert values(opened, sql) == [("north", 1, 100), ("south", 1, 2)]
     assert state(spark) == before
     assert not list(session.private_folder().glob("scratch-*"))
+
+
+def test_a_timestamp_in_the_policys_zone(spark):
+    visits = spark.sql(
+        "SELECT id AS p, timestamp_seconds(1706738400 + 1800 * id) AS seen FROM range(5)"
+    )
+    seen = {"type": "timestamp", "bounds": ["2024-01-01 00:00", "2024-02-29 23:59"]}
+    opened = spark_table(visits, columns={"seen": seen}, read={"timezone": "Europe/Zurich"})
+    sql = (
+        "SELECT DATE_TRUNC('month', seen), COUNT(*) FROM t "
+        "WHERE seen < '2024-02-01 00:45' GROUP BY 1"
+    )
+    assert values(opened, sql) == [("2024-01-01", 2), ("2024-02-01", 2)]
 
 
 def test_the_command_line_and_an_id_that_either_engine_answers(spark, cli, tmp_path):
@@ -233,3 +247,36 @@ def test_what_is_missing_is_named_before_any_charge(tmp_path, prelude, message):
     assert (done.returncode, done.stdout) == (2, "")
     assert message in " ".join(done.stderr.split())
     assert rt.open(policy).history() == []
+
+
+def test_a_frame_and_a_file_are_checked_before_the_charge(spark, tmp_path):
+    cells = pa.table({"p": range(30), "x": ["N", "5"] * 15})
+    pq.write_table(cells, tmp_path / "t.parquet")
+    for opened in spark_table(spark.createDataFrame(cells)), table(source=tmp_path / "t.parquet"):
+        with pytest.raises(rt.DataError, match=r"\(private\) 15 cells in 'x'"):
+            opened.query("SELECT COUNT(*) FROM t", epsilon=1, engine="spark")
+        assert spent(opened) == 0
+
+
+NOTING = """
+import sys, time
+from reticent._tables.engines.spark import leftovers, session
+(session.private_folder() / "rows.parquet").write_text("SECRET")
+leftovers.note(sys.argv[1])
+print(session.private_folder(), flush=True)
+time.sleep(300)
+"""
+
+
+def test_the_next_run_clears_what_a_killed_one_left_and_not_what_a_living_one_uses(spark, tmp_path):
+    (scratch := tmp_path / "scratch-1").mkdir()
+    command = [sys.executable, "-c", NOTING, f"file:{scratch}"]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as process:
+        try:
+            folders = [scratch, Path(process.stdout.readline().strip())]
+            table().plan("SELECT COUNT(*) FROM t", epsilon=1, engine="spark")
+            assert all(folder.exists() for folder in folders)
+        finally:
+            process.kill()
+    table().plan("SELECT COUNT(*) FROM t", epsilon=1, engine="spark")
+    assert not any(folder.exists() for folder in folders)

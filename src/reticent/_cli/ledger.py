@@ -1,7 +1,7 @@
 """`budget`, `history` and `show`."""
 
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
@@ -11,6 +11,10 @@ from reticent._cli.results import Destination
 from reticent._cli.terminal import emit, json_text, prose, say, table_text
 from reticent._errors import QueryError, suggest, summary
 from reticent._tables.display.wording import amount_text, cost_unit
+
+if TYPE_CHECKING:
+    from reticent._accounting import Account
+    from reticent._ledger.verifying import Verified
 
 app = typer.Typer()
 
@@ -27,15 +31,48 @@ def budget(
     verify: Annotated[
         bool, typer.Option("--verify", help="First check the ledger against its own history.")
     ] = False,
+    move_from: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", help="Move this ledger to where the policy looks for it."),
+    ] = None,
+    recover: Annotated[
+        bool,
+        typer.Option("--recover", help="Add the charges that a lost or restored ledger lacks."),
+    ] = False,
+    new_budget: Annotated[
+        bool,
+        typer.Option("--new-budget", help="Declare that no other ledger's spending counts here."),
+    ] = False,
     format: options.Formatted = options.Format.table,
 ) -> None:
     """Show each tier's lifetime budget, what it has spent and what is left."""
-    if verify and (accounts := _verify(policy)) is not None:
-        if amend or person is not None:
-            raise QueryError("--amend and --person need the policy file. Give that instead.")
-        _print_accounts(accounts, format)
-        return
-    table = reticent.open(policy)
+    from reticent._policy.ledgers import is_ledger
+
+    direct = bool(verify or move_from or recover or new_budget) and is_ledger(policy)
+    if direct and (amend or person is not None):
+        raise QueryError("--amend and --person need the policy file. Give that instead.")
+    if new_budget and (move_from or recover or amend):
+        raise QueryError(
+            "--new-budget does not go with --move-from, --recover or --amend. Give one at a time."
+        )
+    if move_from:
+        reticent.move_ledger(policy, move_from)
+        say(f"Moved {move_from}, with all that it has spent.")
+    if recover:
+        _recover(policy)
+    if new_budget:
+        reticent.new_budget(policy)
+        say(f"The budget of {policy} is now its own: no other ledger's spending counts in it.")
+    found = _verify(policy, direct) if verify else None
+    if found and (direct or (found.behind and not amend and person is None)):
+        _print_accounts(found.accounts, format)
+    elif not direct:
+        _show_budget(reticent.open(policy), amend, person, format)
+
+
+def _show_budget(
+    table: "reticent.Table", amend: bool, person: str | None, format: options.Format
+) -> None:
     if amend:
         changes = table.amend()
         say(f"Amended: {summary(changes)}." if changes else "The ledger agrees with the policy.")
@@ -44,32 +81,48 @@ def budget(
         say("(private) This is for that person alone: it shows whether they are in the table.")
         emit(json_text(balance) if format == "json" else prose(_balance_text(balance)))
         return
-    _print_accounts(table.budget(), format)
+    _print_accounts(table._ledger.accounts(), format)
 
 
-def _verify(file: Path) -> dict[str, dict[str, Any]] | None:
-    """Verify a policy's ledger. Given a ledger itself, as peers have, also return its accounts."""
-    from reticent._ledger.store import is_database
+def _recover(file: Path) -> None:
+    from reticent._ledger.refusals import counted
+
+    if (added := reticent.recover(file)) is None:
+        say("The ledger holds all that it is known to have spent. Nothing was changed.")
+    else:
+        say(
+            f"Recovered the cost of {counted(added)}. Lost answers stay lost, and an unfinished "
+            "training or peers' run cannot go on."
+        )
+
+
+def _verify(file: Path, direct: bool) -> "Verified":
+    """Verify a policy's ledger, or a ledger itself, as peers have."""
+    from reticent._ledger.refusals import counted
     from reticent._ledger.verifying import verify
     from reticent._policy import read_policy
 
-    direct = is_database(file) or file.suffix == ".ledger"
     policy = None if direct else read_policy(file)
     found = verify(Path(policy.ledger), policy.spark_folder) if policy else verify(file)
-    charges = f"{found.charges} charge{'s' * (found.charges != 1)}"
-    say(f"Verified: the accounts follow from the history of {charges}.")
+    say(f"Verified: the accounts follow from the history of {counted(found.charges)}.")
     if found.seal:
-        say(f"Seal {found.seal[0]} is {found.seal[1]}. Keep it elsewhere, to notice a rollback.")
+        say(f"Seal {found.seal[0]} is {found.seal[1]}. Keep it elsewhere, to notice a rewrite.")
     else:
         say("This ledger has no seals, so only its amounts were checked. Its next write seals it.")
     for remark in found.remarks:
         say(remark)
-    hidden = {"remaining": None} if found.terms.individual else {}
-    accounts = {name: account.to_json() | hidden for name, account in found.accounts.items()}
-    return accounts if direct else None
+    if found.behind:
+        say(f"{found.behind} It takes no charge until --recover adds what it lacks.")
+    return found
 
 
-def _print_accounts(accounts: dict[str, dict[str, Any]], format: options.Format) -> None:
+def _print_accounts(found: "dict[str, Account]", format: options.Format) -> None:
+    from reticent._accounting import movers_note
+
+    accounts: dict[str, dict[str, Any]] = {
+        name: account.to_json() | ({"remaining": None} if account.individual else {})
+        for name, account in found.items()
+    }
     rows = [[name, *map(amount_text, account.values())] for name, account in accounts.items()]
     unit = cost_unit(next(iter(accounts.values()))["limit"])
     header = ["tier", f"lifetime {unit}", "spent", "left"]
@@ -78,6 +131,8 @@ def _print_accounts(accounts: dict[str, dict[str, Any]], format: options.Format)
         for row, account in zip(rows, accounts.values(), strict=True):
             row.append(f"{account['spent']['epsilon']:.6g} of {account['limit']['epsilon']}")
     emit(json_text(accounts) if format == "json" else table_text(header, rows, "<>>>>"))
+    if note := movers_note(found):
+        say(note)
 
 
 def _balance_text(balance: dict[str, Any]) -> str:

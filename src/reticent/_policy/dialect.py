@@ -1,6 +1,7 @@
 """The [read] section: what a file's header cannot say about how to read it."""
 
 import codecs
+import io
 import math
 import re
 from collections.abc import Iterable
@@ -9,10 +10,11 @@ from typing import Any
 
 import msgspec
 
-from reticent._errors import PolicyError
+from reticent._errors import PolicyError, suggest
 from reticent._policy.sections import ReadSection, section
 from reticent._sources import Reading
-from reticent._sources.settings import USUAL_MISSING
+from reticent._sources.settings import COUNTED_DATES, USUAL_MISSING
+from reticent._sources.zones import UTC, known_zone, offset_seconds, zone_names
 
 _DATE_PARTS = ("d", "mbB", "yY")
 
@@ -24,17 +26,24 @@ def read_dialect(raw: object, names: Iterable[str | None], where: str = "[read]"
         raise PolicyError(f'`delimiter` in {where} must be one mark, such as ";" or "\\t".')
     if read.decimal not in {None, ".", ","}:
         raise PolicyError(f'`decimal` in {where} must be "." for 1,234.5 or "," for 1.234,5.')
-    if read.dates not in {None, "day-first", "month-first"} and not _is_pattern(read.dates or ""):
+    named = {None, "day-first", "month-first", *COUNTED_DATES}
+    if read.dates not in named and not _is_pattern(read.dates or ""):
         raise PolicyError(
-            f'`dates` in {where} must be "day-first", "month-first", or a pattern such as '
-            '"%d/%m/%y" with a day (%d), a month (%m, %b or %B) and a year (%y or %Y).'
+            f'`dates` in {where} must be "day-first", "month-first", "unix", "unix-ms", "excel", '
+            'or a pattern such as "%d/%m/%y" with a day (%d), a month (%m, %b or %B) and a year '
+            "(%y or %Y)."
+        )
+    if read.percent not in {None, "fraction", "number"}:
+        raise PolicyError(
+            f'`percent` in {where} must be "fraction" if 20% is 0.2, or "number" if it is 20.'
         )
     missing = USUAL_MISSING if read.missing is None else tuple(map(str, read.missing))
     if not all(word.isprintable() for word in missing):
         raise PolicyError(f"`missing` in {where} has a control character. Remove it.")
     settings: dict[str, Any] = msgspec.structs.asdict(read) | {
-        "encoding": read.encoding and _encoding(read.encoding, where),
+        "encoding": read.encoding and text_encoding(read.encoding, f"`encoding` in {where}"),
         "missing": tuple(word.strip() for word in missing),
+        "timezone": read.timezone and _zone(read.timezone, where),
     }
     return Reading(**settings, names=tuple(dict.fromkeys(filter(None, names))))
 
@@ -48,6 +57,18 @@ def missing_numbers(reading: Reading) -> tuple[float, ...]:
     return tuple(number for number in numbers if not math.isnan(number))
 
 
+def _zone(name: str, where: str) -> str:
+    """No abbreviation: BST would be Bangladesh's time, and EST has no summer time."""
+    zone = known_zone(name)
+    if zone is None or ("/" not in zone and offset_seconds(zone) is None):
+        places = [UTC, *(each for each in zone_names().values() if "/" in each)]
+        raise PolicyError(
+            f'`timezone` in {where} cannot be {name!r}. Use a name such as "Europe/Zurich", "UTC" '
+            f'or "+05:30". {suggest(name, places)}'
+        )
+    return zone
+
+
 def _is_pattern(pattern: str) -> bool:
     parts = re.findall("%(.?)", pattern)
     return (
@@ -57,15 +78,12 @@ def _is_pattern(pattern: str) -> bool:
     )
 
 
-def _encoding(name: str, where: str) -> str:
-    """Only encodings in which one cell's bytes cannot change how the next line is read."""
+def text_encoding(name: str, setting: str) -> str:
     try:
-        found = codecs.lookup(name).name
-    except (LookupError, UnicodeError):
-        found = ""
-    if not re.match("utf-(8|16-|32-)|cp|iso8859|mac-|koi8|shift_jis|euc_|gb|big5|ascii", found):
+        io.TextIOWrapper(io.BytesIO(), codecs.lookup(name).name)  # which refuses "hex" and the like
+    except (LookupError, ValueError):
         raise PolicyError(
-            f'`encoding` in {where} cannot be {name!r}. Use a name such as "cp1250", "shift_jis" '
-            'or "utf-16-le", or leave it out for a file with a byte order mark.'
-        )
-    return "utf-8" if found.startswith("utf-8") else found
+            f'{setting} cannot be {name!r}. Use one of Python\'s text encodings, such as "cp1250", '
+            '"shift_jis" or "utf-16", or leave it out for UTF-8.'
+        ) from None
+    return name

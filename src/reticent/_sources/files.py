@@ -14,13 +14,15 @@ import pyarrow as pa
 from reticent._errors import DataError
 from reticent._sources.cells import Value, literal
 from reticent._sources.csv_files import CsvFile
-from reticent._sources.formats import open_part, opener_of, reading_file
-from reticent._sources.frames import for_duckdb, may_overflow
+from reticent._sources.formats import is_database, open_part, opener_of, reading_file
 from reticent._sources.headers import matches, positions
 from reticent._sources.json_lines import JsonLines, fields
-from reticent._sources.parquet_files import ParquetFile, parquet_rows
+from reticent._sources.labelled_files import CATALOG, catalog_of
+from reticent._sources.parquet_files import ParquetFile, parquet_rows, suits_duckdb
 from reticent._sources.scans import Part, Scan, unnamed
 from reticent._sources.settings import QUIET, Reading
+from reticent._sources.stored_types import for_duckdb
+from reticent._sources.versions import Version, changed, version_of
 from reticent._sources.workbooks import Workbook
 
 _STEP = 1 << 25  # bytes handed to DuckDB at once: enough batches to keep its threads busy
@@ -33,6 +35,8 @@ class File:
     part: Part
     partition: dict[str, str | None]
     """The columns that folders named like year=2024 give it. Its own columns come first."""
+    version: Version | None
+    """From before its header was read. None for a database, whose own transaction serves."""
 
     def places(self, names: Sequence[str]) -> tuple[int | str, ...]:
         """For each name, its place in the header or its key in `partition`."""
@@ -50,6 +54,36 @@ class FileSource:
 
     def __init__(self, folder: Path, pattern: str, reading: Reading = QUIET) -> None:
         self._folder, self._pattern, self.reading = folder, pattern, reading
+        self._workbooks: dict[Path, File] = {}
+
+    @property
+    def address(self) -> Path:
+        return self._folder / self._pattern
+
+    def version(self) -> list[tuple[Path, Version]]:
+        """Of every file, with any catalog of its labels or log of a database's latest rows."""
+        files = self.files()
+        with reading_file(self.address):
+            databases = (file.resolve() for file in files if is_database(file))
+            logs = [Path(f"{file}{ending}") for file in databases for ending in ("-wal", ".wal")]
+            files += filter(None, map(catalog_of, list(files)))
+            files += [log for log in logs if log.exists() and log.stat().st_size]
+            return [(file, version_of(file)) for file in files]
+
+    def size(self) -> int:
+        with reading_file(self.address):
+            return sum(file.stat().st_size for file in self.files())
+
+    def first_file(self) -> "FileSource":
+        first = self.files()[0]
+        within = first.relative_to(self._folder) if first.is_relative_to(self._folder) else first
+        return FileSource(self._folder, str(within), self.reading)
+
+    def is_database(self) -> bool:
+        return all(map(is_database, self.files()))
+
+    def has_parquet(self) -> bool:
+        return any(opener_of(file) is ParquetFile for file in self.files())
 
     def files(self) -> list[Path]:
         with reading_file(whole := self._folder / self._pattern):
@@ -92,7 +126,7 @@ class FileSource:
 
     def names_are_cells(self) -> bool:
         """Whether `columns` gives a line of cells, which nothing in the file marks as a header."""
-        return opener_of(self.files()[0]) in {CsvFile, Workbook}
+        return any(opener_of(file) in {CsvFile, Workbook} for file in self.files()[:1])
 
     def parquet(self) -> list[File] | None:
         """The files, if all are Parquet, for an engine that reads them itself."""
@@ -114,7 +148,17 @@ class FileSource:
                 f"No file matches {self._folder / self._pattern}. Check the path: `source` in a "
                 "policy is relative to the policy file."
             )
-        return [File(path, open_part(path, self.reading), self._partition(path)) for path in files]
+        return [self._open(path) for path in files]
+
+    def _open(self, path: Path) -> File:
+        with reading_file(path):
+            version = None if is_database(path) else version_of(path)
+        if (kept := self._workbooks.get(path)) and kept.version == version:
+            return kept
+        file = File(path, open_part(path, self.reading), self._partition(path), version)
+        if isinstance(file.part, Workbook):  # to open one is to parse its sheet
+            self._workbooks[path] = file
+        return file
 
     def _partition(self, path: Path) -> dict[str, str | None]:
         within = path.relative_to(self._folder) if path.is_relative_to(self._folder) else path
@@ -141,7 +185,7 @@ def _refuse_lake(folder: Path) -> None:
 
 def _with_rows(paths: Sequence[Path]) -> list[Path]:
     """Spark leaves an empty file for a part with no rows. Alone, empty JSON Lines are a table."""
-    files = [path for path in paths if path.is_file()]
+    files = [path for path in paths if path.is_file() and path.suffix.lower() != CATALOG]
     filled = [file for file in files if file.stat().st_size]
     return filled or [file for file in files if opener_of(file) is JsonLines]
 
@@ -168,7 +212,7 @@ def _scan(
     own = list(dict.fromkeys(place for place in places if isinstance(place, int))) or [0]
     types, is_json = [part.schema.types[place] for place in own], isinstance(part, JsonLines)
     notes: list[str] = []
-    if isinstance(part, ParquetFile) and not any(map(may_overflow, types)):
+    if isinstance(part, ParquetFile) and suits_duckdb([file.path for file in files], types):
         rows, steps = parquet_rows([file.path for file in files], len(part.schema), own), None
     else:
         kinds = [*types, *[pa.bool_()] * (len(own) * part.mixed), *[pa.int64()] * lines]
@@ -196,6 +240,7 @@ def _scan(
         files=[str(file.path) for file in files],
         unit=part.unit,
         notes=notes,
+        types=[part.schema.types[at] if isinstance(at, int) else None for at in places],
     )
 
 
@@ -224,6 +269,9 @@ def _steps(
                     db.register(view, pa.concat_tables(waiting))
                     waiting, size, shown = [], 0, True
                     yield
+            # Under another version's header, any column could be taken for the person.
+            if file.version not in {None, version_of(file.path)}:
+                raise changed(file.path)
         if file.part.ends_in_total:
             notes.append(
                 f"The last row of {file.path} looks like a total of the others. Remove it: it is "

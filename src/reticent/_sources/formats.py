@@ -11,6 +11,7 @@ from reticent._errors import DataError
 from reticent._sources.csv_files import CsvFile
 from reticent._sources.databases import open_database
 from reticent._sources.json_lines import JsonLines
+from reticent._sources.labelled_files import ENDINGS, LabelledFile
 from reticent._sources.parquet_files import ParquetFile
 from reticent._sources.scans import Part
 from reticent._sources.settings import Reading
@@ -24,7 +25,8 @@ _TEXT: dict[str, _Opener] = {
 _FORMATS: dict[str, _Opener] = {
     **_TEXT,
     **dict.fromkeys((".parquet", ".pq"), ParquetFile),
-    **dict.fromkeys((".xlsx", ".xlsm"), Workbook),
+    **dict.fromkeys((".xlsx", ".xlsm", ".xls", ".ods"), Workbook),
+    **dict.fromkeys(ENDINGS, LabelledFile),
     **dict.fromkeys((".duckdb", ".ddb", ".db", ".sqlite", ".sqlite3"), open_database),
 }
 
@@ -44,6 +46,10 @@ def opener_of(file: Path) -> _Opener | None:
     return _TEXT.get(Path(name.stem).suffix) if name.suffix == ".gz" else _FORMATS.get(name.suffix)
 
 
+def is_database(file: Path) -> bool:
+    return opener_of(file) is open_database
+
+
 def part_chosen(file: Path, reading: Reading) -> str | None:
     """The sheet or table that the settings name, if it is a kind of file that has such parts."""
     if (opener := opener_of(file)) is open_database:
@@ -55,7 +61,7 @@ def open_part(file: Path, reading: Reading) -> Part:
     if (opener := opener_of(file)) is None:
         raise DataError(
             f"{file} is not a kind of file that can be read. Save it as .csv, .tsv, .jsonl (each "
-            "may be .gz), .parquet, .xlsx, .duckdb or .sqlite."
+            "may be .gz), .parquet, .xlsx, .xls, .ods, .dta, .sav, .sas7bdat, .duckdb or .sqlite."
         )
     with reading_file(file):
         if opener is ParquetFile:

@@ -1,24 +1,28 @@
-"""The one way from rows to a release: plan, check, charge, read, answer, store."""
+"""The one way from rows to a release: plan, check the source, charge, answer, store."""
 
 import logging
 import secrets
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
+from functools import cache
 from typing import Any
 
 import pyarrow as pa
 
 from reticent._accounting import FREE, Account, Cost
 from reticent._errors import BudgetExceeded, DataError, PolicyError, QueryError, suggest, summary
-from reticent._ledger import Ledger
 from reticent._ledger.balances import Balances
+from reticent._ledger.rows import RECOVERED
 from reticent._noise import random_bytes
-from reticent._policy import Column, Policy, policy_terms, source_of
+from reticent._policy import Column, Policy, source_of
+from reticent._policy.ledgers import open_ledger
 from reticent._sources import FrameSource, Source
 from reticent._sources.connection import one_database
 from reticent._sources.postgres import one_snapshot
 from reticent._tables.bought_bounds import with_bought_bounds
 from reticent._tables.by_tier import sizes_for_planning
+from reticent._tables.checking.before_charge import Check
 from reticent._tables.display.answer import Asked
 from reticent._tables.engines.debits import check_payable, look_up
 from reticent._tables.engines.inputs import published_columns, wanted_columns
@@ -35,6 +39,8 @@ _RELEASES = {"query", "sizes", "bias", "bounds", "census"}
 
 Planner = Callable[[Policy, Mapping[str, Account]], Sequence[Plan]]
 """From public facts to the plans of one release, each with the whole release's charge."""
+Opener = Callable[[str], Source]
+"""From a table's name."""
 Answerer = Callable[[Sequence[Run], Mapping[str, Account]], tuple[list[pa.Table], dict[str, Any]]]
 """From the paid-for runs, and the accounts after paying, to the tables and the receipt."""
 Finisher = Callable[[Outcome, bool], tuple[pa.Table, dict[str, Any]]]
@@ -62,7 +68,8 @@ def answering(finish: Finisher, names: Sequence[str] = ()) -> Answerer:
 class Desk:
     def __init__(self, policy: Policy, data: Any) -> None:
         self.policy, self._frames = policy, _frames(policy, data)
-        self.ledger = Ledger(policy.ledger, policy_terms(policy))
+        self._checked_frames = set[str]()
+        self.ledger = open_ledger(policy)
         self.balances = (
             Balances(self.ledger, policy.spark_folder) if policy.budget.individual else None
         )
@@ -104,41 +111,65 @@ class Desk:
         engine: str | None,
     ) -> Release:
         if entry := self.ledger.entry(id):
-            if (entry.kind, entry.request) != (kind, asked):
+            if entry.kind != RECOVERED and (entry.kind, entry.request) != (kind, asked):
                 raise QueryError(f"The id {id!r} belongs to another request. Choose another id.")
             return self.show(id)
+        source = cache(self.source)  # so that a workbook is parsed once
         while True:
-            plans = self.plan(planner, engine)
-            self._hold_to_people(plans, record=True)
-            try:
-                id, accounts = self.ledger.charge(kind, asked, plans[0].paid, id)
+            plans = self.plan(planner, engine, source)
+            sources = {table: source(table) for table in wanted_columns(plans)}
+            with suppress(BudgetExceeded):  # another process spent first, so plan with what is left
+                tables, its_receipt = self._answer(kind, asked, id, plans, sources, answer, engine)
                 break
-            except BudgetExceeded:
-                continue  # another process spent first, so plan again with what is left
-        try:
-            sources = {table: self.source(table) for table in wanted_columns(plans)}
-            start = started
-            if self._on_spark(engine):
-                from reticent._tables.engines.spark.runs import started as start
-            with start(plans, sources, self.balances, random_bytes(32).hex()) as runs:
-                tables, its_receipt = answer(runs, accounts)
-        except (DataError, PolicyError) as error:
-            raise type(error)(f"{error} Release {id!r} was charged and has no answer.") from None
         try:
             self.ledger.store_answer(id, its_receipt, to_bytes(tables))
         except PolicyError as error:  # it is paid for, so withholding it would protect nobody
             _log.warning("Keep this answer: it was not stored. %s", error)
         return Release(id, tables, its_receipt, Asked(kind, asked))
 
-    def plan(self, planner: Planner, engine: str | None = None) -> Sequence[Plan]:
+    def _answer(
+        self,
+        kind: str,
+        asked: dict[str, Any],
+        id: str,
+        plans: Sequence[Plan],
+        sources: Mapping[str, Source],
+        answer: Answerer,
+        engine: str | None,
+    ) -> tuple[list[pa.Table], dict[str, Any]]:
+        after: dict[str, Account] = {}
+
+        def charge() -> None:
+            check.confirm()
+            self._hold_to_people(plans, record=True)
+            after.update(self.ledger.charge(kind, asked, plans[0].paid, id)[1])
+
+        start, check = started, Check(self.policy, self._checked_frames)
+        if self._on_spark(engine):
+            from reticent._tables.engines.spark.runs import started as start
+        secret = random_bytes(32).hex()
+        try:
+            with start(plans, sources, self.balances, secret, check, charge) as runs:
+                found = answer(runs, after)
+            check.confirm()
+        except (DataError, PolicyError) as error:
+            if not after:
+                raise
+            raise type(error)(f"{error} Release {id!r} was charged and has no answer.") from None
+        return found
+
+    def plan(
+        self, planner: Planner, engine: str | None = None, source: Opener | None = None
+    ) -> Sequence[Plan]:
         """Everything that can be checked without a row, so that a fault costs no budget."""
+        source = source or self.source
         accounts = self.ledger.accounts()
         if self.balances:  # no offer may depend on a balance, so each is held to a whole budget
             accounts = {name: replace(account, spent=FREE) for name, account in accounts.items()}
         plans, blanks = planner(self.known_policy(), accounts), {}
         for table, wanted in wanted_columns(plans).items():
             names = list(dict.fromkeys(name for name, _ in wanted.values()))
-            self.source(table).check(names)
+            source(table).check(names)
             blanks[table] = FrameSource(pa.table({n: pa.array([], pa.int64()) for n in names}))
         with started_both_ways(plans, blanks) as runs:
             for run in runs:
@@ -149,7 +180,7 @@ class Desk:
         if self._on_spark(engine):
             from reticent._tables.engines.spark.runs import check  # slow to load
 
-            sources = {table: self.source(table) for table in blanks}
+            sources = {table: source(table) for table in blanks}
             check(plans, sources, self.balances, rehearse)
         elif self.balances:
             self.balances.read()
@@ -168,8 +199,12 @@ class Desk:
         if isinstance(source, SparkFrame) or self.balances.are_remote():
             from reticent._tables.engines.spark import runs
 
-            return runs.look_up(self.policy, source, self.balances, person)
-        return look_up(self.policy, source, self.balances.read(), person)
+            spent, tier = runs.look_up(self.policy, source, self.balances, person)
+        else:
+            spent, tier = look_up(self.policy, source, self.balances.read(), person)
+        if tier is None or (account := self.balances.accounts()[tier]).limit.infinite:
+            return spent, tier
+        return spent + account.room.less(account.remaining), tier  # with any debits that were lost
 
     def _hold_to_people(self, plans: Sequence[Plan], *, record: bool) -> None:
         """Whose a joined table's rows are is part of the privacy unit, so it cannot change."""
@@ -191,6 +226,11 @@ class Desk:
 
     def show(self, id: str) -> Release:
         entry = self.ledger.entry(read_id(id))
+        if entry is not None and entry.kind == RECOVERED:
+            raise QueryError(
+                f"The answer {id!r} was lost with a ledger, and only its cost was recovered. A "
+                "second try must be paid for, under another id."
+            )
         if entry is None or entry.kind not in _RELEASES:
             raise QueryError(f"No release has the id {id!r}. `reticent history POLICY` lists them.")
         stored_receipt, body = self.ledger.answer(id)

@@ -11,7 +11,7 @@ from reticent._sources.headers import name_key
 _MEANT = re.compile(r"\s*(jdbc:)?postgres(ql)?(\+\w+)?:", re.IGNORECASE)
 _HOST = r"(\[[\w:.%]+\]|[^\s:/?@,\[\]]*)(:\d{1,5})?"
 _VALID = re.compile(
-    rf"postgres(ql)?://([^/?@]*@)?{_HOST}(,{_HOST})*(/(?P<database>[^/?:]*))?"
+    rf"postgres(ql)?://([^/?@]*@)?(?P<hosts>{_HOST}(,{_HOST})*)(/(?P<database>[^/?:]*))?"
     r"(\?(?P<options>(\w+=[^&=]*(&|$))*))?"
 )
 _SECRET = r"(pass(word|wd|phrase)?|pwd|secret|token|scram_\w+_key)[\s'\"]*="
@@ -67,24 +67,27 @@ def with_defaults(address: str) -> str:
 
 @dataclass(frozen=True)
 class Location:
-    """Where a table is, as far as names tell.
+    """Where a table is, as far as its address tells. A part that is left to libpq is empty."""
 
-    The host is left out, as one server has many names, and a replica has the same rows.
-    """
-
+    server: str
     database: str
-    """Empty if it is left to libpq, and so could be any."""
     table: str
-    """With or without its schema, after a point."""
+    """With or without its schema."""
 
     @classmethod
     def of(cls, address: str, table: str) -> "Location":
         parts = _VALID.fullmatch(address)
         assert parts, "the address was checked"
         options = dict(parse_qsl(parts["options"] or ""))
-        database = options.get("dbname") or unquote(parts["database"] or "")
-        return cls(database, "." + name_key(table.replace('"', "")))
+        server = [parts["hosts"], *filter(None, map(options.get, ("host", "port", "service")))]
+        return cls(
+            ":".join(filter(None, server)).lower().removesuffix(":5432"),
+            options.get("dbname") or unquote(parts["database"] or ""),
+            name_key(table.replace('"', "")),
+        )
 
     def may_be(self, other: "Location") -> bool:
-        one_name = self.table.endswith(other.table) or other.table.endswith(self.table)
+        """The server has no say, as one has many names, and a replica has the same rows."""
+        shorter, longer = sorted([self.table, other.table], key=len)
+        one_name = f".{longer}".endswith(f".{shorter}")
         return one_name and len({self.database, other.database} - {""}) < 2

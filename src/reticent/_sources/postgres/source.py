@@ -69,13 +69,13 @@ class PostgresSource:
         for at, each in enumerate(transfers):
             columns.append(f"TRY_CAST(s{at} AS {each.cast}) AS s{at}" if each.cast else f"s{at}")
             columns += [f"{each.is_written_number} AS n{at}"] * mixed
-        transfers = transfers or [_NO_COLUMN]
+        types, transfers = [each.stated for each in transfers], transfers or [_NO_COLUMN]
         db.register(view, _numbered([pa.array([], each.type) for each in transfers], 0))
         sql, steps = (
             f"SELECT {', '.join(columns)} FROM {view}",
             self._steps(db, view, table, transfers),
         )
-        return [Scan(sql, steps, mixed=mixed, files=[table.name])]
+        return [Scan(sql, steps, mixed=mixed, files=[table.name], types=types)]
 
     def _steps(
         self, db: duckdb.DuckDBPyConnection, view: str, table: Table, transfers: Sequence[Transfer]
