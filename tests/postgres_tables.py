@@ -4,7 +4,7 @@ import pytest
 from tables_kit import HUGE, spent, table
 
 import reticent as rt
-from reticent._sources import READERS, Declared, Reading, connect, select
+from reticent._sources import Declared, Reading, connect, select
 from reticent._sources.cells import identity
 from reticent._sources.postgres import PostgresSource
 
@@ -36,7 +36,7 @@ def source(database, name="visits", person=None, **read):
 def cells(source, **types):
     """Columns as a query reads them, in the table's order. The type "id" is the person's."""
     wanted = {
-        f"c{at}": (name, Declared(kind) if kind in READERS else identity)
+        f"c{at}": (name, identity if kind == "id" else Declared(kind))
         for at, (name, kind) in enumerate(types.items())
     }
     with connect() as db:

@@ -151,7 +151,5 @@ def test_the_policys_zone_says_whose_day_an_instant_is(clinic):
         "('2024-01-30 23:30+00', '2024-01-31 23:30'), ('infinity', 'infinity')"
     )
     zurich = source(clinic, "times", timezone="Europe/Zurich")
-    assert cells(zurich, instant="date", clock="date") == dict.fromkeys(
-        ["instant", "clock"], [DAY, LAST]
-    )
+    assert list(cells(zurich, instant="date", clock="date").values()) == [[DAY, LAST]] * 2
     assert cells(zurich, instant="timestamp")["instant"][0] == datetime(2024, 1, 31, 0, 30)
