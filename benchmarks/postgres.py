@@ -7,14 +7,13 @@ import json
 import logging
 import re
 import sys
-import tempfile
 import time
 from pathlib import Path
 
-from common import run_json, verdict
+from common import run_json, scratch, verdict
 from visits import SQL, policy, visits_file
 
-ROWS, ROUNDS, SMALL_GB = 10_000_000, 5, 0.25
+ROWS, ROUNDS, SMALL_GB = 10_000_000, 3, 0.25
 SIDES = {
     "read": "The driver's bare read",
     "query": "The query",
@@ -42,7 +41,7 @@ def measure(side, address):
 
     logging.disable()
     duckdb.sql("SELECT 1").to_arrow_table(), pyarrow.array([1])  # they load more when first used
-    with tempfile.TemporaryDirectory() as folder:
+    with scratch() as folder:
         start = time.perf_counter(), time.process_time()
         if side == "read":
             with dbapi.connect(address) as connection, connection.cursor() as cursor:
