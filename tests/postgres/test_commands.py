@@ -13,11 +13,13 @@ SHOWN = "postgresql://reader@db.example.org:5432/clinic"
 def test_from_an_address_to_an_answer(clinic, cli, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     clinic.run("ALTER TABLE visits ADD day date, ADD tags text[], ADD fee numeric(6, 2)")
+    clinic.run("CREATE TYPE e AS ENUM ('b', 'a'); ALTER TABLE visits ALTER g TYPE e USING g::e")
     init = "init", clinic.address(), "--table", "public.visits", "--epsilon", "1e15"
     assert cli(*init, "--one-row-per-person")[0] == 0
     drafted = tomllib.loads(Path("visits.toml").read_text())
     assert (drafted["name"], drafted["source"]) == ("visits", clinic.address())
     assert drafted["read"]["table"] == "public.visits"
+    assert drafted["columns"]["g"]["keys"] == ["b", "a"]
     types = {name: column["type"] for name, column in drafted["columns"].items()}
     assert types == {"p": "integer", "x": "number", "g": "text", "day": "date", "fee": "number"}
 
