@@ -13,6 +13,7 @@ from reticent._tables.request import read_request
 LEVELS = ["county", "tract", "block"]
 KEYS = {"g": ["a", "b", "c"], "adult": [False, True]}
 BUDGET = {"epsilon": 1, "delta": 1e-6}
+PUBLIC = {"exact": ["county", "tract"], "complete": ["g", "adult"]}
 
 
 def areas(blocks=12, seed=0):
@@ -54,7 +55,7 @@ def policy(**changes):
             "adult": {"type": "boolean"},
         },
         "tables": {"areas": {"public": True, "columns": columns}},
-        **({} if "tables" in changes else {"census": {"exact": ["county", "tract"]}}),
+        **({} if changes.keys() & {"tables", "columns"} else {"census": PUBLIC}),
         **({} if "person" in changes else {"one_row_per_person": True}),
         **changes,
     }

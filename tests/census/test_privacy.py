@@ -227,6 +227,40 @@ def test_exact_totals_are_only_for_levels_that_the_policy_declares(
     assert exact in rt.census(allowed, levels, exact=exact, **BUDGET).receipt["exact"]
 
 
+@pytest.mark.parametrize("plan", [False, True])
+@pytest.mark.parametrize(
+    ("declared", "by", "needed"),
+    [
+        ([], "g", '["g"]'),
+        ([], "G AS adult", '["g"]'),
+        (["adult"], "g AS adult", '["adult", "g"]'),
+        (["g"], ["g", "adult"], '["g", "adult"]'),
+    ],
+)
+def test_exact_totals_take_only_attributes_that_are_declared_complete(declared, by, needed, plan):
+    opened = table(ROWS, PLACES, census={"exact": ["county"], "complete": declared})
+    with pytest.raises(rt.QueryError, match=re.escape(f"census.complete = {needed}")):
+        rt.census(opened, LEVELS, by=by, exact="county", plan=plan, **BUDGET)
+    assert opened.history() == []
+    allowed = table(ROWS, PLACES, census={"exact": ["county"], "complete": json.loads(needed)})
+    assert rt.census(allowed, LEVELS, by=by, exact="county", **BUDGET).rows[0]["count"] == len(ROWS)
+
+
+def test_an_attribute_that_is_mostly_blank_has_no_exact_count():
+    rows = ROWS.assign(hiv=["yes"] * 7 + [None] * (len(ROWS) - 7))
+    columns = {"block": {"type": "text"}, "hiv": {"keys": ["yes"]}}
+    opened = table(rows, PLACES, columns=columns, census={"exact": ["county"]})
+    with pytest.raises(rt.QueryError, match="how many rows have a listed key in 'hiv'"):
+        rt.census(opened, LEVELS, by="hiv", exact="county", **BUDGET)
+    assert rt.census(opened, LEVELS, by="hiv", **BUDGET).receipt["exact"] == []
+    assert rt.census(opened, LEVELS, exact="county", **BUDGET).rows[0]["count"] == len(rows)
+
+
+def test_a_complete_column_must_be_declared():
+    with pytest.raises(rt.PolicyError, match="Did you mean 'adult'"):
+        table(ROWS, PLACES, census={"complete": ["adlt"]})
+
+
 def test_a_declared_level_must_be_a_column_of_a_public_table():
     with pytest.raises(rt.PolicyError, match="Did you mean 'county'"):
         table(ROWS, PLACES, census={"exact": ["conty"]})

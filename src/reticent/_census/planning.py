@@ -114,6 +114,7 @@ def plan_census(
     if exact is not None:
         _check_exact(census, limit_requested)
         _check_declared(policy, question, geography)
+        _check_complete(policy, query)
     return census
 
 
@@ -183,4 +184,22 @@ def _check_declared(policy: Policy, question: Question, geography: Geography) ->
             f"Exact totals have no privacy, and the policy does not declare those of "
             f"{', '.join(map(repr, lacking))} public. Nothing was charged. Drop --exact or, if "
             f"they are public anyway, put this line in the policy, {place}: census.exact = {line}"
+        )
+
+
+def _check_complete(policy: Policy, query: Query) -> None:
+    """A row with no listed key is in no total, so an attribute could act as a filter.
+
+    The policy must say so: a refusal that depended on the rows would itself tell.
+    """
+    declared = policy.complete_columns
+    attributes = [str(group.expr.value) for group in query.groups[1:]]
+    if lacking := [name for name in attributes if name not in declared]:
+        line = json.dumps([*declared, *lacking], ensure_ascii=False)
+        place = "in place of its `complete`" if declared else "at its top"
+        raise QueryError(
+            f"Exact totals would show how many rows have a listed key in "
+            f"{', '.join(map(repr, lacking))}, as the others are left out. Nothing was charged. "
+            f"Drop --exact or, if every row is sure to have one, put this line in the policy, "
+            f"{place}: census.complete = {line}"
         )

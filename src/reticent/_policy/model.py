@@ -84,6 +84,8 @@ class Policy:
     spark: Spark = Spark()
     exact_levels: tuple[str, ...] = ()
     """The levels of census tables whose totals are public, and so may have no noise."""
+    complete_columns: tuple[str, ...] = ()
+    """Those with a listed key in every row, so that a census by them leaves no row out."""
     file: Path | None = None
     """None for a mapping."""
 

@@ -119,6 +119,7 @@ def _validated(raw: dict[str, Any], folder: Path) -> Policy:
         )
     reading = read_dialect(top.read, [top.person, budget.column, *top.columns])
     tables = read_joinables(top, reading, folder)
+    census = section(top.census, CensusSection, "[census]")
     return Policy(
         name=top.name,
         folder=folder,
@@ -132,7 +133,8 @@ def _validated(raw: dict[str, Any], folder: Path) -> Policy:
         spark=_spark(section(top.spark, SparkSection, "[spark]"), folder),
         memory_gb=top.memory_gb,
         tables=tables,
-        exact_levels=_exact_levels(section(top.census, CensusSection, "[census]"), tables),
+        exact_levels=_exact_levels(census, tables),
+        complete_columns=_complete_columns(census, top.columns),
     )
 
 
@@ -146,6 +148,16 @@ def _exact_levels(census: CensusSection, tables: Mapping[str, Joinable]) -> tupl
                 f"{suggest(level, known)}"
             )
     return tuple(census.exact)
+
+
+def _complete_columns(census: CensusSection, columns: Mapping[str, object]) -> tuple[str, ...]:
+    for name in census.complete:
+        if name not in columns:
+            raise PolicyError(
+                f"In [census], `complete` lists {name!r}, which is not under [columns]. "
+                f"{suggest(name, columns)}"
+            )
+    return tuple(census.complete)
 
 
 def _spark(spark: SparkSection, folder: Path) -> Spark:

@@ -36,6 +36,7 @@ class Top(Struct):
 
 class CensusSection(Struct):
     exact: list[_Name] = []
+    complete: list[_Name] = []
 
 
 class SparkSection(Struct):
