@@ -1,12 +1,13 @@
 """A ledger against the records: what they know to have been spent that it does not hold."""
 
+import os
 import sqlite3
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from reticent._ledger import rows
 from reticent._ledger.coverage import Mark
-from reticent._ledger.identity import Identity, read_progress
+from reticent._ledger.identity import Identity, Replaced, read_progress
 from reticent._ledger.record import Known, Record
 from reticent._ledger.rows import Charge
 from reticent._ledger.seals import sealed_entry
@@ -15,12 +16,23 @@ from reticent._ledger.seals import sealed_entry
 def claims_on(records: Sequence[Record], path: Path, identity: Identity) -> list[Known]:
     """The ledgers that this one must continue: those last seen at its path, or with its id."""
     here = [known for record in records for known in record.at(path)]
+    # One record can be out of date about a ledger that the other knows to have been replaced.
+    replaced = identity.replaced.union(*(known.identity.replaced for known in here))
+    here = [known for known in here if not any(_ends(each, known, path) for each in replaced)]
     # A ledger that is gone, or was last written before there were records, has no id in it.
     ids = [identity.id] if identity.id else sorted({known.id for known in here})
     copies = [k for record in records for id in ids for k in record.with_id(id) if k.path != path]
-    # One record can be out of date about a ledger that the other knows to have been replaced.
-    settled = identity.settled.union(*(known.identity.settled for known in here))
-    return [known for known in (*here, *copies) if known.id not in settled]
+    return here + copies
+
+
+def _ends(replaced: Replaced, known: Known, path: Path) -> bool:
+    """A replacement holds at its own path, which goes along with the record in its folder."""
+    if replaced.id != known.id:
+        return False
+    then = Path(replaced.path)
+    if known.record.folder is not None and not os.path.lexists(then.parent):
+        return then.name == path.name
+    return then == path
 
 
 def keys_in(db: sqlite3.Connection) -> set[str]:

@@ -5,7 +5,7 @@ import hashlib
 import os
 import struct
 import sys
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache
@@ -14,6 +14,9 @@ from typing import Any
 
 # Linux's statx(2), whose layout is the same on every processor.
 _AT_FDCWD, _STATX_BTIME, _STATX_SIZE, _BTIME_OFFSET = -100, 0x800, 256, 80
+
+LIKENESS = "text-"
+"""Begins an identity that is of a policy's text in one folder, and not of a file."""
 
 
 @dataclass(frozen=True)
@@ -24,6 +27,8 @@ class Mark:
     identity: str | None
     part: str
     """The sheet or table within the file, or "" for any."""
+    source: str
+    """The ledger's name for the file, folder or glob that this is, or is in."""
 
 
 @dataclass(frozen=True)
@@ -42,11 +47,15 @@ class Data:
         """It stays the same when a folder with both the data and the ledger moves."""
         return relative(self.path, ledger.parent) + (f"#{self.part}" if self.part else "")
 
-    def marks(self) -> Iterator[Mark]:
-        for path in {self.path, *(file.resolve() for file in self.files())}:
-            yield Mark(path, _identity(path), self.part)
+    def marks(self, source: str) -> Iterator[Mark]:
+        """Its own comes first, before any file is listed."""
+        yield Mark(self.path, _identity(self.path), self.part, source)
+        for path in dict.fromkeys(file.resolve() for file in self.files()):
+            if path != self.path:
+                yield Mark(path, _identity(path), self.part, source)
         if self.likeness is not None:
-            yield Mark(self.path, _digest(self.path.parent, self.likeness), self.part)
+            text = LIKENESS + _digest(self.path.parent, self.likeness)
+            yield Mark(self.path, text, self.part, source)
 
 
 @dataclass(frozen=True)
@@ -54,9 +63,6 @@ class Coverage:
     data: Sequence[Data] = ()
     policy: Path | None = None
     """The file that names the data and the ledger, if one does."""
-
-    def marks(self) -> list[Mark]:
-        return [mark for each in self.data for mark in each.marks()]
 
 
 def covering(*files: Path) -> Coverage:
@@ -68,6 +74,18 @@ def relative(path: Path, folder: Path) -> str:
         return Path(os.path.relpath(path, folder)).as_posix()
     except ValueError:  # on another drive
         return path.as_posix()
+
+
+def has_left(path: Path, identities: Collection[str], old: Path | None, new: Path) -> bool:
+    """Whether data has given up its path, now that its ledger has gone from `old` to `new`."""
+    if (old and os.path.lexists(old)) or _identity(path) in identities:
+        return False  # only the ledger moved, or it was copied
+    place = path if any(identities) else path.parent  # a glob is no file
+    if not os.path.lexists(place):
+        return True
+    # Another file has the name. It is a fresh export, unless the data went along with the ledger.
+    along = Path(os.path.normpath(new.parent / relative(place, old.parent))) if old else place
+    return along != place and os.path.lexists(along)
 
 
 def _identity(path: Path) -> str | None:

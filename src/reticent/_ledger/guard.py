@@ -5,8 +5,7 @@ Locks are taken in one order: the ledger, the record beside it, and the user's r
 
 import secrets
 import sqlite3
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -20,9 +19,9 @@ from reticent._ledger.comparing import (
     missing,
     unrecorded,
 )
-from reticent._ledger.coverage import Coverage
-from reticent._ledger.identity import Identity, read_identity, write_identity
-from reticent._ledger.record import Known, Record, beside, of_ledger, opened
+from reticent._ledger.coverage import Coverage, Mark
+from reticent._ledger.identity import Identity, Replaced, read_identity, write_identity
+from reticent._ledger.record import Known, Record, Shared, beside, of_ledger, opened
 
 
 def declaration(ledger: Path) -> Path:
@@ -46,21 +45,22 @@ class Before:
 class Guard:
     def __init__(self, path: Path, coverage: Coverage) -> None:
         self._path, self._coverage = path, coverage
-        self._sources = frozenset(data.name(path) for data in coverage.data)
+        self._sources = [(data, data.name(path)) for data in coverage.data]
         self._tried_to_catch_up = False
+        self._sources_passed = False
 
     def check_start(self) -> None:
         """Refuse to start the ledger if that would forget spending."""
         if declaration(self._path).exists():
             return
         refusal: PolicyError | None = None
-        with opened(of_ledger(self._path)) as records, self._with_others(records) as every:
+        with opened(of_ledger(self._path)) as records, opened(self._other_records()) as others:
             if claims := claims_on(records, self._path, Identity()):
                 refusal = refusals.gone(
                     self._path, self._coverage, claims, len(missing(None, claims))
                 )
-            elif sharing := self._sharing(every, Identity()):
-                refusal = refusals.second(self._path, self._coverage, *sharing[0])
+            elif sharing := _sharing(records + others, None, self._marks(records, None)):
+                refusal = refusals.second(self._path, self._coverage, sharing[0])
         if refusal and not self._path.exists():  # else another process has just started it
             raise refusal
 
@@ -68,7 +68,7 @@ class Guard:
         """Refuse a ledger that must not be charged. Returns whether to `record` it now."""
         before = _found(db)
         with opened(of_ledger(self._path)) as records:
-            id = self._review(db, before, records).id
+            id = self._review(db, before, records)[0].id
             if declaration(self._path).exists():
                 return True
             if self._tried_to_catch_up or not before.charged:
@@ -97,66 +97,106 @@ class Guard:
         # Reviewed under the records' locks, as a copy has a ledger lock of its own.
         with opened(of_ledger(self._path), write=True, synced=synced) as records:
             declared = declaration(self._path).exists()
-            identity = self._review(db, before, records)
-            charged = rows.has_charges(db)
-            if charged:
+            identity, marks = self._review(db, before, records, final=True)
+            if rows.has_charges(db):
                 identity = replace(identity, id=identity.id or secrets.token_hex(16))
-            if charged or declared:
-                identity = replace(identity, sources=identity.sources | self._sources)
             if (written or declared) and identity != before.identity:
                 write_identity(db, identity)
-            commit_with(db, records, self._path, identity, self._coverage.marks())
+            commit_with(db, records, self._path, identity, marks)
             if declared:
                 declaration(self._path).unlink(missing_ok=True)
 
-    def _review(self, db: sqlite3.Connection, before: Before, records: list[Record]) -> Identity:
-        """The identity under which the ledger may go on, or a refusal."""
-        identity, sharing = before.identity, []
+    def _review(
+        self, db: sqlite3.Connection, before: Before, records: list[Record], *, final: bool = False
+    ) -> tuple[Identity, list[Mark]]:
+        """The identity under which the ledger may go on and the data checked, or a refusal."""
+        identity = before.identity
         claims = claims_on(records, self._path, identity)
-        is_new_source = not self._sources <= identity.sources
-        with self._with_others(records, needed=is_new_source) as every:
-            if is_new_source:
-                sharing = self._sharing(every, identity)
-            if declaration(self._path).exists():
-                others = {identity.id, *(k.id for k in claims), *(k.id for k, _ in sharing)}
-                return replace(
-                    identity, id=None, settled=identity.settled.union(filter(None, others))
-                )
+        if declaration(self._path).exists():
+            return self._declared(identity, claims, records)
+        if claims and not identity.id:
+            identity = _continuing(identity, claims)
+        # Listing files is slow, so a commit alone looks for new ones in a source that is known.
+        is_due = final or not self._sources_passed
+        marks = self._marks(records, identity.id, listed=final) if is_due else []
+        new = marks
+        for record in records:
+            new = record.lacking(identity.id, new)
+        checked = marks if before.predates_records else new
+        with opened(self._other_records() if checked else []) as others:
+            sharing = _sharing(records + others, identity.id, checked)
             if before.predates_records:
                 # Ledgers that already share a source stay usable, unless they are copies.
-                claims += [known for known, _ in sharing if is_copy(db, known)]
-                sharing = []
+                ledgers = {shared.known.id: shared.known for shared in sharing}
+                claims += [known for known in ledgers.values() if is_copy(db, known)]
+                gained = _gained(records, identity.id, new)
+                apart = {shared.apart for shared in sharing if shared.mark not in gained}
+                identity = _continuing(replace(identity, apart=identity.apart | apart), claims)
             if ahead := [known for known in claims if is_behind(db, known)]:
                 raise refusals.behind(self._path, self._coverage, ahead, len(missing(db, ahead)))
-            for known, data in sharing:
-                if is_behind(db, known):
-                    raise refusals.second(self._path, self._coverage, known, data)
-        return replace(identity, id=claims[0].id) if claims and not identity.id else identity
+            rivals = {
+                (shared.known.record, shared.known.id): shared
+                for shared in sharing
+                if not shared.is_allowed(identity)
+            }
+            for shared in rivals.values():
+                if is_behind(db, shared.known):
+                    raise refusals.second(self._path, self._coverage, shared)
+        self._sources_passed = before.charged
+        return identity, marks
 
-    def _sharing(self, records: Sequence[Record], identity: Identity) -> list[tuple[Known, Path]]:
-        """Other ledgers of the same data, those that are still in use first."""
-        marks = self._coverage.marks()
-        found = [
-            (known, data)
-            for record in records
-            for known, data in record.covering(marks)
-            if known.id not in {identity.id, *identity.settled}
-            and identity.id not in known.identity.settled
-        ]
-        return sorted(found, key=lambda pair: pair[0].path is None)
+    def _declared(
+        self, identity: Identity, claims: Sequence[Known], records: list[Record]
+    ) -> tuple[Identity, list[Mark]]:
+        """The custodian's word is for this path, and for the sources that are shared now."""
+        marks = self._marks(records, identity.id)
+        with opened(self._other_records()) as others:
+            apart = {shared.apart for shared in _sharing(records + others, None, marks)}
+        ids = {identity.id, *(known.id for known in claims)}
+        replaced = {Replaced(id, str(self._path)) for id in ids if id}
+        return Identity(None, identity.replaced | replaced, identity.apart | apart), marks
 
-    @contextmanager
-    def _with_others(self, records: list[Record], *, needed: bool = True) -> Iterator[list[Record]]:
-        """These records, and any in or above the data's folder, for a ledger kept far from it."""
-        folders = {folder for data in self._coverage.data if needed for folder in data.path.parents}
-        others = [beside(folder) for folder in sorted(folders - {self._path.parent})]
-        with opened(others):
-            yield records + others
+    def _marks(
+        self, records: Sequence[Record], id: str | None, *, listed: bool = True
+    ) -> list[Mark]:
+        """A source keeps its first name, so that what was declared of it outlasts a move."""
+        marks: list[Mark] = []
+        for data, name in self._sources:
+            own = next(data.marks(name))
+            first = next(filter(None, (record.name_of(id, own) for record in records)), None)
+            marks += (
+                data.marks(first or name) if listed or not first else [replace(own, source=first)]
+            )
+        return marks
+
+    def _other_records(self) -> list[Record]:
+        """Any in or above the data's folder, for a ledger kept far from it."""
+        folders = {folder for data in self._coverage.data for folder in data.path.parents}
+        return [beside(folder) for folder in sorted(folders - {self._path.parent})]
 
     def _is_current(self, db: sqlite3.Connection, record: Record, id: str | None) -> bool:
         """Merely looking at a copy does not make it the ledger. Looking at one that moved does."""
         places = [known.path for known in record.with_id(id)]
         return any(path and path.exists() for path in places) and not unrecorded(db, record, id)
+
+
+def _sharing(records: Sequence[Record], id: str | None, marks: Sequence[Mark]) -> list[Shared]:
+    """Other ledgers of the same data, those that are still in use first."""
+    found = [shared for record in records for shared in record.covering(marks, id)]
+    return sorted(found, key=lambda shared: shared.known.path is None)
+
+
+def _gained(records: Sequence[Record], id: str | None, new: Sequence[Mark]) -> set[Mark]:
+    """The new marks within sources that the records have seen this ledger cover."""
+    seen = {source for record in records for source in record.names(id)}
+    return {mark for mark in new if mark.source in seen}
+
+
+def _continuing(identity: Identity, claims: Sequence[Known]) -> Identity:
+    """An old ledger that was only looked at has its identity in the records alone."""
+    if not claims:
+        return identity
+    return replace(identity, id=claims[0].id, apart=identity.apart | claims[0].identity.apart)
 
 
 def _found(db: sqlite3.Connection) -> Before:

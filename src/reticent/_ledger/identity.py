@@ -2,7 +2,7 @@
 
 import sqlite3
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 from reticent._ledger import rows
 from reticent._ledger.seals import has_seals, last_seal
@@ -11,23 +11,39 @@ RECOVERY = "recovery"
 """The kind of the note that follows the charges of one recovery."""
 
 
+class Replaced(NamedTuple):
+    """A ledger whose place this one took, by a declaration or a recovery."""
+
+    id: str
+    path: str
+
+
+class Apart(NamedTuple):
+    """A ledger with a separate budget for one source, and what each of the two calls that."""
+
+    id: str
+    ours: str
+    theirs: str
+
+
 @dataclass(frozen=True)
 class Identity:
     """Kept in the ledger, so that it moves with the file and every user's record learns of it."""
 
     id: str | None = None
     """Random, and given with a charge: copies that were made before then owe each other nothing."""
-    settled: frozenset[str] = frozenset()
-    """The ids of ledgers that the custodian has declared apart, or has recovered into this one."""
-    sources: frozenset[str] = frozenset()
-    """The names of the data that it has been found to be the only ledger of."""
+    replaced: frozenset[Replaced] = frozenset()
+    apart: frozenset[Apart] = frozenset()
+    """By the custodian's word, or from before there were records."""
 
     def to_json(self) -> dict[str, Any]:
-        return {"id": self.id, "settled": sorted(self.settled), "sources": sorted(self.sources)}
+        return {"id": self.id, "replaced": sorted(self.replaced), "apart": sorted(self.apart)}
 
     @classmethod
     def from_json(cls, stored: dict[str, Any]) -> "Identity":
-        return cls(stored["id"], frozenset(stored["settled"]), frozenset(stored["sources"]))
+        replaced = frozenset(Replaced(*each) for each in stored.get("replaced", ()))
+        apart = frozenset(Apart(*each) for each in stored.get("apart", ()))
+        return cls(stored["id"], replaced, apart)
 
 
 def read_identity(db: sqlite3.Connection) -> Identity:

@@ -18,8 +18,8 @@ from typing import Any
 
 import platformdirs
 
-from reticent._ledger.coverage import Mark
-from reticent._ledger.identity import Identity, Progress
+from reticent._ledger.coverage import LIKENESS, Mark, has_left
+from reticent._ledger.identity import Apart, Identity, Progress
 from reticent._ledger.rows import UNREADABLE, Charge
 
 FORMAT_VERSION = 1
@@ -32,8 +32,10 @@ _SCHEMA = (
     f"PRAGMA application_id = {_APPLICATION_ID}",
     f"PRAGMA user_version = {FORMAT_VERSION}",
     "CREATE TABLE ledgers (id TEXT PRIMARY KEY, path BLOB UNIQUE, state TEXT NOT NULL)",
-    "CREATE TABLE sources (path BLOB NOT NULL, identity TEXT NOT NULL, part TEXT NOT NULL, "
-    "ledger TEXT NOT NULL, PRIMARY KEY (path, identity, part, ledger)) WITHOUT ROWID",
+    "CREATE TABLE sources (ledger TEXT NOT NULL, path BLOB NOT NULL, identity TEXT NOT NULL, "
+    "part TEXT NOT NULL, source BLOB NOT NULL, PRIMARY KEY (ledger, path, identity, part)) "
+    "WITHOUT ROWID",
+    "CREATE INDEX sources_by_path ON sources (path)",
     "CREATE INDEX sources_by_identity ON sources (identity)",
     "CREATE TABLE terms (number INTEGER PRIMARY KEY, terms TEXT NOT NULL UNIQUE)",
     "CREATE TABLE charges (ledger TEXT NOT NULL, key TEXT NOT NULL, id TEXT NOT NULL, "
@@ -53,10 +55,30 @@ class Known:
     progress: Progress
 
 
+@dataclass(frozen=True)
+class Shared:
+    """Data of ours that another ledger covers too."""
+
+    known: Known
+    mark: Mark
+    theirs: str
+    """That ledger's name for its source."""
+
+    @property
+    def apart(self) -> Apart:
+        return Apart(self.known.id, self.mark.source, self.theirs)
+
+    def is_allowed(self, identity: Identity) -> bool:
+        """Whether either of the two ledgers has it that they are apart for these sources."""
+        mirrored = identity.id, self.theirs, self.mark.source
+        return self.apart in identity.apart or mirrored in self.known.identity.apart
+
+
 class Record:
     def __init__(self, path: Path, folder: Path | None = None) -> None:
         """Paths within `folder` are kept relative to it."""
-        self.path, self._folder = path, folder
+        self.path, self.folder = path, folder
+        self._prefix = os.fsencode(folder.as_posix()).rstrip(b"/") + b"/" if folder else b""
         self._db: sqlite3.Connection | None = None
         self._locked = False
 
@@ -117,17 +139,39 @@ class Record:
     def with_id(self, id: str | None) -> list[Known]:
         return self._ledgers("id = ?", id)
 
-    def covering(self, marks: Iterable[Mark]) -> list[tuple[Known, Path]]:
-        """The ledgers of any of this data, each with a path that it shares."""
-        shared: dict[str, Path] = {}
-        for mark in marks:
-            for (id,) in self._rows(
-                "SELECT ledger FROM sources WHERE (path = ? OR identity = ?) "
-                "AND (part IN ('', ?) OR ? = '')",
-                *(self._stored(mark.path), mark.identity, mark.part, mark.part),
-            ):
-                shared.setdefault(id, mark.path)
-        return [(known, path) for id, path in shared.items() for known in self.with_id(id)]
+    def covering(self, marks: Iterable[Mark], other_than: str | None) -> list[Shared]:
+        """The ledgers of any of this data, once for each mark that they share."""
+        found = [
+            (mark, id, os.fsdecode(source))
+            for mark in marks
+            for id, source in self._rows(
+                "SELECT DISTINCT ledger, source FROM sources WHERE (path = ? OR identity = ?) "
+                "AND (part IN ('', ?) OR ? = '') AND ledger IS NOT ?",
+                *(self._stored(mark.path), mark.identity, mark.part, mark.part, other_than),
+            )
+        ]
+        ledgers = {id: self.with_id(id) for id in {id for _, id, _ in found}}
+        return [Shared(known, mark, source) for mark, id, source in found for known in ledgers[id]]
+
+    def lacking(self, id: str | None, marks: Sequence[Mark]) -> list[Mark]:
+        """The marks that are not yet noted for this ledger."""
+        if not marks:
+            return []
+        held = set(self._rows("SELECT path, identity, part FROM sources WHERE ledger = ?", id))
+        return [mark for mark in marks if self._key(mark) not in held]
+
+    def names(self, id: str | None) -> list[str]:
+        found = self._rows("SELECT DISTINCT source FROM sources WHERE ledger = ?", id)
+        return [os.fsdecode(source) for (source,) in found]
+
+    def name_of(self, id: str | None, mark: Mark) -> str | None:
+        """What this ledger has been calling the source of this data."""
+        found = self._rows(
+            "SELECT source FROM sources WHERE ledger = ? AND (path = ? OR identity = ?) "
+            "AND part = ? LIMIT 1",
+            *(id, self._stored(mark.path), mark.identity, mark.part),
+        )
+        return os.fsdecode(found[0][0]) if found else None
 
     def charges(self, id: str) -> list[Charge]:
         found = self._rows(
@@ -148,19 +192,19 @@ class Record:
         """Note where a ledger is and how far it has come, and add these charges and marks."""
         id, place = identity.id, self._stored(path)
         state = json.dumps(identity.to_json() | vars(progress))
-        if marks and any(known.path != path for known in self.with_id(id)):
-            # It has moved, so the old names of its data are free again.
-            self._write("DELETE FROM sources WHERE ledger = ?", id)
+        for known in self.with_id(id):
+            if known.path != path:
+                self._free_paths(known, path)
         self._write("UPDATE ledgers SET path = NULL WHERE path = ? AND id != ?", place, id)
         self._write(
             "INSERT INTO ledgers VALUES (?, ?, ?) "
             "ON CONFLICT (id) DO UPDATE SET path = excluded.path, state = excluded.state",
             *(id, place, state),
         )
-        for mark in marks:
+        for mark in self.lacking(id, marks):
             self._write(
-                "INSERT OR IGNORE INTO sources VALUES (?, ?, ?, ?)",
-                *(self._stored(mark.path), mark.identity or "", mark.part, id),
+                "INSERT OR IGNORE INTO sources VALUES (?, ?, ?, ?, ?)",
+                *(id, *self._key(mark), os.fsencode(mark.source)),
             )
         for charge in charges:
             self._write("INSERT OR IGNORE INTO terms VALUES (NULL, ?)", charge.terms)
@@ -170,6 +214,25 @@ class Record:
                 *(id, charge.key, charge.id, charge.paid, charge.terms),
             )
 
+    def _free_paths(self, known: Known, new: Path) -> None:
+        """Other data may take the paths that a moved ledger's has left. A file stays known."""
+        held: dict[bytes, set[str]] = {}
+        for stored, identity in self._rows(
+            "SELECT path, identity FROM sources WHERE ledger = ? AND path != x''", known.id
+        ):
+            held.setdefault(stored, set()).add(identity)
+        for stored, identities in held.items():
+            if has_left(self._path_of(stored), identities, known.path, new):
+                self._write(
+                    "DELETE FROM sources WHERE ledger = ? AND path = ? "
+                    "AND (identity = '' OR identity LIKE ?)",
+                    *(known.id, stored, f"{LIKENESS}%"),
+                )
+                self._write(
+                    "UPDATE OR REPLACE sources SET path = x'' WHERE ledger = ? AND path = ?",
+                    *(known.id, stored),
+                )
+
     def _ledgers(self, condition: str, value: object) -> list[Known]:
         found = self._rows(f"SELECT id, path, state FROM ledgers WHERE {condition}", value)
         with self._tolerant():
@@ -177,15 +240,21 @@ class Record:
         return []
 
     def _known(self, id: str, stored: bytes | None, state: dict[str, Any]) -> Known:
-        path = None if stored is None else (self._folder or Path()) / os.fsdecode(stored)
+        path = None if stored is None else self._path_of(stored)
         number, digest = state["seal"]
         progress = Progress((int(number), str(digest)), int(state["recoveries"]), state["balances"])
         return Known(self, id, path, Identity.from_json(state), progress)
 
+    def _key(self, mark: Mark) -> tuple[bytes, str, str]:
+        return self._stored(mark.path), mark.identity or "", mark.part
+
     def _stored(self, path: Path) -> bytes:
-        if self._folder is not None and path.is_relative_to(self._folder):
-            path = path.relative_to(self._folder)
-        return os.fsencode(path.as_posix())
+        if path == self.folder:
+            return b"."
+        return os.fsencode(path.as_posix()).removeprefix(self._prefix)
+
+    def _path_of(self, stored: bytes) -> Path:
+        return (self.folder or Path()) / os.fsdecode(stored)
 
     def _rows(self, query: str, *values: object) -> list[Any]:
         with self._tolerant():
@@ -198,7 +267,7 @@ class Record:
 
     @property
     def _remedy(self) -> str:
-        if self._folder is None:
+        if self.folder is None:
             return "Make it writable, or set XDG_STATE_HOME to a folder that is writable and kept"
         return "Make it writable"
 

@@ -15,6 +15,7 @@ from reticent._ledger.comparing import claims_on, commit_with, is_behind, keys_i
 from reticent._ledger.identity import (
     RECOVERY,
     Identity,
+    Replaced,
     read_identity,
     read_progress,
     write_identity,
@@ -45,7 +46,7 @@ def recover(path: Path) -> int | None:
         for charge in lost:
             _add(db, path, charge)
         _note(db, path, claims, diverged)
-        write_identity(db, identity := _merged(identity, claims))
+        write_identity(db, identity := _merged(path, identity, claims))
         commit_with(db, records, path, identity, [])
     return len(lost)
 
@@ -129,11 +130,11 @@ def _dearest(charges: Sequence[Charge]) -> Charge:
     return replace(charges[0], paid=json.dumps(rows.write_costs(paid)))
 
 
-def _merged(own: Identity, claims: Sequence[Known]) -> Identity:
+def _merged(path: Path, own: Identity, claims: Sequence[Known]) -> Identity:
     """It takes over the first claim's id, so that the ledger which had that id cannot go on."""
     id, identities = claims[0].id, [own, *(known.identity for known in claims)]
-    others = {each.id for each in identities if each.id}.union(
-        *(each.settled for each in identities)
+    replaced = {Replaced(each.id, str(path)) for each in identities if each.id}.union(
+        *(each.replaced for each in identities)
     )
-    sources = own.sources.union(*(each.sources for each in identities))
-    return Identity(id, frozenset(others - {id}), sources)
+    apart = own.apart.union(*(each.apart for each in identities))
+    return Identity(id, frozenset(each for each in replaced if each.id != id), apart)

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from reticent._errors import PolicyError
 from reticent._ledger.coverage import Coverage, relative
-from reticent._ledger.record import Known
+from reticent._ledger.record import Known, Shared
 
 
 def gone(path: Path, coverage: Coverage, claims: list[Known], charges: int) -> PolicyError:
@@ -40,10 +40,12 @@ def behind_text(path: Path, claims: list[Known], charges: int) -> str:
     return f"The ledger {path} lacks {lost} that it once held: it is an older copy, or another's."
 
 
-def second(path: Path, coverage: Coverage, other: Known, data: Path) -> PolicyError:
+def second(path: Path, coverage: Coverage, shared: Shared) -> PolicyError:
+    other, data = shared.known, shared.mark.path
     theirs = f"the ledger {other.path}"
     if other.path is None:
-        theirs, remedy = "another ledger, since replaced", "Use the ledger that replaced it."
+        theirs = "another ledger, since replaced"
+        remedy = "Use that ledger, or one that took over this data from it."
     elif _exists(other.path):
         remedy = _using(other.path, path, coverage)
     else:
