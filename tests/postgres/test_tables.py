@@ -73,8 +73,8 @@ def test_rows_are_numbered_across_batches_in_one_order(clinic, monkeypatch):
         "CREATE TABLE many AS SELECT 5000 - n AS p, repeat('x', 500) AS wide "
         "FROM generate_series(0, 4999) AS n; CREATE INDEX ON many (p); VACUUM ANALYZE many"
     )
-    rows = scanned(source(clinic, "many"), ["p"], "s0, ordinal, line, file, typeof(ordinal)")
-    assert sorted(rows, reverse=True) == [(5000 - n, n, n + 1, 0, "BIGINT") for n in range(5000)]
+    rows = scanned(source(clinic, "many"), ["p"], "s0, line, file")
+    assert sorted(rows, reverse=True) == [(5000 - n, n + 1, 0) for n in range(5000)]
     sizes = scanned(source(clinic, "many"), ["wide"])
     assert max(sizes) <= (25,)
     assert sum(size for (size,) in sizes) == 5000

@@ -110,7 +110,7 @@ def test_the_catalogue_gives_types_and_an_enums_labels(zoo):
         "feeling": ("sad", "so'so", "glad"),
         "public.int4": ("not a number",),
     }
-    assert (table.stamp(), table.names_are_cells()) == (None, False)
+    assert not table.names_are_cells()
 
 
 def test_a_table_gives_the_answer_that_a_file_does(clinic):

@@ -55,17 +55,13 @@ class PostgresSource:
     def names_are_cells(self) -> bool:
         return False
 
-    def stamp(self) -> None:
-        """Nothing short of reading a table tells whether it has changed."""
-
     def scans(
         self, db: duckdb.DuckDBPyConnection, names: Sequence[str], *, lines: bool = False
     ) -> list[Scan]:
-        """One scan. It also gives `ordinal`, which counts the rows from 0."""
         table, view = self._table(), f"received{next(_serial)}"
         transfers = self._transfers(table, names)
         mixed = any(each.is_written_number for each in transfers)
-        columns = ["0 AS file", "ordinal", *["ordinal + 1 AS line"] * lines]
+        columns = ["0 AS file", *["line"] * lines]
         for at, each in enumerate(transfers):
             columns.append(f"TRY_CAST(s{at} AS {each.cast}) AS s{at}" if each.cast else f"s{at}")
             columns += [f"{each.is_written_number} AS n{at}"] * mixed
@@ -130,6 +126,6 @@ class PostgresSource:
         return found
 
 
-def _numbered(columns: Sequence[pa.Array], first: int) -> pa.Table:
-    ordinals = np.arange(first, first + len(columns[0]), dtype=np.int64)
-    return pa.table({f"s{at}": each for at, each in enumerate(columns)} | {"ordinal": ordinals})
+def _numbered(columns: Sequence[pa.Array], done: int) -> pa.Table:
+    lines = np.arange(done + 1, done + 1 + len(columns[0]), dtype=np.int64)
+    return pa.table({f"s{at}": each for at, each in enumerate(columns)} | {"line": lines})

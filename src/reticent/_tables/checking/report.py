@@ -9,6 +9,7 @@ from reticent._sources import connect, literal
 from reticent._sources.cells import identity
 from reticent._sources.columns import Fault
 from reticent._sources.faults import Finding
+from reticent._sources.postgres import one_snapshot
 from reticent._tables.checking.before_charge import problems
 from reticent._tables.checking.ids import lookalike_ids, possible_ids, repeated_ids
 from reticent._tables.checking.rows import Problem, Rows
@@ -18,7 +19,8 @@ from reticent._tables.engines.readers import LEFT_OUT
 def inspect(policy: Policy) -> dict[str, Any]:
     """A report on the policy's own table, and on each other one that has a source."""
     others = [name for name, table in policy.tables.items() if table.source is not None]
-    tables = {name: _inspect(policy, name) for name in (policy.name, *others)}
+    with one_snapshot():
+        tables = {name: _inspect(policy, name) for name in (policy.name, *others)}
     refused = any(each["refused"] for table in tables.values() for each in table["problems"])
     return {"private": True, "refused": refused, "tables": tables}
 
