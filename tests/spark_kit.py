@@ -26,7 +26,9 @@ def run_on_spark(opened, plan, secret=""):
 
 
 def as_lists(totals):
-    return [{name: list(map(int, np.ravel(column))) for name, column in each.items()} for each in totals]
+    return [
+        {name: list(map(int, np.ravel(column))) for name, column in each.items()} for each in totals
+    ]
 
 
 def spark_table(data=None, **changes):

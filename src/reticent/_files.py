@@ -26,6 +26,18 @@ def drafted(path: Path, *, replace: bool, private: bool = True) -> Iterator[Path
         draft.unlink(missing_ok=True)
 
 
+def own_folder(*, make: bool = False) -> Path:
+    """The user's, and theirs alone. RuntimeError if they have no home."""
+    import platformdirs
+
+    folder = platformdirs.user_state_path("reticent", appauthor=False)
+    if not folder.is_absolute():
+        raise RuntimeError("there is no home folder")
+    if make:
+        folder.mkdir(0o700, parents=True, exist_ok=True)
+    return folder
+
+
 def discard_drafts(path: Path) -> None:
     """Remove the drafts of `path` that killed processes left. Nobody else may be writing it."""
     for draft in path.parent.glob(f".{glob.escape(path.name)}.*.draft"):

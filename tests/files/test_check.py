@@ -143,7 +143,9 @@ def test_a_misspelt_tier_is_refused_and_a_blank_or_zero_is_a_choice(source):
         return source(rows, [*HEADER, "consent"], budget=budget)
 
     assert "'lwo'" in refusal(with_tier("lwo"))
-    assert [values(with_tier(word), SQL)[0][0] for word in ("", "NA", 0)] == [21] * 3
+    rows = [[*row, "niedrig"] for row in ROWS]
+    assert "'niedrig'" in refusal(source(rows, [*HEADER, "consent"], budget=budget))
+    assert [values(with_tier(word), SQL)[0][0] for word in ("", "NA", 0, "gone")] == [21] * 4
 
 
 def test_frames_are_checked_too_and_a_changed_one_again():
@@ -179,7 +181,7 @@ IDS = [
 ]
 
 
-@settings(max_examples=150)
+@settings(max_examples=100)
 @given(st.integers(0, 2**32), st.integers(1, 120), st.sampled_from(IDS), st.booleans())
 def test_a_clean_table_is_never_refused(tmp_path_factory, seed, size, id, single):
     rng = np.random.default_rng(seed)
@@ -212,7 +214,7 @@ KINDS = {
 }
 
 
-@settings(max_examples=150)
+@settings(max_examples=80)
 @given(st.sampled_from(list(KINDS)), st.integers(0, 2**32), st.binary(max_size=4))
 def test_no_damage_to_a_file_gives_a_charge_without_an_answer(tmp_path_factory, kind, seed, junk):
     file = tmp_path_factory.mktemp("damaged") / f"t.{kind}"

@@ -55,7 +55,9 @@ def lines(found, unit="line"):
 
 def test_warnings_go_to_standard_error_and_nowhere_else(cli):
     status, output, message = cli("query", "t.toml", SQL, "--epsilon", 1, "--format", "json")
-    warnings = [line for line in message.splitlines() if line.startswith(("(private) 1 ", "(private) 2 "))]
+    warnings = [
+        line for line in message.splitlines() if line.startswith(("(private) 1 ", "(private) 2 "))
+    ]
     causes = ["cannot be read as a number", "no id", "unknown tier", "its keys"]
     assert status == 0
     assert [sum(cause in line for line in warnings) for cause in causes] == [1] * 4

@@ -4,6 +4,7 @@ import logging
 import sqlite3
 from contextlib import closing
 from fractions import Fraction
+from unittest.mock import patch
 
 import pytest
 from tables_kit import spent, table
@@ -12,6 +13,7 @@ import reticent as rt
 from reticent._accounting import Cost
 from reticent._ledger import Ledger, Terms
 from reticent._sources import FrameSource
+from reticent._tables import desk
 
 COUNT = "SELECT COUNT(*) FROM t"
 
@@ -43,20 +45,25 @@ def test_a_charge_is_all_or_nothing():
     assert ledger.entry("id") is None
 
 
-def test_the_charge_is_on_disk_before_a_row_is_read(path, monkeypatch):
-    seen, real = [], FrameSource.scans
+def test_the_source_is_read_before_the_charge_and_totalled_once_that_is_on_disk(path, monkeypatch):
+    seen, scans, take_steps = [], FrameSource.scans, desk.take_steps
 
-    def watched(source, *arguments, **options):
+    def reading(source, *arguments, **options):
         if source is opened._desk.source():  # and not the blank one of the rehearsal
-            seen.append(spent(table(ledger=path)))
-        return real(source, *arguments, **options)
+            seen.append(("read", spent(table(ledger=path))))
+        return scans(source, *arguments, **options)
 
-    monkeypatch.setattr(FrameSource, "scans", watched)
+    def totalling(run):
+        seen.append(("totalled", spent(table(ledger=path))))
+        return take_steps(run)
+
+    monkeypatch.setattr(FrameSource, "scans", reading)
+    monkeypatch.setattr(desk, "take_steps", totalling)
     opened = table(ledger=path)
     opened.plan(COUNT, epsilon=0.5)
     assert (seen, spent(opened)) == ([], 0)
     opened.query(COUNT, epsilon=0.5)
-    assert seen == [0.5]
+    assert seen == [("read", 0), ("totalled", 0.5)]
 
 
 def test_an_id_returns_the_stored_release_free_even_if_the_source_is_gone(path, tmp_path):
@@ -73,10 +80,9 @@ def test_an_id_returns_the_stored_release_free_even_if_the_source_is_gone(path, 
     assert spent(later) == 1
 
 
-def test_an_id_that_was_charged_without_an_answer_is_refused(path, tmp_path):
-    (tmp_path / "t.csv").write_text('p\n"1\n')
-    with pytest.raises(rt.DataError):
-        table(ledger=path, source=tmp_path / "t.csv").query(COUNT, epsilon=1, id="a")
+def test_an_id_that_was_charged_without_an_answer_is_refused(path):
+    with patch.object(desk, "take_steps", side_effect=MemoryError), pytest.raises(rt.DataError):
+        table(ledger=path).query(COUNT, epsilon=1, id="a")
     with pytest.raises(rt.QueryError, match="charged but has no answer"):
         table(ledger=path).query(COUNT, epsilon=1, id="a")
     assert spent(table(ledger=path)) == 1

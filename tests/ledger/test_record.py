@@ -69,7 +69,8 @@ def test_a_reused_inode_is_other_data(tmp_path, monkeypatch):
         status = real(path, **options)
         if path.suffix != ".csv":
             return status
-        return os.stat_result((status[0], 7, *status[2:]), {"st_mtime_ns": status.st_mtime_ns})
+        times = {"st_mtime_ns": status.st_mtime_ns, "st_ctime_ns": status.st_ctime_ns}
+        return os.stat_result((status[0], 7, *status[2:]), times)
 
     monkeypatch.setattr(Path, "stat", with_one_inode)
     policy = write_policy(tmp_path)

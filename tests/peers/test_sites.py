@@ -118,17 +118,18 @@ def test_sites_match_the_simulator_to_the_bit(tmp_path, monkeypatch, caplog, cou
     assert "Rejected" not in caplog.text
 
 
-def test_charge_then_read_and_store_then_send(tmp_path, monkeypatch):
+def test_read_then_charge_and_store_then_send(tmp_path, monkeypatch):
     network = make_network(tmp_path, 2)
     read, publish, checked = DataFile.read, Link.publish, []
 
     def reading(file):
-        assert open_site(tmp_path, file._source.files()[0].stem).journal.charged
+        assert not open_site(tmp_path, file._source.files()[0].stem).journal.charged
         checked.append("read")
         return read(file)
 
     def publishing(link, message):
         if link._outbox:  # after the one greeting
+            assert open_site(tmp_path, link._keys.site).journal.charged
             assert open_site(tmp_path, link._keys.site).journal.messages[-1] == message
             checked.append("sent")
         publish(link, message)
@@ -313,13 +314,13 @@ def test_an_empty_file_takes_part_like_any_other(tmp_path):
     assert np.array_equal(first.estimate, second.estimate)
 
 
-def test_a_broken_file_can_be_mended_and_the_run_resumed(tmp_path):
+def test_a_broken_file_costs_nothing_and_can_be_mended(tmp_path):
     network, path = make_network(tmp_path, 2), tmp_path / "s0.csv"
     whole = path.read_text()
     path.write_text(whole + '1,"2,3\n')
     error = with_neighbour(open_site(tmp_path, "s1"), partial(run_site, open_site(tmp_path, "s0")))
     assert isinstance(error, DataError)
-    assert "0 of 12 rounds are stored" in str(error)
+    assert not open_site(tmp_path, "s0").journal.charged
     path.write_text(whole)
     first, second = run_all(tmp_path, network.names)
     assert np.array_equal(first.estimate, second.estimate)

@@ -75,7 +75,7 @@ def test_the_command_line_and_an_id_that_either_engine_answers(spark, cli, tmp_p
     asked = ["query", policy, "SELECT g, SUM(x) FROM t GROUP BY g", "--epsilon", HUGE, "--id", "a"]
     status, first, _ = cli(*asked, "--format", "json", "--engine", "spark")
     assert status == 0
-    assert [round(row["sum_x"], 3) for row in json.loads(first)["rows"]] == [5.5, 0]
+    assert [round(row["sum_x"], 3) for row in json.loads(first)["rows"]] == [5.5, 0, 9]
     assert cli(*asked, "--format", "json", "--engine", "duckdb")[:2] == (0, first)
     assert [entry["request"].get("engine") for entry in rt.open(policy).history()] == [None]
 
@@ -170,13 +170,13 @@ def test_no_private_table_is_broadcast_through_the_driver(spark, monkeypatch):
     assert "Broadcast" not in plans[-1]
 
 
-def test_a_failure_after_the_charge_quotes_no_row(spark, capfd):
+def test_a_frame_that_fails_costs_nothing_and_quotes_no_row(spark, capfd):
     frame = spark.range(3).selectExpr("id AS p", "raise_error(concat('secret', id)) AS x")
     opened = spark_table(frame)
-    with pytest.raises(rt.DataError, match="was charged and has no answer") as failure:
+    with pytest.raises(rt.DataError, match="Spark failed") as failure:
         opened.query("SELECT SUM(x) FROM t", epsilon=1)
     assert "secret" not in str(failure.value) + "".join(capfd.readouterr())
-    assert spent(opened) == 1
+    assert spent(opened) == 0
 
 
 @pytest.mark.parametrize(

@@ -69,7 +69,7 @@ def test_awkward_values_in_a_users_frame(spark, ansi_mode, noise):
     opened = spark_table(spark.createDataFrame(rows), **policy)
     sql = (
         "SELECT AVG(x), AVG(y), AVG(LEAST(GREATEST(1 / (x - 5), 0), 1)) AS z FROM t "
-        "WHERE x % 0 IS NULL AND COALESCE(x * y, 0) <> 1 GROUP BY g"
+        "WHERE COALESCE(x % 0, 2) > 1 AND COALESCE(x * y, 0) <> 1 GROUP BY g"
     )
     plan = plan_of(opened, sql, share="0.3", noise=noise, method="affine")
     with run_on_spark(opened, plan) as run:

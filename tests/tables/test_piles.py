@@ -263,7 +263,7 @@ def test_a_failure_in_the_middle_of_a_stream_quotes_no_row():
     assert raised.value.__suppress_context__
 
 
-def test_a_file_damaged_near_its_end_fails_the_release_and_gives_no_partial_total(tmp_path):
+def test_a_file_damaged_near_its_end_costs_nothing_and_gives_no_partial_total(tmp_path):
     people, file = np.arange(1_000_000), tmp_path / "t.parquet"
     pq.write_table(pa.table({"p": people, "x": people / 7}), file, row_group_size=100_000)
     with file.open("r+b") as stream:
@@ -272,4 +272,4 @@ def test_a_file_damaged_near_its_end_fails_the_release_and_gives_no_partial_tota
     opened = table(source=str(file))
     with pytest.raises(DataError, match="could not be read"):
         opened.query("SELECT SUM(x) FROM t", epsilon=1)
-    assert spent(opened) == 1
+    assert spent(opened) == 0

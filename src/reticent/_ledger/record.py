@@ -16,8 +16,7 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-import platformdirs
-
+from reticent._files import own_folder
 from reticent._ledger.coverage import LIKENESS, Mark, has_left
 from reticent._ledger.identity import Apart, Identity, Progress
 from reticent._ledger.rows import UNREADABLE, Charge
@@ -302,9 +301,7 @@ def of_ledger(ledger: Path) -> list[Record]:
     """In the order in which everyone locks them."""
     records = [beside(ledger.parent)]
     with suppress(RuntimeError):  # there is no home folder
-        folder = platformdirs.user_state_path("reticent", appauthor=False)
-        if folder.is_absolute():
-            records.append(Record(folder / "record.sqlite"))
+        records.append(Record(own_folder() / "record.sqlite"))
     return records
 
 

@@ -2,14 +2,15 @@
 
 from collections.abc import Iterator
 
+from reticent._sources import literal
 from reticent._sources.columns import Fault
 from reticent._sources.faults import TWO_READINGS, Finding
 from reticent._sources.selection import findings
+from reticent._sources.spellings import among
 from reticent._tables.checking.rows import Problem, Rows, listed
 
 _STRAYS, _STRAY_PART = 2, 0.01  # so few, or so small a part, change an answer little
 _OWN = "", "person", "tier"  # a broken line has no alias
-_IS_WORD = "tier_text NOT NULL AND TRY_CAST(replace(tier_text, ',', '.') AS DOUBLE) IS NULL"
 _IN_READ = "in the policy's [read]"
 
 
@@ -41,12 +42,13 @@ def _refusal(
         return finding.remedy, [*finding.settings]
     if fault == Fault.NO_ID and "missing ids" in rows.reading.accept:
         return None
-    if fault == Fault.NO_TIER:  # a blank, or a number below every tier, is a person's own choice
-        condition += f" AND {_IS_WORD}"
-        count = rows.count(condition)
+    if fault == Fault.NO_TIER:
+        condition += f" AND {_not_meant(rows)}"
+        if (count := rows.count(condition)) <= _STRAYS:
+            return None
     filled = f"{alias} NOT NULL OR {condition}" if fault == Fault.UNREADABLE else "TRUE"
-    among = rows.count(filled) + (0 if alias else count)
-    if count <= max(min(_STRAYS, among - 1), _STRAY_PART * among):
+    cells = rows.count(filled) + (0 if alias else count)
+    if count <= max(min(_STRAYS, cells - 1), _STRAY_PART * cells):
         return None
     if fault == Fault.BROKEN_LINE:
         return "Repair them, or remove them.", []
@@ -61,3 +63,19 @@ def _refusal(
         f"{finding.remedy}".rstrip(),
         [setting],
     )
+
+
+def _not_meant(rows: Rows) -> str:
+    """SQL for a cell that names no tier by mistake: it nearly spells one, or no cell names one.
+
+    Any other, such as a blank, 0 or `withdrawn`, is a person's own choice to be left out.
+    """
+    marked = among("COALESCE(trim(tier_cell), '')", ["", *rows.reading.missing])
+    if not rows.count("tier >= 0"):
+        return f"NOT {marked}"
+    nearly = (
+        f"damerau_levenshtein(lower(tier_cell), {literal(name.lower())}) <= {1 + len(name) // 6}"
+        for name in rows.tiers
+        if any(map(str.isalpha, name))
+    )
+    return f"NOT {marked} AND ({' OR '.join(['FALSE', *nearly])})"

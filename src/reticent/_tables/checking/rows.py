@@ -64,7 +64,7 @@ class Rows:
     ) -> None:
         """The columns in `also` are read under their own aliases, in the same pass."""
         own = policy if table == policy.name else policy.tables[table]
-        self.db, self.reading = db, source.reading
+        self.db, self.reading, self.tiers = db, source.reading, [*policy.budget.limits]
         self.absent = _absent(source, [*own.columns])
         """For each declared column that the source lacks, the message that says so."""
         wanted: dict[str, tuple[str, Reader]] = dict(also)
@@ -72,7 +72,6 @@ class Rows:
             wanted["person"] = (own.person, identity_to_group)
         if own is policy and policy.budget.column is not None:
             wanted["tier"] = (policy.budget.column, tier_reader(policy.budget))
-            wanted["tier_text"] = (policy.budget.column, Declared("text"))
         self.columns: dict[str, Column] = {}
         """By alias, in the policy's order."""
         aliases = {each: alias for alias, each in also.items() if isinstance(each[1], Declared)}

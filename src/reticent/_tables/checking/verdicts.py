@@ -7,11 +7,11 @@ import hashlib
 from contextlib import suppress
 from pathlib import Path
 
-import platformdirs
-
+from reticent._files import own_folder
 from reticent._policy import Policy
 from reticent._sources import FileSource
 
+_FOLDER = "checked"
 _RULES = 1  # raise it when the check, or how cells are read, changes
 
 
@@ -30,11 +30,11 @@ class Verdict:
 
     def remember(self, version: object) -> None:
         with suppress(OSError, RuntimeError):  # there is no home folder to write to
-            self._file().parent.mkdir(0o700, parents=True, exist_ok=True)
+            (own_folder(make=True) / _FOLDER).mkdir(exist_ok=True)
             self._file().write_text(_digest(self._terms, version))
 
     def _file(self) -> Path:
-        return platformdirs.user_state_path("reticent", appauthor=False) / "checked" / self._name
+        return own_folder() / _FOLDER / self._name
 
 
 def _digest(*parts: object) -> str:

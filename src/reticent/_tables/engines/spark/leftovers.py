@@ -10,7 +10,7 @@ from contextlib import suppress
 from functools import cache
 from pathlib import Path
 
-import platformdirs
+from reticent._files import own_folder
 
 
 def note(address: str) -> None:
@@ -32,14 +32,14 @@ def clear(remove: Callable[[str], bool]) -> None:
 
 
 def _folder() -> Path:
-    return platformdirs.user_state_path("reticent", appauthor=False) / "spark"
+    return own_folder(make=True) / "spark"
 
 
 @cache
 def _own_list(process: int) -> Path:
     from filelock import FileLock
 
-    _folder().mkdir(0o700, parents=True, exist_ok=True)
+    _folder().mkdir(exist_ok=True)
     listed = _folder() / f"{process}-{os.urandom(8).hex()}.folders"
     lock = FileLock(f"{listed}.lock", thread_local=False)
     lock.acquire()

@@ -1,21 +1,20 @@
 """What the desk asks of Spark: a free check, the runs of a paid release, and a person's balance."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from functools import partial
 
 from reticent._accounting import Cost
-from reticent._errors import DataError
 from reticent._ledger.balances import Balances
 from reticent._policy import Policy
-from reticent._sources import FrameSource, Source
+from reticent._sources import Source
 from reticent._tables.checking.before_charge import Check
 from reticent._tables.engines import debits
 from reticent._tables.engines.inputs import Inputs, aliases, are_numbered, wanted_columns
 from reticent._tables.engines.runs import Run, admitted_runs
 from reticent._tables.engines.spark import balances as parquet_balances
 from reticent._tables.engines.spark.frames import SparkFrame
-from reticent._tables.engines.spark.scans import check_storage, frame_scan
+from reticent._tables.engines.spark.scans import first_rows
 from reticent._tables.engines.spark.selection import select
 from reticent._tables.engines.spark.session import Session, find_session
 from reticent._tables.engines.spark.workspace import SparkSpace, opened, shared
@@ -99,13 +98,6 @@ def _checked(
     if not isinstance(source, SparkFrame):
         return check.while_copied(table, source)
     if table not in check.passed:
-        names = []
-        for name in source.reading.names:
-            with suppress(DataError):  # a query that needs such a column is refused
-                check_storage(source, name)
-                names.append(name)
-        first = SparkFrame(source.frame.limit(_CHECKED_ROWS), source.reading)
-        cells = frame_scan(space, first, names).frame.toArrow().drop_columns("one")
-        with check.while_copied(table, FrameSource(cells.rename_columns(names), source.reading)):
+        with check.while_copied(table, first_rows(space, source, _CHECKED_ROWS)):
             check.passed.add(table)
     return nullcontext()

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import reduce
 from typing import Any
@@ -10,6 +11,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from reticent._errors import DataError
+from reticent._sources import FrameSource
 from reticent._sources.files import File
 from reticent._tables.engines.spark import cells, words
 from reticent._tables.engines.spark.folders import no_rows, read_parquet
@@ -110,10 +112,19 @@ def frame_scan(space: SparkSpace, source: SparkFrame, names: Sequence[str]) -> S
     return Scan(copy.selectExpr("1 AS one", *values), storages)
 
 
-def check_storage(source: SparkFrame, name: str) -> None:
-    """Refuse a column that the frame lacks, or that cannot be read as it is stored."""
-    (place,) = source.places([name])
-    _portable("", source.frame.schema[place].dataType, name)
+def first_rows(space: SparkSpace, source: SparkFrame, count: int) -> FrameSource:
+    """On the driver, with each of the policy's columns that can be read."""
+    names = []
+    for name in source.reading.names:
+        with suppress(DataError):  # a query that needs such a column is refused
+            _portable("", source.frame.schema[source.places([name])[0]].dataType, name)
+            names.append(name)
+    scan = frame_scan(space, SparkFrame(source.frame.limit(count), source.reading), names)
+    rows = scan.frame.toArrow()
+    for at, storage in enumerate(scan.stored, 1):
+        if storage.stored in {"timestamp", "instant"}:
+            rows = rows.set_column(at, "time", rows[at].cast(pa.timestamp("us", storage.zone)))
+    return FrameSource(rows.rename_columns(["", *names]), source.reading)
 
 
 def _portable(cell: str, kind: Any, name: str) -> tuple[str, pa.DataType]:
