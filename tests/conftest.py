@@ -48,7 +48,7 @@ def quick_connections(request):
 
 @pytest.fixture
 def unchecked(monkeypatch):
-    """For tests of how cells are read, on small tables with more bad cells than the check allows."""
+    """For tests of how cells are read, on tables with more bad cells than the check allows."""
     monkeypatch.setattr("reticent._tables.checking.before_charge.problems", lambda *_, **__: ())
 
 
