@@ -12,6 +12,7 @@ import time
 from contextlib import closing
 from pathlib import Path
 
+import numpy as np
 from common import run_json, scratch, verdict
 from visits import SQL, policy, visits_file
 
@@ -21,6 +22,7 @@ SIDES = {
     "read": "DuckDB's read of the CSV into a table",
     "csv": "The query on the CSV",
 }
+FIRST = {"parquet": "The first query on Parquet", "csv": "The first query on the CSV"}
 
 
 def csv_file():
@@ -79,20 +81,24 @@ def workbook():
 
 
 def measure(side):
-    """Elapsed and processor seconds of one run in this fresh process, without the imports."""
+    """Elapsed and processor seconds in this fresh process, without the imports: of a first run,
+    which checks the source, and of a second."""
     import duckdb
 
     from reticent import open
 
     logging.disable()
     source = visits_file(ROWS) if side == "parquet" else csv_file()
+    times = []
     with scratch() as folder:
-        start = time.perf_counter(), time.process_time()
-        if side == "read":  # only the columns that the query uses
-            duckdb.read_csv(str(source)).select("person_id, region, amount").to_table("visits")
-        else:
-            open(policy(source, Path(folder) / "ledger", epsilon=10)).query(SQL, epsilon=1)
-        return time.perf_counter() - start[0], time.process_time() - start[1]
+        for _ in range(1 if side == "read" else 2):
+            start = time.perf_counter(), time.process_time()
+            if side == "read":  # only the columns that the query uses
+                duckdb.read_csv(str(source)).select("person_id, region, amount").to_table("visits")
+            else:
+                open(policy(source, Path(folder) / "ledger", epsilon=10)).query(SQL, epsilon=1)
+            times.append((time.perf_counter() - start[0], time.process_time() - start[1]))
+    return times[0], times[-1]
 
 
 def main():
@@ -101,12 +107,14 @@ def main():
     for _ in range(ROUNDS):
         for side, found in runs.items():
             found.append(run_json(sys.executable, __file__, side))
-    best = {side: [min(each) for each in zip(*found, strict=True)] for side, found in runs.items()}
+    first, best = ({side: np.min(runs[side], axis=0)[at] for side in SIDES} for at in (0, 1))
     print("| | Seconds | Processor seconds |\n|---|---|---|")
     for side, (elapsed, processor) in best.items():
         print(f"| {SIDES[side]} | {elapsed:.2f} | {processor:.2f} |")
     ratios = [csv / (parquet + read) for parquet, read, csv in zip(*best.values(), strict=True)]
     print(f"| The last over the sum of the others | {ratios[0]:.2f} | {ratios[1]:.2f} |")
+    for side, name in FIRST.items():
+        print(f"| {name}, which checks it | {first[side][0]:.2f} | {first[side][1]:.2f} |")
     print(f"\nTarget of 1.5: {verdict(ratios[0] <= 1.5)}")
 
 

@@ -92,6 +92,17 @@ def test_a_verdict_lasts_until_the_source_or_the_policy_changes(
     assert len(bytes.fromhex(kept.read_text())) == 32
 
 
+def test_a_second_query_warns_and_respells_as_the_first_did(tmp_path, caplog):
+    sql = "SELECT g, SUM(x) FROM t GROUP BY g"
+    for at, (rows, warnings) in enumerate(
+        [("1,a,2\n2,b,3", 0), ("1,A,2\n2,b,3", 0), ("1,a,2\n2,b,3\n3,a,x", 2)]
+    ):
+        opened = table(source=saved(tmp_path / f"{at}.csv", f"p,g,x\n{rows}\n"))
+        caplog.clear()
+        assert values(opened, sql) == values(opened, sql) == [("a", 2), ("b", 3)]
+        assert caplog.text.count("cannot be read") == warnings
+
+
 SPILLING = """
 import sys, time
 from reticent._sources import connect

@@ -24,7 +24,7 @@ from reticent._sources.columns import (
 )
 from reticent._sources.faults import Finding, worth_telling
 from reticent._sources.scans import Scan, Source
-from reticent._sources.settings import Reading
+from reticent._sources.settings import QUIET, Reading
 from reticent._sources.stored_types import read_as, zone_of
 
 Wanted = Mapping[str, tuple[str, Reader]]
@@ -46,6 +46,8 @@ class Cells:
     scans: list[Scan]
     strangers: dict[str, int]
     """For each alias with text keys, the cells that match none."""
+    respelt: bool
+    """Whether any text differs from its keys, even in case."""
     counts: Counter[tuple[str, Fault]] | None = None
     """Of each alias's faults, once they have been counted."""
 
@@ -60,10 +62,22 @@ def select(db: duckdb.DuckDBPyConnection, source: Source, wanted: Wanted) -> str
     return selected(db, cells, wanted, source.reading)
 
 
+def select_clean(db: duckdb.DuckDBPyConnection, source: Source, wanted: Wanted) -> str:
+    """`select`, for a source that `is_clean`: there is nothing to warn of or to respell."""
+    cells = read(db, source, wanted, faults=False, respell=False)
+    return selected(db, cells, wanted, QUIET)
+
+
+def is_clean(db: duckdb.DuckDBPyConnection, cells: Cells, names: Mapping[str, str]) -> bool:
+    return not (cells.respelt or _warnings(db, cells, names))
+
+
 def selected(db: duckdb.DuckDBPyConnection, cells: Cells, wanted: Wanted, reading: Reading) -> str:
     """`select`, from cells that have been read already, perhaps with other columns."""
-    if reading.warnings:
-        _warn(db, cells, wanted)
+    names = {alias: name for alias, (name, _) in wanted.items()}
+    if reading.warnings and (warnings := _warnings(db, cells, names)):
+        for warning in *warnings, "`reticent check POLICY` gives the lines, free.":
+            _log.warning("(private) %s", warning)
     report("Working")
     return f"SELECT {', '.join(['1 AS one', *wanted])} FROM ({cells.sql}) WHERE NOT broken"
 
@@ -75,6 +89,7 @@ def read(
     *,
     faults: bool,
     lines: bool = False,
+    respell: bool = True,
 ) -> Cells:
     names = list(dict.fromkeys(name for name, _ in wanted.values()))
     scans = source.scans(db, names, lines=lines)
@@ -91,13 +106,15 @@ def read(
             if stages.add(alias, reader, cell, faults):
                 faulty.add(alias)
         parts.append(f"({stages.rows(db)})")
-    sql, strangers = " UNION ALL BY NAME ".join(parts), {}
+    sql = as_written = " UNION ALL BY NAME ".join(parts)
+    strangers = {}
     if any(isinstance(reader, Tiers) for reader in readers.values()):
         _refuse_broken_lines(db, parts, scans, lines)
     for alias, reader in readers.items():
-        if reader.keys:
+        if reader.keys and respell:
             sql, strangers[alias] = _match_keys(db, sql, alias, reader.keys, source.reading)
-    return Cells(sql, readers, [alias for alias in readers if alias in faulty], scans, strangers)
+    with_faults = [alias for alias in readers if alias in faulty]
+    return Cells(sql, readers, with_faults, scans, strangers, sql != as_written)
 
 
 def _refuse_broken_lines(
@@ -263,26 +280,25 @@ def _count_faults(db: duckdb.DuckDBPyConnection, cells: Cells) -> Counter[tuple[
     return counts
 
 
-def _warn(db: duckdb.DuckDBPyConnection, cells: Cells, wanted: Wanted) -> None:
-    found = findings(db, cells, {alias: name for alias, (name, _) in wanted.items()})
+def _warnings(db: duckdb.DuckDBPyConnection, cells: Cells, names: Mapping[str, str]) -> list[str]:
+    found = findings(db, cells, names)
     told = [str(finding) for _, finding in found]
     told += [note for scan in cells.scans for note in scan.notes]
     # A name that no JSON record has, or a formula that was never worked out, is only ever missing.
     if any(scan.mixed for scan in cells.scans):
         explained = {alias for alias, _ in found}
-        told += _never_given(db, cells, {a: wanted[a] for a in wanted if a not in explained})
-    for warning in dict.fromkeys(told):
-        _log.warning("(private) %s", warning)
-    if told:
-        _log.warning("(private) `reticent check POLICY` gives the lines, free.")
+        told += _never_given(db, cells, {a: names[a] for a in names if a not in explained})
+    return list(dict.fromkeys(told))
 
 
-def _never_given(db: duckdb.DuckDBPyConnection, cells: Cells, wanted: Wanted) -> list[str]:
-    counts = ", ".join(["count(*)", *(f"count({alias})" for alias in wanted)])
+def _never_given(
+    db: duckdb.DuckDBPyConnection, cells: Cells, names: Mapping[str, str]
+) -> list[str]:
+    counts = ", ".join(["count(*)", *(f"count({alias})" for alias in names)])
     ((rows, *given),) = db.sql(f"SELECT {counts} FROM ({cells.sql})").fetchall()
     return [
         f"No row has a value for {name!r}. Check its name, and that any formulas were saved with "
         "their results."
-        for (name, _), values in zip(wanted.values(), given, strict=True)
+        for name, values in zip(names.values(), given, strict=True)
         if rows and not values
     ]

@@ -8,14 +8,14 @@ import duckdb
 from reticent._errors import DataError
 from reticent._policy import Policy
 from reticent._sources import FileSource, FrameSource, Source, connect, select
-from reticent._sources.selection import Wanted, selected
+from reticent._sources.selection import Wanted, is_clean, select_clean, selected
 from reticent._sources.versions import changed
 from reticent._tables.checking.bad_cells import bad_cells
 from reticent._tables.checking.ids import damaged_ids
 from reticent._tables.checking.not_people import not_people
 from reticent._tables.checking.rows import Problem, Rows
 from reticent._tables.checking.shapes import find_shapes
-from reticent._tables.checking.verdicts import Verdict
+from reticent._tables.checking.verdicts import Passed, Verdict
 
 _TRIES = 3
 _MOST_BYTES = 8 << 30  # that one machine checks for a cluster
@@ -45,29 +45,30 @@ class Check:
             return self._of_files(db, table, source, wanted)
         if table in self.passed:
             return select(db, source, wanted)
-        sql = self._checked(db, table, source, wanted)
+        rows = self._checked(db, table, source, wanted)
         if isinstance(source, FrameSource) and source.is_immutable:
             self.passed.add(table)
-        return sql
+        return selected(db, rows.cells, wanted, source.reading)
 
     def _of_files(
         self, db: duckdb.DuckDBPyConnection, table: str, source: FileSource, wanted: Wanted
     ) -> str:
         verdict = Verdict(self._policy, table, source)
         for _ in range(_TRIES):
-            known = verdict.passed(version := source.version())
+            passed = known = verdict.recall(version := source.version())
             try:
                 if known:
-                    sql = select(db, source, wanted)
+                    sql = (select_clean if known == Passed.CLEAN else select)(db, source, wanted)
                 else:
-                    sql = self._checked(db, table, source, wanted)
+                    rows = self._checked(db, table, source, wanted)
+                    sql, passed = selected(db, rows.cells, wanted, source.reading), _how(rows)
             except (DataError, duckdb.Error):
                 if source.version() == version:
                     raise
                 continue
             if source.version() == version:
-                if not known:
-                    verdict.remember(version)
+                if passed and not known:
+                    verdict.remember(version, passed)
                 if source.has_parquet():  # DuckDB reads that when it needs the rows
                     self._read_later.append((source, version))
                 return sql
@@ -86,10 +87,9 @@ class Check:
         version = source.version()
         part = source.first_file() if source.size() > _MOST_BYTES else source
         verdict, seen = Verdict(self._policy, table, part), part.version()
-        if not verdict.passed(seen):
+        if not verdict.recall(seen):
             with connect(self._policy.memory_gb) as db:
-                self._checked(db, table, part, {})
-            verdict.remember(seen)
+                verdict.remember(seen, _how(self._checked(db, table, part, {})))
         yield
         if source.version() != version and not source.is_database():
             raise changed(source.address)
@@ -101,7 +101,7 @@ class Check:
 
     def _checked(
         self, db: duckdb.DuckDBPyConnection, table: str, source: Source, wanted: Wanted
-    ) -> str:
+    ) -> Rows:
         rows = Rows(db, self._policy, table, source, wanted)
         for problem in problems(rows, strays_too=False):
             found = "".join(f" [{line}]" for line in problem.details(self._policy.folder))
@@ -109,4 +109,8 @@ class Check:
                 f"(private) {problem.message}{found} Nothing was charged. "
                 "`reticent check POLICY` lists all that is at fault."
             )
-        return selected(db, rows.cells, wanted, source.reading)
+        return rows
+
+
+def _how(rows: Rows) -> Passed:
+    return Passed.CLEAN if is_clean(rows.db, rows.cells, rows.names) else Passed.WITH_REMARKS

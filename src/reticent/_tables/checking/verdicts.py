@@ -5,6 +5,7 @@ Only a digest is kept, in the user's own folder. Losing it costs one check.
 
 import hashlib
 from contextlib import suppress
+from enum import Enum, auto
 from pathlib import Path
 
 from reticent._files import own_folder
@@ -15,6 +16,11 @@ _FOLDER = "checked"
 _RULES = 1  # raise it when the check, or how cells are read, changes
 
 
+class Passed(Enum):
+    CLEAN = auto()
+    WITH_REMARKS = auto()  # warnings, or keys to respell
+
+
 class Verdict:
     def __init__(self, policy: Policy, table: str, source: FileSource) -> None:
         own = policy if table == policy.name else policy.tables[table]
@@ -23,15 +29,18 @@ class Verdict:
         self._name = _digest(source.address, table)
         self._terms = _RULES, own.person, tiers, columns, source.reading
 
-    def passed(self, version: object) -> bool:
+    def recall(self, version: object) -> Passed | None:
         with suppress(OSError, RuntimeError):
-            return self._file().read_bytes() == _digest(self._terms, version).encode()
-        return False
+            kept = self._file().read_bytes()
+            for each in Passed:
+                if kept == _digest(self._terms, version, each).encode():
+                    return each
+        return None
 
-    def remember(self, version: object) -> None:
+    def remember(self, version: object, passed: Passed) -> None:
         with suppress(OSError, RuntimeError):  # there is no home folder to write to
             (own_folder(make=True) / _FOLDER).mkdir(exist_ok=True)
-            self._file().write_text(_digest(self._terms, version))
+            self._file().write_text(_digest(self._terms, version, passed))
 
     def _file(self) -> Path:
         return own_folder() / _FOLDER / self._name
