@@ -203,6 +203,7 @@ def test_an_id_that_could_be_another_persons_is_left_out_with_a_warning(caplog):
 
 
 def test_a_currency_sign_stands_only_at_an_end(caplog):
+    check({"\uff0d\uff13\uff0e\uff15": -3.5, "\uff11\uff12": 12}, Declared("number"))
     check({"(12 €)": -12, "12 €-": -12, "€ -12": -12, "- €12": -12}, Declared("number"))
     check(dict.fromkeys(["12€50", "12 $ 50", "1.€5"]), Declared("number"))
     assert "3 cells" in warned(caplog)[0]

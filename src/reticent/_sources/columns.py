@@ -337,7 +337,7 @@ def _number(cell: Cell) -> str:
             f"THEN TRY_CAST(replace({text}, ',', '.') AS DOUBLE) END"
         )
     ways.append(
-        rf"CASE WHEN regexp_matches({text}, '\d') "
+        rf"CASE WHEN regexp_matches({text}, '\p{{Nd}}') "
         f"THEN {spellings.written_number(text, cell.reading)} "
         f"ELSE CASE lower(trim({text})) WHEN 'true' THEN 1 WHEN 'false' THEN 0 END END"
     )

@@ -16,6 +16,9 @@ _NO_VALUE = (
 TRUE_WORDS = ("true", "t", "yes", "y", "on", "wahr", "vrai", "verdadero", "ja", "oui", "sí")
 FALSE_WORDS = ("false", "f", "no", "n", "off", "falsch", "faux", "falso", "nein", "non")
 
+NARROW = "0123456789+-.,-"
+WIDE = "".join(chr(ord(each) + 0xFEE0) for each in NARROW[:-1]) + "\N{MINUS SIGN}"
+"""As East Asian keyboards and typesetters write the characters of a number."""
 THOUSANDS_OR_DECIMALS = r"[-+]?[1-9]\d{0,2}%s\d{3}"
 _SIGN = r" ?[$\x{20AC}\x{A3}\x{A5}] ?"
 CURRENCY = rf"^([-+(]*){_SIGN}|{_SIGN}([-)]?)$"
@@ -44,7 +47,7 @@ def says_no_value(cell: str) -> str:
 
 def _bare(cell: str) -> str:
     """A number without its currency sign, with a plain minus in front and _ for spacing."""
-    value = f"replace({plain(cell)}, chr(8722), '-')"
+    value = f"translate({plain(cell)}, {literal(WIDE)}, {literal(NARROW)})"
     for pattern, put in (
         (CURRENCY, r"\1\2"),
         (r"^\((.*)\)$|^(.*\d)-$", r"-\1\2"),

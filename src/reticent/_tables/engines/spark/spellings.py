@@ -4,11 +4,13 @@ from reticent._sources import Reading
 from reticent._sources.spellings import (
     CURRENCY,
     FALSE_WORDS,
+    NARROW,
     NUMERIC_DATE,
     PERCENT,
     THOUSANDS_OR_DECIMALS,
     TIME,
     TRUE_WORDS,
+    WIDE,
 )
 from reticent._tables.engines.spark.words import (
     among,
@@ -36,7 +38,7 @@ def plain(cell: str) -> str:
 
 def _bare(cell: str) -> str:
     """A number without its currency sign, with a plain minus in front and _ for spacing."""
-    value = replaced(plain(cell), r"\x{2212}", "-")
+    value = f"translate({plain(cell)}, {literal(WIDE)}, {literal(NARROW)})"
     value = replaced(value, CURRENCY, r"\1\2", once=True)
     value = replaced(value, r"^\((.*)\)$|^(.*\d)-$", r"-\1\2")
     return replaced(value, r"[ \x27\x{2019}]", "_")
