@@ -32,6 +32,7 @@ _SHARPNESS = 35  # the log odds between scaling everyone and nobody, which sets 
 _LEAST_CHOOSING, _MOST_CHOOSING = 0.055, 0.22
 _FEW, _MOST_FOR_FEWER = 1.55, 0.32  # see `_part_for_fewer`
 _OUTWEIGHED, _MOST_LEAN = 58, 0.92  # see `_lean`
+_CHOOSING_IF_TOO_FEW = 0.1  # no share would make the choice sharp then
 
 
 def candidates(plan: Plan, at: int) -> list[int]:
@@ -50,7 +51,7 @@ def choose_limits(plan: Plan, people_above: Callable[[int, Sequence[int]], Integ
     enough = _ENOUGH * deviation * max(len(ladders) / 2, 1) ** (1 / plan.noise.power)
     too_few, people = max(people, 0.5) < enough, max(people, deviation)
 
-    share = _share_to_choose(plan, people)
+    share = _share_to_choose(plan, people, _CHOOSING_IF_TOO_FEW if too_few else _MOST_CHOOSING)
     plan = replace(plan, shares=plan.shares_with_limits(counting + share * len(ladders)))
     rate = plan.noise.rate(FULL_WEIGHT**plan.noise.power, plan.level, share)
     allowed = min(_balance(plan), _MOST_SCALED * people)
@@ -74,14 +75,14 @@ def _count(plan: Plan, weight: int, share: Fraction) -> tuple[float, float]:
     return int(noisy) / FULL_WEIGHT, plan.noise.deviation(scale) / FULL_WEIGHT
 
 
-def _share_to_choose(plan: Plan, people: float) -> Fraction:
+def _share_to_choose(plan: Plan, people: float, most: float) -> Fraction:
     """For each measure."""
     whole, measures = plan.taken(), len(plan.measures)
     sharpest = float(plan.noise.rate(1, plan.level, whole)) * people
     wanted = measures * (_SHARPNESS / sharpest) ** plan.noise.power
     # Choosing keys and checking leave less to divide.
     free = whole - plan.shares.keys - plan.shares.check
-    part = min(max(wanted, _LEAST_CHOOSING), _MOST_CHOOSING * float(free / whole))
+    part = min(max(wanted, _LEAST_CHOOSING), most * float(free / whole))
     return whole * Fraction(round(1000 * part), 1000) / measures
 
 
@@ -105,4 +106,4 @@ def _lean(odds: float) -> float:
     need, it must stay below the log `odds` against scaling everyone, or the bound would fall to one
     row.
     """
-    return min(max(odds / math.log(2) / _OUTWEIGHED, 0.25), _MOST_LEAN)
+    return min(max(odds / math.log(2) / _OUTWEIGHED, 0.28), _MOST_LEAN)
