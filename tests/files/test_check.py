@@ -88,13 +88,68 @@ def test_subtotals_of_groups_where_each_row_is_a_person(source):
         [[], ["Source: the clinic's register", "", ""]],
         [["* provisional", "", ""]],
         [[], ["Mean", "", 45.2], ["Count", "", 30]],
-        [["Durchschnitt", "a", 45.2]],
+        [["Durchschnitt", "a", round(TOTAL / 30, 1)]],
+        [[], ["2024-01-31", "", ""]],
     ],
 )
 def test_footnotes_and_summaries(source, footer):
     assert "summary or a footnote" in refusal(source(ROWS + footer))
     if not footer[0]:
         assert "summary or a footnote" in refusal(source(ROWS + footer, one_row_per_person=True))
+
+
+@pytest.mark.parametrize("after", [[["Mean", "a", 45.2]], [[], ["Source: the register", "", ""]]])
+@pytest.mark.parametrize("changes", [{"one_row_per_person": True}, {}])
+def test_a_total_with_other_rows_after_it_and_no_odd_cell(source, after, changes):
+    rows = [[f"Name {'abcdefghij'[row[0] % 10]}", *row[1:]] for row in ROWS]
+    opened = source([*rows, ["In all", "a", TOTAL], *after], columns={"x": COLUMNS["x"]}, **changes)
+    assert "line 32" in refusal(opened)
+
+
+@pytest.mark.parametrize("label", ["Q{}", "{}", "{}集計"])
+@pytest.mark.parametrize("flaw", [None, (0, ""), (2, "oops")])
+def test_subtotals_that_look_like_people_beside_a_flawed_row(source, label, flaw):
+    rows = [[row[0], "a", row[2]] for row in with_subtotals(label)]
+    if flaw:
+        rows[-2][flaw[0]] = flaw[1]
+    assert "lines 5, 9, 13" in refusal(source(rows))
+
+
+@pytest.mark.parametrize(
+    "rows",
+    [
+        [*ROWS, ["jsmith", "a", 7]],
+        [*ROWS, ["TMP 17", "a", 7], ["TMP 18", "b", 9]],
+        [*([f"user{row[0]}", *row[1:]] for row in ROWS), ["zoe", "", 7]],
+        [[at, "a", x] for at, x in enumerate([0] * 194 + [1] * 5 + [5])],
+        [[at, "a", 12.5 + at // 2] for at in range(60)],
+    ],
+)
+def test_people_who_only_look_odd(source, rows):
+    assert values(source(rows), "SELECT COUNT(*) FROM t") == [(len(rows),)]
+
+
+def test_a_line_after_every_row_is_no_gap_and_a_lookup_may_have_totals(source):
+    spaced = [each for row in [*ROWS, [1, "a", ""]] for each in (row, [])]
+    assert values(source(spaced, one_row_per_person=True), SQL) == [(31, TOTAL)]
+    lookup = {"g": [*"abcdef", "all"], "n": [10, 20, 30, 40, 50, 60, 210]}
+    columns = {"g": {"type": "text"}, "n": {"type": "number"}}
+    data = {"t": {"p": [1], "g": ["b"]}, "u": lookup}
+    opened = table(data, frames=True, tables={"u": {"public": True, "columns": columns}})
+    assert values(opened, "SELECT SUM(n) FROM t JOIN u USING (g)") == [(20,)]
+
+
+@pytest.mark.parametrize(
+    ("encoding", "cell"),
+    [("iso2022_jp", b"x\x1b(J"), ("unicode_escape", b"x\\n9,a"), ("utf-7", b"+AAo-9,a")],
+)
+def test_an_escape_never_reaches_into_another_row(tmp_path, encoding, cell):
+    policy = {"columns": {"g": {"keys": ["a~b"]}}, "read": {"encoding": encoding}}
+    header, rows = b"p,g\n", "2,a~b\n3,日本\n4,a~b\n".encode(encoding).replace(b"\\n", b"\n")
+    sql = "SELECT COUNT(*) FROM t WHERE g = 'a~b'"
+    assert values(table(source=saved(tmp_path / "t.csv", header + rows), **policy), sql) == [(2,)]
+    file = saved(tmp_path / "t.csv", header + b"1," + cell + b"\n" + rows)
+    assert "beyond its row" in refusal(table(source=file, **policy), sql)
 
 
 def test_the_refusal_is_the_same_for_any_query_and_its_remedies_work(source):

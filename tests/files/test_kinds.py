@@ -73,9 +73,9 @@ def test_a_broken_json_line_costs_only_its_own_row(tmp_path, caplog):
     assert warned(caplog) == ["(private) 3 lines without a whole JSON object: left out."]
 
 
-def test_a_name_that_no_json_record_has_is_pointed_out(tmp_path, caplog):
-    answer(saved(tmp_path / "t.jsonl", JSON.replace('"amount"', '"sum"')))
-    assert "No row has a value for 'amount'" in warned(caplog)[0]
+def test_a_name_that_no_json_record_has_is_refused(tmp_path):
+    with pytest.raises(DataError, match="No row has a value for 'amount'"):
+        answer(saved(tmp_path / "t.jsonl", JSON.replace('"amount"', '"sum"')))
 
 
 def test_stored_numbers_are_not_subject_to_the_decimal_setting(tmp_path):

@@ -74,6 +74,22 @@ def test_parquet_that_is_overwritten_after_the_charge_gives_no_answer(tmp_path, 
     assert [entry["answered"] for entry in opened.history()] == [False]
 
 
+def test_parquet_is_read_where_its_link_led_whatever_else_happens_around_it(tmp_path, monkeypatch):
+    (folder := tmp_path / "source").mkdir()
+    ONE_PERSON.to_parquet(first := tmp_path / "1.parquet")
+    ONE_PERSON[["x", "p"]].to_parquet(second := tmp_path / "2.parquet")
+    (link := folder / "t.parquet").symlink_to(first)
+
+    def meanwhile():
+        link.unlink()
+        link.symlink_to(second)
+        os.link(first, tmp_path / "backup")
+        ONE_PERSON.assign(p=8).to_parquet(folder / "new.parquet")
+
+    before(monkeypatch, Ledger, "charge", meanwhile)
+    assert values(table(source=folder, **SETTINGS), COUNT) == [(1,)]
+
+
 def test_a_verdict_lasts_until_the_source_or_the_policy_changes(
     tmp_path, monkeypatch, state_folder
 ):

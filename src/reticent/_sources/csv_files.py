@@ -133,6 +133,7 @@ class CsvFile(Part):
         return cells, delimiter, taken[-1].end(), len(taken)
 
     def batches(self, places: Sequence[int], lines: bool) -> Iterator[pa.Table]:
+        text.refuse_shared_state(self._file, self._reading.encoding)
         line, carried, offset = self._first_line, b"\n", self._start - 1
         width, rows, footer = None, 0, None
         try:

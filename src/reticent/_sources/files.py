@@ -35,6 +35,8 @@ class File:
     part: Part
     partition: dict[str, str | None]
     """The columns that folders named like year=2024 give it. Its own columns come first."""
+    target: Path
+    """Where any links led when it was opened."""
     version: Version | None
     """From before its header was read. None for a database, whose own transaction serves."""
 
@@ -55,6 +57,7 @@ class FileSource:
     def __init__(self, folder: Path, pattern: str, reading: Reading = QUIET) -> None:
         self._folder, self._pattern, self.reading = folder, pattern, reading
         self._workbooks: dict[Path, File] = {}
+        self._read_later: list[File] = []
 
     @property
     def address(self) -> Path:
@@ -82,8 +85,12 @@ class FileSource:
     def is_database(self) -> bool:
         return all(map(is_database, self.files()))
 
-    def has_parquet(self) -> bool:
-        return any(opener_of(file) is ParquetFile for file in self.files())
+    def confirm(self) -> None:
+        """DuckDB reads Parquet when it needs the rows. Refuse if the last scans' has changed."""
+        for file in self._read_later:
+            with reading_file(file.path):
+                if not (file.version and file.version.has_bytes_of(version_of(file.target))):
+                    raise changed(file.path)
 
     def files(self) -> list[Path]:
         with reading_file(whole := self._folder / self._pattern):
@@ -140,7 +147,10 @@ class FileSource:
         for file in self._opened():
             part = file.part
             alike[type(part), part.schema, part.delimiter, file.places(names)].append(file)
-        return [_scan(db, files, names, lines) for files in alike.values()]
+        scans = [_scan(db, files, names, lines) for files in alike.values()]
+        lazy = (files for files, scan in zip(alike.values(), scans, strict=True) if not scan.steps)
+        self._read_later = [file for files in lazy for file in files]
+        return scans
 
     def _opened(self) -> list[File]:
         if not (files := self.files()):
@@ -152,10 +162,11 @@ class FileSource:
 
     def _open(self, path: Path) -> File:
         with reading_file(path):
-            version = None if is_database(path) else version_of(path)
+            target = path.resolve()
+            version = None if is_database(path) else version_of(target)
         if (kept := self._workbooks.get(path)) and kept.version == version:
             return kept
-        file = File(path, open_part(path, self.reading), self._partition(path), version)
+        file = File(path, open_part(path, self.reading), self._partition(path), target, version)
         if isinstance(file.part, Workbook):  # to open one is to parse its sheet
             self._workbooks[path] = file
         return file
@@ -212,8 +223,9 @@ def _scan(
     own = list(dict.fromkeys(place for place in places if isinstance(place, int))) or [0]
     types, is_json = [part.schema.types[place] for place in own], isinstance(part, JsonLines)
     notes: list[str] = []
-    if isinstance(part, ParquetFile) and suits_duckdb([file.path for file in files], types):
-        rows, steps = parquet_rows([file.path for file in files], len(part.schema), own), None
+    targets = [file.target for file in files]
+    if isinstance(part, ParquetFile) and suits_duckdb(targets, types):
+        rows, steps = parquet_rows(targets, len(part.schema), own), None
     else:
         kinds = [*types, *[pa.bool_()] * (len(own) * part.mixed), *[pa.int64()] * lines]
         db.register(view, _batch(unnamed([pa.array([], kind) for kind in kinds]), 0))

@@ -51,6 +51,7 @@ class JsonLines(Part):
         raise DataError(f"{self._file} has no record to take names from. Write the policy by hand.")
 
     def batches(self, places: Sequence[int], lines: bool) -> Iterator[pa.Table]:
+        text.refuse_shared_state(self._file, self._encoding)
         line, carried = 1, b"\n"
         for more in chain(text.blocks(self._file, self._encoding, text.BLOCK), [None]):
             block = Block(carried + (more or b""), _NO_QUOTES)

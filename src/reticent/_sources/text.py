@@ -3,6 +3,7 @@
 import codecs
 import gzip
 import io
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -13,6 +14,7 @@ from reticent._progress import report
 
 BLOCK = 1 << 22  # characters, so at most the longest record in bytes
 
+_HAS_ESCAPES = re.compile("iso2022|hz|utf-7|.*escape|idna|punycode")
 # No text holds a lone surrogate, so one marks the place of bytes that do not decode.
 _MARK_FAULTS = "reticent.mark"
 codecs.register_error(_MARK_FAULTS, lambda error: ("\udcff", getattr(error, "end", 0)))
@@ -58,6 +60,22 @@ def blocks(file: Path, encoding: str | None, size: int) -> Iterator[bytes]:
             valid = block[: error.start] if isinstance(error, UnicodeEncodeError) else ""
             line = line_at(file, encoding, given, size, valid.encode())
             raise EncodingError(file, encoding, line) from None
+
+
+def refuse_shared_state(file: Path, encoding: str | None) -> None:
+    """Where escapes switch alphabets or write line breaks, one row could reach into the next."""
+    if encoding is None or not _HAS_ESCAPES.match(codecs.lookup(encoding).name):
+        return
+    decoder, plain = codecs.getincrementaldecoder(encoding)("replace"), "a~\\,"
+    probe = plain.encode(encoding)
+    with unzipped(file) as stream:
+        for number, line in enumerate(stream, 1):
+            kept = decoder.decode(probe) == plain or codecs.decode(probe, encoding) != plain
+            if not kept or _breaks(decoder.decode(line).encode(errors="replace")) != _breaks(line):
+                raise DataError(
+                    f"(private) Near line {number} of {file}, an escape of {encoding} reaches "
+                    "beyond its row. Save the file as UTF-8, and remove `encoding`."
+                )
 
 
 def head(file: Path, encoding: str | None, size: int) -> bytes:

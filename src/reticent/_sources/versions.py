@@ -2,10 +2,22 @@
 
 import time
 from pathlib import Path
+from typing import NamedTuple
 
 from reticent._errors import DataError
 
-Version = tuple[int, int, int, int, int]
+
+class Version(NamedTuple):
+    identity: tuple[int, int]
+    size: int
+    written: int
+    changed: int
+    links: int
+
+    def has_bytes_of(self, later: "Version") -> bool:
+        """Whether the bytes are the same. A backup's hard link moves `changed` too."""
+        return self == later or (self[:3] == later[:3] and self.links != later.links)
+
 
 _SECOND = 10**9
 _TICK = 15 * 10**6  # the system's clock for files moves in steps of up to 10 ms
@@ -21,7 +33,8 @@ def version_of(file: Path) -> Version:
     step = _TICK if status.st_ctime_ns % _SECOND else 2 * _SECOND  # some disks keep no fractions
     if 0 <= (age := time.time_ns() - status.st_ctime_ns) < step:
         time.sleep((step - age) / _SECOND)
-    return status.st_dev, status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
+    times = status.st_mtime_ns, status.st_ctime_ns
+    return Version((status.st_dev, status.st_ino), status.st_size, *times, status.st_nlink)
 
 
 def changed(source: object) -> DataError:

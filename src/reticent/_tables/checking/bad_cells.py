@@ -8,6 +8,7 @@ from reticent._sources.faults import TWO_READINGS, Finding
 from reticent._sources.selection import findings
 from reticent._sources.spellings import among
 from reticent._tables.checking.rows import Problem, Rows, listed
+from reticent._tables.checking.shapes import Shapes
 
 _STRAYS, _STRAY_PART = 2, 0.01  # so few, or so small a part, change an answer little
 _OWN = "", "person", "tier"  # a broken line has no alias
@@ -31,6 +32,23 @@ def bad_cells(rows: Rows, *, strays_too: bool) -> Iterator[Problem]:
                 settings,
                 refused=bool(refusal),
             )
+
+
+def never_given(rows: Rows, shapes: Shapes) -> Iterator[Problem]:
+    """JSON Lines has no header in which a misspelt name would show."""
+    if not any(scan.broken for scan in rows.cells.scans) or shapes.extent[:, 1].sum() <= _STRAYS:
+        return
+    faulty = {alias for alias, _ in findings(rows.db, rows.cells, rows.names)}
+    given = rows.one(
+        f"SELECT {', '.join(['1', *(f'count({a})' for a in rows.columns)])} FROM {rows.sql}"
+    )
+    for alias, values in zip(rows.columns, given[1:], strict=True):
+        if not values and alias not in faulty:
+            name = rows.names[alias]
+            message = (
+                f"No row has a value for {name!r}. Correct its name, or take it out of the policy."
+            )
+            yield Problem("no_values", name, message, refused=True)
 
 
 def _refusal(

@@ -10,7 +10,7 @@ from reticent._policy import Policy
 from reticent._sources import FileSource, FrameSource, Source, connect, select
 from reticent._sources.selection import Wanted, is_clean, select_clean, selected
 from reticent._sources.versions import changed
-from reticent._tables.checking.bad_cells import bad_cells
+from reticent._tables.checking.bad_cells import bad_cells, never_given
 from reticent._tables.checking.ids import damaged_ids
 from reticent._tables.checking.not_people import not_people
 from reticent._tables.checking.rows import Problem, Rows
@@ -24,7 +24,8 @@ _MOST_BYTES = 8 << 30  # that one machine checks for a cluster
 def problems(rows: Rows, *, strays_too: bool) -> Iterator[Problem]:
     """All that is refused. A label or a blank in a total is a bad cell, so totals come first."""
     shapes = find_shapes(rows)
-    yield from not_people(rows, shapes)
+    yield from not_people(rows, shapes) if rows.private else ()
+    yield from never_given(rows, shapes)
     yield from bad_cells(rows, strays_too=strays_too)
     yield from damaged_ids(rows, shapes)
 
@@ -35,7 +36,7 @@ class Check:
     def __init__(self, policy: Policy, passed: set[str]) -> None:
         """`passed` has the tables whose frames need no second check, and outlasts the release."""
         self.passed = passed
-        self._policy, self._read_later = policy, list[tuple[FileSource, object]]()
+        self._policy, self._read_later = policy, list[FileSource]()
 
     def select(
         self, db: duckdb.DuckDBPyConnection, table: str, source: Source, wanted: Wanted
@@ -69,8 +70,7 @@ class Check:
             if source.version() == version:
                 if passed and not known:
                     verdict.remember(version, passed)
-                if source.has_parquet():  # DuckDB reads that when it needs the rows
-                    self._read_later.append((source, version))
+                self._read_later.append(source)
                 return sql
             if not known and source.is_database():  # which was read in one transaction
                 return sql
@@ -87,17 +87,17 @@ class Check:
         version = source.version()
         part = source.first_file() if source.size() > _MOST_BYTES else source
         verdict, seen = Verdict(self._policy, table, part), part.version()
-        if not verdict.recall(seen):
+        if not (passed := verdict.recall(seen)):
             with connect(self._policy.memory_gb) as db:
-                verdict.remember(seen, _how(self._checked(db, table, part, {})))
+                passed = _how(self._checked(db, table, part, {}))
         yield
-        if source.version() != version and not source.is_database():
+        if source.version() != version:
             raise changed(source.address)
+        verdict.remember(seen, passed)
 
     def confirm(self) -> None:
-        for source, version in self._read_later:
-            if source.version() != version:
-                raise changed(source.address)
+        for source in self._read_later:
+            source.confirm()
 
     def _checked(
         self, db: duckdb.DuckDBPyConnection, table: str, source: Source, wanted: Wanted

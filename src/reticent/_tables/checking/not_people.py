@@ -5,6 +5,7 @@ be a person's: it must also add up the others, or stand apart at the end.
 """
 
 from collections.abc import Iterator
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -13,10 +14,13 @@ from numpy.typing import NDArray
 from reticent._sources import literal
 from reticent._tables.checking.rows import Problem, Rows, listed
 from reticent._tables.checking.shapes import FILE, Cell, Form, Shapes
+from reticent._tables.checking.subtotals import running_subtotals
 
 _MOST_FILES = 200  # that are each looked at alone
+_FILES_IN_ORDER = 3  # whose first rows are searched for running subtotals
 _LONGEST_FOOTER = 20  # lines
 _MANY = 5  # rows, whose sum or whose shape does not recur by chance
+_TOWERING = 1.5  # how many times the largest value that it adds up a total is, at least
 _LEVELS = 1, 2, 3  # of subtotals, each of which adds up all the rows once
 
 
@@ -55,11 +59,16 @@ def _suspects(rows: Rows, shapes: Shapes) -> Iterator[tuple[str, str]]:
     for file in files if files.size <= _MOST_FILES else [None]:
         some = shapes if file is None else shapes.among(shapes.extent[:, 0] == file)
         within = ["person NOT NULL"] * identified + [f"{FILE} = {file}"] * (file is not None)
-        for test, alias in _totals(some):
+        alone = [] if file is None else _largest(rows, some, file)
+        for test, alias in chain(_totals(some), alone):
             cause = f"may be a total: in {rows.names[alias]!r} it adds up the other rows"
             yield " AND ".join([*within, test]), cause
         for test in _footers(some, identified) if file is not None else ():
             yield " AND ".join([*within, test]), "at the end may be a summary or a footnote"
+    for file in files[:_FILES_IN_ORDER]:
+        for alias, lines in running_subtotals(rows, [*shapes.amounts], file):
+            cause = f"may be a subtotal: in {rows.names[alias]!r} it adds up the rows just above"
+            yield f"{FILE} = {file} AND line IN ({', '.join(map(str, lines))})", cause
     if (shapes.forms >= Form.SPACED).any():
         yield from _labelled_ids(rows)
 
@@ -85,18 +94,30 @@ def _totals(shapes: Shapes) -> Iterator[tuple[str, str]]:
         for test, odd, by_id in oddities:
             if _adds_up(amounts[odd], amounts[~odd], by_id):
                 yield test, alias
-        # A total that has no odd cell is still the largest value, in the first row or the last.
+
+
+def _largest(rows: Rows, shapes: Shapes, file: int) -> Iterator[tuple[str, str]]:
+    """A total that has no odd cell is still the largest value: the sum of all above or below it."""
+    for alias, amounts in shapes.amounts.items():
         (total, values), (most, line) = amounts[:, :2].sum(0), amounts[amounts[:, 2].argmax(), 2:]
-        at_an_end = line in {shapes.extent[:, 2].min(), shapes.extent[:, 3].max()}
-        if values > _MANY and at_an_end and _equal(most, abs(total) - most, values > 20):
-            yield f"line = {line:.0f}", alias
+        if values <= _MANY or most < abs(total) / 8:
+            continue
+        sides = rows.db.sql(
+            f"SELECT sum({alias}), count(*), min({alias}), max({alias}) FROM {rows.sql} "
+            f"WHERE {FILE} = {file} AND line <> {line} AND {alias} <> 0 AND abs({alias}) < 1e100 "
+            f"GROUP BY line < {line}"
+        )
+        for summed, count, low, high in sides.fetchall():
+            telling = count >= (_MANY if low < high else 20) and most > _TOWERING * max(-low, high)
+            if telling and _equal(most, abs(summed), count > 100):
+                yield f"line = {line:.0f}", alias
 
 
 def _adds_up(odd: Any, rest: Any, by_id: bool) -> bool:
     (claimed, totals), (total, values) = odd[:, :2].sum(axis=0), rest[:, :2].sum(axis=0)
     if not totals or values < (2 if by_id else _MANY):
         return False
-    if not by_id and odd[:, 2].max() <= 1.5 * rest[:, 2].max():
+    if not by_id and odd[:, 2].max() <= _TOWERING * rest[:, 2].max():
         return False
     rounded = totals <= len(_LEVELS) and values > 20
     return any(
@@ -123,18 +144,33 @@ def _footers(shapes: Shapes, identified: bool) -> Iterator[str]:
         start, (forms, *cells) = firsts[end].min(), shapes.traits.values()
         if counts[body].sum() < max(2, counts[end].sum()):
             continue
-        many, gap = counts[body].sum() >= _MANY, start > before[cut - 1] + 1
-        odd_cells = [(each[end] != Cell.USUAL) & ~each[body].any() for each in cells]
-        odd = np.any(odd_cells, axis=0).all() if cells else False
-        labels = (forms[end] >= Form.WORD).all()
-        if not identified:
-            found = gap and odd
-        elif forms[body].max() < Form.WORD:
-            found = labels and (gap or odd or (many and forms[body].max() == Form.DIGITS))
-        else:  # the ids are words too
-            found = labels and gap and odd
+        spanned = before[cut - 1] - firsts.min() + 1  # some programs leave a line after each row
+        gap = start > before[cut - 1] + 1 and counts[body].sum() > 0.75 * spanned
+        odd_cells = np.array([(each[end] != Cell.USUAL) & ~each[body].any() for each in cells])
+        odd = odd_cells.size and odd_cells.any(axis=0).all()
+        empty = odd and all((each[end] == Cell.MISSING).all() for each in cells)
+        usual, form = forms[body].max(), forms[end].min()
+        if not identified or usual >= Form.WORD:
+            found = gap and odd and (form >= Form.WORD or not identified)
+        elif form < Form.WORD:
+            found = form > usual and gap and empty
+        elif usual == Form.DIGITS:
+            found = gap or odd or _is_mean(shapes, body, end) or (not cells and spanned >= _MANY)
+        else:  # a code may happen to have no digit
+            found = gap or empty or (odd and form >= Form.SPACED)
         if found:
             yield f"line >= {start}"
+
+
+def _is_mean(shapes: Shapes, body: Any, end: Any) -> bool:
+    """Whether the last rows' largest value in some column is the others' mean, to a tenth."""
+    count = shapes.extent[body, 1].sum()
+    return count >= _MANY and any(
+        each[body, 0].sum() / count != each[body, 2].max()
+        and abs(each[end, 2].max() - each[body, 0].sum() / count)
+        <= min(0.05, each[end, 2].max() / 200)
+        for each in shapes.amounts.values()
+    )
 
 
 def _labelled_ids(rows: Rows) -> Iterator[tuple[str, str]]:

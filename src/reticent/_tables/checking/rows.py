@@ -65,6 +65,7 @@ class Rows:
         """The columns in `also` are read under their own aliases, in the same pass."""
         own = policy if table == policy.name else policy.tables[table]
         self.db, self.reading, self.tiers = db, source.reading, [*policy.budget.limits]
+        self.private = own is policy or own.person is not None
         self.absent = _absent(source, [*own.columns])
         """For each declared column that the source lacks, the message that says so."""
         wanted: dict[str, tuple[str, Reader]] = dict(also)
