@@ -123,10 +123,25 @@ def test_subtotals_that_look_like_people_beside_a_flawed_row(source, label, flaw
         [*([f"user{row[0]}", *row[1:]] for row in ROWS), ["zoe", "", 7]],
         [[at, "a", x] for at, x in enumerate([0] * 194 + [1] * 5 + [5])],
         [[at, "a", 12.5 + at // 2] for at in range(60)],
+        [[at, "a", 15.625 * 2 ** (at // 2)] for at in range(12)],
+        [[at, "a", x] for at, x in enumerate([315, -20, -100, 45, -90, -80, -70])],
+        [[at // 3, "a", 1 + at % 3] for at in range(600)],
     ],
 )
 def test_people_who_only_look_odd(source, rows):
     assert values(source(rows), "SELECT COUNT(*) FROM t") == [(len(rows),)]
+
+
+def test_totals_that_are_few_or_spoilt(source):
+    three = [["Ann", "a", 10], ["Bo", "a", 25], ["Cy", "a", 40], ["Summe", "a", 75]]
+    assert "line 5" in refusal(source(three, one_row_per_person=True))
+    halves = [[row[0] or f"Sum {row[1]}", "a", row[2]] for row in with_subtotals("{}", by=1)]
+    halves[0][2] = "oops"
+    assert "lines 17, 33" in refusal(source(halves))
+    many = [[at, "a", at % 7 + 1] for at in range(5000)]
+    parts = [["", "a", sum(row[2] for row in part)] for part in (many[:2400], many[2400:])]
+    rows = [*many[:2400], parts[0], *many[2400:], parts[1], [0, "a", 0]]
+    assert "may be a total" in refusal(source(rows, one_row_per_person=True))
 
 
 def test_a_line_after_every_row_is_no_gap_and_a_lookup_may_have_totals(source):

@@ -100,17 +100,28 @@ def _largest(rows: Rows, shapes: Shapes, file: int) -> Iterator[tuple[str, str]]
     """A total that has no odd cell is still the largest value: the sum of all above or below it."""
     for alias, amounts in shapes.amounts.items():
         (total, values), (most, line) = amounts[:, :2].sum(0), amounts[amounts[:, 2].argmax(), 2:]
-        if values <= _MANY or most < abs(total) / 8:
+        if values <= 3 or not most < abs(total) <= 8 * most:  # gains and losses may cancel
             continue
+        # With no id to go by, a last row is doubted sooner.
+        last = line == shapes.extent[:, 3].max() and "person" not in rows.names and most >= 20
+        usable = f"{FILE} = {file} AND {alias} <> 0 AND abs({alias}) < 1e100"
         sides = rows.db.sql(
             f"SELECT sum({alias}), count(*), min({alias}), max({alias}) FROM {rows.sql} "
-            f"WHERE {FILE} = {file} AND line <> {line} AND {alias} <> 0 AND abs({alias}) < 1e100 "
-            f"GROUP BY line < {line}"
+            f"WHERE {usable} AND line <> {line} GROUP BY line < {line}"
         )
         for summed, count, low, high in sides.fetchall():
-            telling = count >= (_MANY if low < high else 20) and most > _TOWERING * max(-low, high)
-            if telling and _equal(most, abs(summed), count > 100):
+            enough = count >= (20 if low == high else 3 if last else _MANY)
+            if (
+                enough
+                and most > _TOWERING * max(-low, high)
+                and _equal(most, abs(summed), count > 100)
+            ):
                 yield f"line = {line:.0f}", alias
+        if values > 100:  # or a few large values are each the sum of a part
+            large = f"abs({alias}) > {most / 4}"
+            (few,) = rows.one(f"SELECT sum({alias}) FROM {rows.sql} WHERE {usable} AND {large}")
+            if _equal(few, total - few, rounded=False):
+                yield large, alias
 
 
 def _adds_up(odd: Any, rest: Any, by_id: bool) -> bool:
@@ -119,6 +130,9 @@ def _adds_up(odd: Any, rest: Any, by_id: bool) -> bool:
         return False
     if not by_id and odd[:, 2].max() <= _TOWERING * rest[:, 2].max():
         return False
+    # The rows that stray cells leave out spoil a sum, so a far larger value need only come near.
+    if by_id and odd[:, 2].max() > 5 * rest[:, 2].max() and abs(claimed - total) < abs(total) / 20:
+        return True
     rounded = totals <= len(_LEVELS) and values > 20
     return any(
         1.5 * totals <= levels * values and _equal(claimed, levels * total, rounded)

@@ -52,8 +52,14 @@ def _chain(values: Integers, bonus: Integers) -> list[int]:
     wanted = sums[:-1] - values
     starts = order[np.minimum(np.searchsorted(sums[order], wanted), values.size)]
     linked = (sums[starts] == wanted) & (starts < ends - 1)
-    units = np.abs(values) // np.gcd.reduce(values)
-    bits = (np.log2(units) + bonus) * (starts < ends - 2)  # a row may simply repeat the one above
+    # Round numbers meet more often, so a sum is counted in its own last digit.
+    tens = 10 ** np.arange(15)
+    digit = np.max(tens * (values[:, None] % tens == 0), axis=1)
+    units = np.abs(values) // np.maximum(digit, np.gcd.reduce(values))
+    # Designs repeat a value or double it, and 1, 2, 3, 1, 2, 3 says the same thing each time.
+    varied = values != (ends - 1 - starts) * np.roll(values, 1)
+    new = np.isin(ends - 1, np.unique(values, return_index=True)[1])
+    bits = (np.log2(units) + bonus) * varied * new
     # Follow the links to their roots by doubling. Only a chain from the top, at 0, counts.
     links = np.append(0, np.where(linked, starts, ends))
     roots, evidence = links, np.append(0, bits * linked)
