@@ -5,11 +5,10 @@ on a million people under individual accounting within 2 times the same under ti
 """
 
 import logging
-import tempfile
 from pathlib import Path
 
 import numpy as np
-from common import best_seconds, verdict
+from common import best_seconds, scratch, verdict
 from visits import SQL, policy, visits_file
 
 import reticent as rt
@@ -31,16 +30,14 @@ def main():
     row("`compare`", compare, "`numpy.sort`", best_seconds(lambda: np.sort(budgets), 5), 10)
 
     tiers = {"strict": {"epsilon": 10}, "standard": {"epsilon": 40}}
-    with tempfile.TemporaryDirectory() as folder:
-        times = {"tiers": [], "individual": []}
-        for _ in range(4):
-            for accounting, found in times.items():
-                budget = {"column": "consent", "tiers": tiers, "accounting": accounting}
-                table = rt.open(
-                    policy(visits_file(10_000_000), Path(folder) / accounting, **budget)
-                )
+    times = {"tiers": [], "individual": []}
+    for accounting, found in times.items():
+        budget = {"column": "consent", "tiers": tiers, "accounting": accounting}
+        with scratch() as folder:  # one each, as a second ledger for the same people is refused
+            table = rt.open(policy(visits_file(10_000_000), Path(folder) / "ledger", **budget))
+            for _ in range(4):
                 found.append(best_seconds(lambda table=table: table.query(SQL, epsilon=1), 1))
-    # The first round is left out: it has no balances to read, so it flatters.
+    # The first round is left out: it checks the source, and has no balances to read.
     row("Individual accounting", min(times["individual"][1:]), "Tiers", min(times["tiers"][1:]), 2)
 
 
