@@ -93,7 +93,7 @@ class FileSource:
                     raise changed(file.path)
 
     def files(self) -> list[Path]:
-        with reading_file(whole := self._folder / self._pattern):
+        with reading_file(whole := self.address):
             if whole.is_file():
                 paths = [whole]
             elif whole.is_dir():
@@ -155,7 +155,7 @@ class FileSource:
     def _opened(self) -> list[File]:
         if not (files := self.files()):
             raise DataError(
-                f"No file matches {self._folder / self._pattern}. Check the path: `source` in a "
+                f"No file matches {self.address}. Check the path: `source` in a "
                 "policy is relative to the policy file."
             )
         return [self._open(path) for path in files]

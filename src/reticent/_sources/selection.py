@@ -281,24 +281,24 @@ def _count_faults(db: duckdb.DuckDBPyConnection, cells: Cells) -> Counter[tuple[
 
 
 def _warnings(db: duckdb.DuckDBPyConnection, cells: Cells, names: Mapping[str, str]) -> list[str]:
-    found = findings(db, cells, names)
-    told = [str(finding) for _, finding in found]
+    told = [str(finding) for _, finding in findings(db, cells, names)]
     told += [note for scan in cells.scans for note in scan.notes]
     # A name that no JSON record has, or a formula that was never worked out, is only ever missing.
     if any(scan.mixed for scan in cells.scans):
-        explained = {alias for alias, _ in found}
-        told += _never_given(db, cells, {a: names[a] for a in names if a not in explained})
+        told += [
+            f"No row has a value for {name!r}. Check its name, and that any formulas were saved "
+            "with their results."
+            for name in without_values(db, cells, names)
+        ]
     return list(dict.fromkeys(told))
 
 
-def _never_given(
+def without_values(
     db: duckdb.DuckDBPyConnection, cells: Cells, names: Mapping[str, str]
 ) -> list[str]:
-    counts = ", ".join(["count(*)", *(f"count({alias})" for alias in names)])
+    """The names of the columns that have rows, but no value and no fault that would say why."""
+    explained = {alias for alias, _ in findings(db, cells, names)}
+    aliases = [alias for alias in names if alias not in explained]
+    counts = ", ".join(["count(*)", *(f"count({alias})" for alias in aliases)])
     ((rows, *given),) = db.sql(f"SELECT {counts} FROM ({cells.sql})").fetchall()
-    return [
-        f"No row has a value for {name!r}. Check its name, and that any formulas were saved with "
-        "their results."
-        for name, values in zip(names.values(), given, strict=True)
-        if rows and not values
-    ]
+    return [names[alias] for alias, n in zip(aliases, given, strict=True) if rows and not n]

@@ -56,7 +56,7 @@ def choose_limits(plan: Plan, people_above: Callable[[int, Sequence[int]], Integ
     rate = plan.noise.rate(FULL_WEIGHT**plan.noise.power, plan.level, share)
     allowed = min(_balance(plan), _MOST_SCALED * people)
     odds = float(rate * FULL_WEIGHT)  # the log odds for one person
-    fewer = _part_for_fewer(odds * min(allowed, people))
+    fewer = _part_for_fewer(odds * allowed)
     lean = _lean((1 - fewer / 16) * odds * (people - allowed))
     bounds = []
     for ladder, each in zip(ladders, above, strict=True):

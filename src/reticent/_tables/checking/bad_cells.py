@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from reticent._sources import literal
 from reticent._sources.columns import Fault
 from reticent._sources.faults import TWO_READINGS, Finding
-from reticent._sources.selection import findings
+from reticent._sources.selection import findings, without_values
 from reticent._sources.spellings import among
 from reticent._tables.checking.rows import Problem, Rows, listed
 from reticent._tables.checking.shapes import Shapes
@@ -38,17 +38,12 @@ def never_given(rows: Rows, shapes: Shapes) -> Iterator[Problem]:
     """JSON Lines has no header in which a misspelt name would show."""
     if not any(scan.broken for scan in rows.cells.scans) or shapes.extent[:, 1].sum() <= _STRAYS:
         return
-    faulty = {alias for alias, _ in findings(rows.db, rows.cells, rows.names)}
-    given = rows.one(
-        f"SELECT {', '.join(['1', *(f'count({a})' for a in rows.columns)])} FROM {rows.sql}"
-    )
-    for alias, values in zip(rows.columns, given[1:], strict=True):
-        if not values and alias not in faulty:
-            name = rows.names[alias]
-            message = (
-                f"No row has a value for {name!r}. Correct its name, or take it out of the policy."
-            )
-            yield Problem("no_values", name, message, refused=True)
+    declared = {alias: rows.names[alias] for alias in rows.columns}
+    for name in without_values(rows.db, rows.cells, declared):
+        message = (
+            f"No row has a value for {name!r}. Correct its name, or take it out of the policy."
+        )
+        yield Problem("no_values", name, message, refused=True)
 
 
 def _refusal(
@@ -71,7 +66,7 @@ def _refusal(
     if fault == Fault.BROKEN_LINE:
         return "Repair them, or remove them.", []
     if fault == Fault.NO_ID:
-        setting = listed("accept", [*rows.reading.accept, "missing ids"])
+        setting = rows.accepting("missing ids")
         return f"Fill in their ids or, to leave them out, set {setting} {_IN_READ}.", [setting]
     words = rows.commonest(f"{alias}_cell", condition)
     setting = listed("missing", [*rows.reading.missing, *filter(str.isprintable, words)])

@@ -7,7 +7,7 @@ from contextlib import suppress
 from reticent._errors import DataError
 from reticent._sources import Source
 from reticent._sources.headers import name_key
-from reticent._tables.checking.rows import Problem, Rows, listed
+from reticent._tables.checking.rows import Problem, Rows
 from reticent._tables.checking.shapes import Form, Shapes, has_integer_ids
 
 _ID = "CAST(person AS VARCHAR)"
@@ -44,7 +44,7 @@ def damaged_ids(rows: Rows, shapes: Shapes) -> Iterator[Problem]:
 
 
 def _refusal(rows: Rows, kind: str, condition: str, cause: str) -> Problem:
-    name, setting = rows.names["person"], listed("accept", [*rows.reading.accept, "odd ids"])
+    name, setting = rows.names["person"], rows.accepting("odd ids")
     message = (
         f"Ids in {name!r} {cause}. Export them again as plain text or, if they are right, set "
         f"{setting} in the policy's [read]."

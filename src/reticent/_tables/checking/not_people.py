@@ -36,7 +36,7 @@ def not_people(rows: Rows, shapes: Shapes) -> Iterator[Problem]:
     condition, cause = suspects
     count, places = rows.where(condition)
     labels = rows.commonest("person", condition) if "person" in rows.names else []
-    remedy, settings = "Remove such rows from the source.", [_accepting(rows)]
+    remedy, settings = "Remove such rows from the source.", [rows.accepting("odd rows")]
     if count <= len(labels) and not any(map(str.isdigit, "".join(labels))):
         remedy = "Remove such rows, or add their labels to `missing` in the policy's [read]."
         settings.insert(0, listed("missing", [*rows.reading.missing, *labels]))
@@ -44,12 +44,8 @@ def not_people(rows: Rows, shapes: Shapes) -> Iterator[Problem]:
     yield Problem("total_row", None, message, count, places, labels, settings, refused=True)
 
 
-def _accepting(rows: Rows) -> str:
-    return listed("accept", [*rows.reading.accept, "odd rows"])
-
-
 def _or_accept(rows: Rows) -> str:
-    return f"If every row is a person's, set {_accepting(rows)} in the policy's [read]."
+    return f"If every row is a person's, set {rows.accepting('odd rows')} in the policy's [read]."
 
 
 def _suspects(rows: Rows, shapes: Shapes) -> Iterator[tuple[str, str]]:
@@ -149,9 +145,8 @@ def _footers(shapes: Shapes, identified: bool) -> Iterator[str]:
     """SQL for a few odd rows that follow all the others, where there is a second sign."""
     _, counts, firsts, lasts = shapes.extent.T
     order = np.argsort(firsts)
-    before = np.maximum.accumulate(lasts[order])[
-        :-1
-    ]  # the last line of the shapes that start earlier
+    # For each shape, the last line of those that start earlier.
+    before = np.maximum.accumulate(lasts[order])[:-1]
     apart = (before < firsts[order][1:]) & (lasts.max() - firsts[order][1:] < _LONGEST_FOOTER)
     for cut in np.flatnonzero(apart) + 1:
         body, end = order[:cut], order[cut:]

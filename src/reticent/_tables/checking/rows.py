@@ -111,6 +111,10 @@ class Rows:
         )
         return [shown for (shown,) in found.fetchall()]
 
+    def accepting(self, what: str) -> str:
+        """The line for [read] that lets this pass too."""
+        return listed("accept", [*self.reading.accept, what])
+
     def stranger(self, alias: str) -> str:
         """SQL for whether a value is not among its column's keys."""
         self.db.register(f"keys_{alias}", pa.table({"key": pa.array(self.columns[alias].keys)}))
