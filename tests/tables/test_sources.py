@@ -207,7 +207,8 @@ def test_a_missing_or_unknown_source_costs_nothing(tmp_path):
 
 
 @pytest.mark.usefixtures("seeded")
-@pytest.mark.usefixtures("unchecked")
+# Seeded, as noise alone adds a note on the limit to about one receipt in a hundred.
+@pytest.mark.usefixtures("unchecked", "seeded")
 def test_nothing_but_the_noisy_numbers_depends_on_the_rows(from_csv):
     sql = "SELECT g, COUNT(*), SUM(x), AVG(x) FROM t WHERE x IS NULL OR x < 1e9 GROUP BY g"
     extreme = (
