@@ -57,11 +57,11 @@ def workbook():
     """Ours goes as far as Arrow columns, with its checks. openpyxl only gives its rows."""
     import openpyxl
 
-    from reticent._sources import Reading
+    from reticent._sources import ReadOptions
     from reticent._sources.formats import open_part
 
     def ours():
-        part = open_part(path, Reading(names=("person_id",)))
+        part = open_part(path, ReadOptions(names=("person_id",)))
         return sum(map(len, part.batches(range(len(part.schema)), True)))
 
     def theirs():

@@ -96,7 +96,7 @@ def groups():
     import pyarrow.parquet as pq
 
     import reticent
-    from reticent._tables import steps
+    from reticent._tables.measure import steps
 
     visits = pq.read_table(visits_file(ROWS))
     places = (visits["amount"].to_numpy() * 1e9).astype("int64") % 1_000_000

@@ -1,6 +1,6 @@
 """Redraw the results of Cyffers and Ziani (arXiv 2605.13503) from `reticent.personal`.
 
-Writes the plots of docs/paper.md, and prints its table.
+Writes the plots of docs/privacy/paper.md, and prints its table.
 """
 
 import math

@@ -12,9 +12,9 @@ import tables_kit
 
 from reticent import Release
 from reticent._cli.release_text import rows_text
-from reticent._tables.display.charts import charts
-from reticent._tables.display.columns import RANGE
-from reticent._tables.display.page import page
+from reticent._tables.render.charts import charts
+from reticent._tables.render.columns import RANGE
+from reticent._tables.render.page import page
 
 ODD = ["<script>alert(1)</script>", "$\\bad{$", 'it\'s "q" &amp;', "a\x1b[0m\u202e", "_x"]
 SPELLED = [*ODD[:3], "a\\x1b[0m\\u202e", "_x"]

@@ -6,7 +6,7 @@ import io
 import pyarrow as pa
 from tables_kit import TIERS, table, values
 
-from reticent._sources import FrameSource, Reading, connect
+from reticent._sources import FrameSource, ReadOptions, connect
 from reticent._sources.columns import Fault
 from reticent._sources.faults import Finding, worth_telling
 from reticent._sources.selection import read
@@ -59,7 +59,7 @@ def answer(source, **read):
 def _read(cells, reader, settings, query):
     """`cells` is a source with a column c, or that column."""
     if not hasattr(cells, "scans"):
-        cells = FrameSource(pa.table({"c": cells}), Reading(**settings))
+        cells = FrameSource(pa.table({"c": cells}), ReadOptions(**settings))
     with connect() as db:
         found = read(db, cells, {"c": ("c", reader)}, faults=True, lines=True)
         return found, db.sql(query.format(found.sql)).fetchall()

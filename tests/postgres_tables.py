@@ -4,7 +4,7 @@ import pytest
 from tables_kit import HUGE, spent, table
 
 import reticent as rt
-from reticent._sources import Declared, Reading, connect, select
+from reticent._sources import Declared, ReadOptions, connect, select
 from reticent._sources.cells import identity
 from reticent._sources.postgres import PostgresSource
 
@@ -30,7 +30,9 @@ def refusal(table, sql=TOTALS):
 
 
 def source(database, name="visits", person=None, **read):
-    return PostgresSource(database.address(), Reading(table=name, warnings=False, **read), person)
+    return PostgresSource(
+        database.address(), ReadOptions(table=name, warnings=False, **read), person
+    )
 
 
 def cells(source, **types):

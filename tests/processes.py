@@ -6,7 +6,7 @@ import sys
 
 _CONTEXT = multiprocessing.get_context("forkserver")
 _CONTEXT.set_forkserver_preload(
-    ["pytest", "pandas", "pyarrow.dataset", "reticent._cli.query", "reticent._tables.table"]
+    ["pytest", "pandas", "pyarrow.dataset", "reticent._cli.query", "reticent._tables.release.table"]
 )
 
 

@@ -104,8 +104,8 @@ def on_grid(value, grid):
 
 def amounts(measure, cell_rows):
     values = [evaluate(measure.expr, row) for row in cell_rows]
-    if measure.ballot and measure.ballot.keys:
-        values = [value if value in measure.ballot.keys else None for value in values]
+    if measure.candidates and measure.candidates.keys:
+        values = [value if value in measure.candidates.keys else None for value in values]
     present, unit = [value for value in values if value is not None], measure.unit
     grid = [on_grid(value, measure.grid) for value in present] if measure.grid else []
     return {
@@ -248,17 +248,17 @@ def totals(plan, rows=None, people=None):
     people, result = list(members(plan, rows)) if people is None else people, []
     for at, measure in enumerate(plan.measures):
         multiples = plan.multiples(at)
-        found = {name: [0] * len(multiples) * plan.cell_count for name in measure.totals}
+        found = {name: [0] * len(multiples) * plan.group_count for name in measure.totals}
         for each in contributions(plan, at, people):
             for name, cell, value in each.vector:
                 for layer, part in each.layers(value, multiples):
-                    found[name][layer * plan.cell_count + cell] += part
+                    found[name][layer * plan.group_count + cell] += part
         result.append(found)
     return result
 
 
 def votes(plan, at, people):
-    ballot, found = plan.measures[at].ballot, defaultdict(int)
+    ballot, found = plan.measures[at].candidates, defaultdict(int)
     for each in contributions(plan, at, people):
         for cell, value in each.values():
             if ballot.grid:

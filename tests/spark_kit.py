@@ -20,7 +20,7 @@ QUICK_JVM = (
 
 @contextmanager
 def run_on_spark(opened, plan, secret=""):
-    sources = {name: opened._desk.source(name) for name in wanted_columns([plan])}
+    sources = {name: opened._runner.source(name) for name in wanted_columns([plan])}
     with started([plan], sources, None, secret) as (run,):
         yield run
 

@@ -8,12 +8,12 @@ from unittest.mock import patch
 import pyarrow as pa
 
 import reticent as rt
+from reticent._tables.engines.duckdb import partitioning
 from reticent._tables.engines.inputs import wanted_columns
-from reticent._tables.engines.piles import dealing
 from reticent._tables.engines.runs import started
-from reticent._tables.parse import parse
-from reticent._tables.planning import make_plans
-from reticent._tables.request import read_request
+from reticent._tables.plan.planning import make_plans
+from reticent._tables.plan.request import read_request
+from reticent._tables.sql.parse import parse
 
 HUGE = 1e12
 """An epsilon at which the noise is far below the precision that a test looks at."""
@@ -68,21 +68,21 @@ def values(opened, sql, **options):
 
 def plan_of(opened, sql, **options):
     request, _ = read_request(options)
-    known = opened._desk.known_policy()
-    query = parse(sql, known, opened._desk.published).with_null_groups()
+    known = opened._runner.known_policy()
+    query = parse(sql, known, opened._runner.published).with_null_groups()
     return make_plans(known, [(query, Fraction(1))], request, opened._ledger.accounts())[0]
 
 
 @contextmanager
 def run_of(opened, plan, secret=""):
-    sources = {name: opened._desk.source(name) for name in wanted_columns([plan])}
+    sources = {name: opened._runner.source(name) for name in wanted_columns([plan])}
     with started([plan], sources, None, secret) as (run,):
         yield run
 
 
 def in_sql():
-    """Within this, every table is too large for piles, so DuckDB bounds people in SQL."""
-    return patch.object(dealing, "MOST_ROWS", -1)
+    """Within this, every table is too large for partitions, so DuckDB bounds people in SQL."""
+    return patch.object(partitioning, "MOST_ROWS", -1)
 
 
 def totals_of(opened, plan):

@@ -12,7 +12,7 @@ import typer
 
 import reticent
 from reticent._cli import application
-from reticent._tables import request
+from reticent._tables.plan import request
 
 PINNED = Path(__file__).parent / "fixtures/public-names.txt"
 

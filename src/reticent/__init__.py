@@ -31,13 +31,13 @@ if _TYPE_CHECKING:
     from reticent._audit import audit
     from reticent._census import census
     from reticent._policy.ledgers import move_ledger, new_budget, recover
-    from reticent._tables.release import Release
-    from reticent._tables.table import Table, open
+    from reticent._tables.release.published import Release
+    from reticent._tables.release.table import Table, open
 else:
     # Loaded on first use, so that code which needs no database imports none.
     def __getattr__(name: str) -> object:
         if name in {"Release", "Table", "open"}:
-            return getattr(_import_module("reticent._tables.table"), name)
+            return getattr(_import_module("reticent._tables.release.table"), name)
         if name in {"move_ledger", "new_budget", "recover"}:
             return getattr(_import_module("reticent._policy.ledgers"), name)
         if name in {"audit", "census"}:

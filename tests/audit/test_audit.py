@@ -16,9 +16,9 @@ from tables_kit import table
 import reticent as rt
 from reticent._audit import suite
 from reticent._audit.bounds import FALSE_ALARM
-from reticent._tables import steps
+from reticent._tables.measure import steps
 
-MANUAL = (Path(__file__).parents[2] / "docs/audit.md").read_text()
+MANUAL = (Path(__file__).parents[2] / "docs/privacy/audit.md").read_text()
 
 
 def test_the_quick_audit_refutes_no_claim_and_comes_close_to_them(cli, seeded):
@@ -53,7 +53,7 @@ def test_a_check_that_breaks_fails_the_audit_and_the_rest_still_run(cli, monkeyp
 
 
 def test_an_endless_loss_is_strict_json(cli, monkeypatch):
-    monkeypatch.setattr("reticent._tables.private_keys.key_threshold", lambda plan: 0)
+    monkeypatch.setattr("reticent._tables.measure.private_keys.key_threshold", lambda plan: 0)
     status, output, _ = cli("audit", "--trials", 1000, "--only", "tables/keys", "--format", "json")
     assert (status, json.loads(output)[-1]["replayed"]) == (1, "inf")
 

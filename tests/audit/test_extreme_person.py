@@ -1,4 +1,4 @@
-"""Whole releases replayed with one extreme person, on either side of what a pile can hold."""
+"""Whole releases replayed with one extreme person, on either side of what a partition can hold."""
 
 import math
 
@@ -10,8 +10,8 @@ from reticent._audit.checks import table_people as people
 from reticent._audit.checks.table_taps import TAPS
 from reticent._audit.checks.tables import Case
 from reticent._audit.replay import Replay
-from reticent._tables.engines.piles.arithmetic import MOST_ROWS
-from reticent._tables.engines.piles.dealing import TooManyRows
+from reticent._tables.engines.duckdb.arithmetic import MOST_ROWS
+from reticent._tables.engines.duckdb.partitioning import TooManyRows
 
 
 @pytest.mark.usefixtures("seeded")

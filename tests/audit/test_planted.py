@@ -12,11 +12,12 @@ import pytest
 
 from reticent._accounting import Cost
 from reticent._audit import suite
-from reticent._tables import auto_limits, ballots, charges, noises, planning, private_keys, steps
 from reticent._tables.engines import bounding, debits, rows
-from reticent._tables.engines.piles import bounding as pile_bounding
-from reticent._tables.engines.piles.people import PiledPeople
-from reticent._tables.plan import FULL_WEIGHT
+from reticent._tables.engines.duckdb import bounding as partition_bounding
+from reticent._tables.engines.duckdb.people import PartitionedPeople
+from reticent._tables.measure import auto_limits, picks, private_keys, steps
+from reticent._tables.plan import charges, noises, planning
+from reticent._tables.plan.frozen import FULL_WEIGHT
 from reticent.learn import _clipping, _sampling, _trainer
 from reticent.local import _categorical, _sketches
 from reticent.mechanisms import _additive
@@ -61,7 +62,7 @@ def no_clamp(real, sql, measure, names):
     return real(sql, replace(measure, grid=replace(measure.grid, high=1e3)), names)
 
 
-@fault(pile_bounding, "factors", "tables/count-over-limit", DRAWS, REPLAY)
+@fault(partition_bounding, "factors", "tables/count-over-limit", DRAWS, REPLAY)
 def no_scaling(real, weights, *arguments):
     return weights
 
@@ -71,7 +72,7 @@ def no_scaling_in_sql(real, *arguments):
     return "weight"
 
 
-@fault(pile_bounding, "_split", "tables/count", REPLAY)
+@fault(partition_bounding, "_split", "tables/count", REPLAY)
 def layers_of_opposite_signs(real, weights, factors, multiples):
     """They still add up to the scaled totals."""
     return real(weights, factors, multiples)[0], 2 * factors
@@ -97,12 +98,12 @@ def threshold_applied_without_noise(real, totals, noise):
     return totals
 
 
-@fault(pile_bounding, "rows_are_cells", "tables/count-gaussian", REPLAY)
+@fault(partition_bounding, "rows_are_cells", "tables/count-gaussian", REPLAY)
 def l2_norm_taken_over_rows_and_not_groups(real, plan):
     return True
 
 
-@fault(pile_bounding, "factors", "tables/affine", REPLAY)
+@fault(partition_bounding, "factors", "tables/affine", REPLAY)
 def weight_rounded_up(real, weights, *arguments):
     """By four parts in a billion."""
     return real(np.minimum((weights // 4 + 1) * 4, FULL_WEIGHT), *arguments)
@@ -119,7 +120,7 @@ def rho_undercharged(real, noise, loss, offer):
     return real(noise, loss * Fraction(99, 100), offer)
 
 
-@fault(pile_bounding, "_lowest", "tables/threshold", "names two tiers")
+@fault(partition_bounding, "_lowest", "tables/threshold", "names two tiers")
 def highest_tier_of_a_persons_rows(real, owners, tiers, count):
     return -real(owners, -tiers, count)
 
@@ -134,7 +135,7 @@ def weight_rounded_up_in_sql(real, *arguments):
     return f"least(({real(*arguments)} // 4 + 1) * 4, {FULL_WEIGHT})"
 
 
-@fault(PiledPeople, "cut_off", "tables/checked", REPLAY)
+@fault(PartitionedPeople, "cut_off", "tables/checked", REPLAY)
 def loss_to_the_limits_not_capped(real, people, at, cause, most):
     return real(people, at, cause, 2**62)
 
@@ -160,7 +161,7 @@ def limit_read_from_the_data(real, plan, people_above):
     return replace(plan, bounds=(ladder[np.count_nonzero(people_above(0, ladder))],))
 
 
-@fault(ballots, "_rate", "tables/median", REPLAY)
+@fault(picks, "_rate", "tables/median", REPLAY)
 def quantile_picked_too_sharply(real, plan, at):
     return real(plan, at) * Fraction(101, 100)
 

@@ -8,7 +8,7 @@ from reticent._census.measuring import true_counts
 from reticent._census.publish import Job
 from reticent._census.question import read_question
 from reticent._tables.engines.runs import started
-from reticent._tables.request import read_request
+from reticent._tables.plan.request import read_request
 
 LEVELS = ["county", "tract", "block"]
 KEYS = {"g": ["a", "b", "c"], "adult": [False, True]}
@@ -95,11 +95,11 @@ def assert_consistent(release, by):
 def planned(opened, by=(), exact=None, weights=None, **options):
     """The frozen plan, and what the desk would run and charge."""
     question = read_question(LEVELS, by, None, None, exact, weights)
-    job = Job(opened._desk, question, read_request({"noise": "gaussian"} | options)[0])
+    job = Job(opened._runner, question, read_request({"noise": "gaussian"} | options)[0])
     (plan,) = job.planner(opened._policy, opened._ledger.accounts())
     return job.census, plan
 
 
 def inside(opened, census, step=true_counts):
-    with started([census.counting], {"t": opened._desk.source()}, None, "") as (run,):
+    with started([census.counting], {"t": opened._runner.source()}, None, "") as (run,):
         return step(census, run)

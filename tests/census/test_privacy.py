@@ -42,7 +42,7 @@ def gaussian_delta(mu, epsilon):
 
 
 def newcomers():
-    """Rows of one person: piled in one cell, spread out, and in no listed area."""
+    """Rows of one person: partitioned in one cell, spread out, and in no listed area."""
     county = PLACES["block"][PLACES["county"] == "c0"]
     spread = [(block, g, True) for block in county for g in "abc"]
     shapes = [

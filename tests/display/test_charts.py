@@ -12,8 +12,8 @@ from hypothesis import strategies as st
 from tables_kit import HUGE
 
 import reticent as rt
-from reticent._tables.display.axes import round_axis
-from reticent._tables.display.charts import charts
+from reticent._tables.render.axes import round_axis
+from reticent._tables.render.charts import charts
 
 
 def counts_by(groups, rest="", **options):

@@ -10,8 +10,8 @@ from hypothesis import strategies as st
 
 from reticent import Release
 from reticent._cli.release_text import rows_text
-from reticent._tables.display.wording import HOLLOW_LEGEND, MARK_LEGEND, MARK_MEANING
-from reticent._tables.release import from_bytes, to_bytes
+from reticent._tables.release.published import from_bytes, to_bytes
+from reticent._tables.render.wording import HOLLOW_LEGEND, MARK_LEGEND, MARK_MEANING
 
 INCOMES = (0, 1.5e6)
 GOOD = [(41_200.0, 39_000.0, 43_000.0), (21_000.0, 20_000.0, 22_500.0)]

@@ -9,7 +9,7 @@ from tables_kit import HUGE
 
 import reticent as rt
 from reticent._cli.release_text import release_json, rows_text
-from reticent._tables.display.wording import NULL_LEGEND
+from reticent._tables.render.wording import NULL_LEGEND
 
 COUNT = (500, 480, 520)
 MONTHS = [date(2024, month, 1) for month in range(1, 13)]

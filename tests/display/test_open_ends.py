@@ -10,7 +10,7 @@ from display_kit import by_hand, cells, chart_of, page_of, printed, table
 from reticent import Release
 from reticent._cli.release_text import plan_text
 from reticent._cli.results import Destination
-from reticent._tables.display.wording import ARROW_LEGEND
+from reticent._tables.render.wording import ARROW_LEGEND
 
 COUNTS = [(11_950, 11_900, inf), (12, -inf, 74), (700, -inf, inf), (4000, 3900, 4100)]
 

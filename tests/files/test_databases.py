@@ -10,7 +10,7 @@ import pytest
 from tables_kit import table, values
 
 from reticent import DataError
-from reticent._sources import Reading, databases
+from reticent._sources import ReadOptions, databases
 from reticent._sources.formats import open_part
 
 ROWS = "CREATE TABLE t (p INT, x INT); INSERT INTO t VALUES (1, 5), (2, 6);"
@@ -47,7 +47,7 @@ def duck(folder):
 
 
 def read(file, place, **settings):
-    batches = open_part(file, Reading(**settings)).batches([place], False)
+    batches = open_part(file, ReadOptions(**settings)).batches([place], False)
     return [cell for batch in batches for cell in batch[0].to_pylist()]
 
 

@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from tables_kit import spent, table, values
 
 from reticent import DataError
-from reticent._sources import Reading, csv_files, text
+from reticent._sources import ReadOptions, csv_files, text
 from reticent._sources.csv_files import CsvFile
 
 CLEAN = written()
@@ -112,7 +112,7 @@ def test_a_file_with_no_header_costs_nothing(tmp_path):
 def read_all(file, size, lines):
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(text, "BLOCK", size)
-        batches = list(CsvFile(file, Reading(names=("a",))).batches([0, 1], lines))
+        batches = list(CsvFile(file, ReadOptions(names=("a",))).batches([0, 1], lines))
     return [[cell or "" for cell in row.values()] for each in batches for row in each.to_pylist()]
 
 

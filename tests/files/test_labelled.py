@@ -17,7 +17,7 @@ from tables_kit import table, values
 
 from reticent import DataError, ReticentError
 from reticent._cli import local_files
-from reticent._sources import FileSource, Reading, labelled_files
+from reticent._sources import FileSource, ReadOptions, labelled_files
 from reticent._sources.formats import open_part
 from reticent.local._questions import Bounds
 
@@ -35,7 +35,7 @@ def saved(folder, kind, columns, **metadata):
 
 
 def read(file, *labelled, **settings):
-    part = open_part(file, Reading(labelled=labelled, **settings))
+    part = open_part(file, ReadOptions(labelled=labelled, **settings))
     names = [*part.schema.names, "line"]
     whole = pa.concat_tables(part.batches(range(len(part.schema)), True))
     return whole.rename_columns(names).to_pydict()
@@ -82,7 +82,7 @@ def test_statas_missing_codes(tmp_path):
     )
     assert read(file)["g"] == [1, None, 2, None, None]
     assert read(file, "g")["g"] == ["yes", None, "no", None, None]
-    assert open_part(file, Reading()).keys == {"g": ("yes", "no")}
+    assert open_part(file, ReadOptions()).keys == {"g": ("yes", "no")}
 
 
 def test_spss_missing_values_and_ranges(tmp_path):
@@ -94,7 +94,7 @@ def test_spss_missing_values_and_ranges(tmp_path):
     found = read(file, "g", "s")
     assert found["g"] == ["yes", "no", None, None, None, None, "100"]
     assert found["s"][:4] == ["male", "f", None, "x"]
-    assert open_part(file, Reading()).keys == {"g": ("yes", "no"), "s": ("male",)}
+    assert open_part(file, ReadOptions()).keys == {"g": ("yes", "no"), "s": ("male",)}
 
 
 def test_sas_with_its_catalog(sas):
@@ -117,9 +117,9 @@ def test_sas_with_its_catalog(sas):
     independent = pd.read_sas(sas, encoding="utf-8")
     np.testing.assert_array_equal(independent["age"], np.array(found["age"], float))
     keys = {"region": ("north", "Zürich"), "sex": ("female", "male")}
-    assert open_part(sas, Reading()).keys == keys
+    assert open_part(sas, ReadOptions()).keys == keys
     own = sas.with_name("formats.sas7bcat").rename(sas.with_name("VISITS.sas7bcat"))
-    assert open_part(sas, Reading()).keys == keys
+    assert open_part(sas, ReadOptions()).keys == keys
     own.unlink()
     assert read(sas, "region")["region"] == [1, 2, None, 2, 3]
 
@@ -140,7 +140,7 @@ def test_rows_that_sas_deleted_are_not_read(sas, monkeypatch, chunk):
 @pytest.mark.parametrize("kind", WRITERS)
 def test_chunks_give_each_row_once(tmp_path, monkeypatch, kind, rows):
     monkeypatch.setattr(labelled_files, "_CHUNK", 48 * 10)
-    part = open_part(saved(tmp_path, kind, {"p": np.arange(rows) + 1.0, "x": 0.5}), Reading())
+    part = open_part(saved(tmp_path, kind, {"p": np.arange(rows) + 1.0, "x": 0.5}), ReadOptions())
     batches = list(part.batches([0], True))
     assert all(len(batch) <= 10 for batch in batches)
     found = [tuple(row.values()) for batch in batches for row in batch.to_pylist()]
@@ -173,7 +173,7 @@ def test_what_pandas_wrote_for_stata(tmp_path, version):
 def test_statas_short_floats_stay_short(tmp_path):
     frame = pd.DataFrame({"p": [1, 2], "x": np.array([0.7, 0.1], np.float32)})
     frame.to_stata(tmp_path / "t.dta")
-    assert open_part(tmp_path / "t.dta", Reading()).schema.field("x").type == pa.float32()
+    assert open_part(tmp_path / "t.dta", ReadOptions()).schema.field("x").type == pa.float32()
     assert values(table(source=tmp_path / "t.dta"), "SELECT COUNT(*) FROM t WHERE x = 0.7") == [
         (1,)
     ]

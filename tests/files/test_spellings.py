@@ -12,16 +12,16 @@ from hypothesis import strategies as st
 from tables_kit import TIERS, plan_of, policy, table, totals_of, values
 
 from reticent._policy import read_policy
-from reticent._sources import Declared, FrameSource, Reading, connect, select
+from reticent._policy.readers import tier_reader
+from reticent._sources import Declared, FrameSource, ReadOptions, connect, select
 from reticent._sources.cells import identity, number
-from reticent._tables.engines.readers import tier_reader
 
 
 def read(cells, reader, **settings):
     frame = pa.table({"c": pa.array(cells, pa.string()), "at": range(len(cells))})
     with connect() as db:
         wanted = {"c": ("c", reader), "place": ("at", number)}
-        rows = select(db, FrameSource(frame, Reading(**settings)), wanted)
+        rows = select(db, FrameSource(frame, ReadOptions(**settings)), wanted)
         return [cell for (cell,) in db.sql(f"SELECT c FROM ({rows}) ORDER BY place").fetchall()]
 
 

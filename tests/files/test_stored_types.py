@@ -11,7 +11,7 @@ from files_kit import column_of, found_in
 from tables_kit import table, values
 
 from reticent import DataError
-from reticent._sources import Declared, FileSource, FrameSource, Reading
+from reticent._sources import Declared, FileSource, FrameSource, ReadOptions
 from reticent._sources.cells import identity
 from reticent._sources.columns import Fault
 
@@ -21,7 +21,7 @@ NUMBER = Declared("number")
 @pytest.fixture(params=["frame", "parquet"])
 def stored(request, tmp_path):
     def source(cells, **settings):
-        rows, reading = pa.table({"c": cells}), Reading(**settings)
+        rows, reading = pa.table({"c": cells}), ReadOptions(**settings)
         if request.param == "frame":
             return FrameSource(rows, reading)
         pq.write_table(rows, tmp_path / "t.parquet")
@@ -76,7 +76,7 @@ def test_a_duration_is_no_number_in_any_unit(stored, unit):
 
 def test_a_period_of_pandas_is_no_count_of_days():
     frame = pd.DataFrame({"c": pd.period_range("2024-01-31", periods=1, freq="D")})
-    assert column_of(FrameSource(frame, Reading(dates="excel")), Declared("date")) == [None]
+    assert column_of(FrameSource(frame, ReadOptions(dates="excel")), Declared("date")) == [None]
 
 
 def test_a_time_of_day_beyond_the_day_is_refused():

@@ -12,14 +12,14 @@ from hypothesis import strategies as st
 from tables_kit import table, values
 
 from reticent import DataError
-from reticent._sources import FileSource, Reading, connect, select, text
+from reticent._sources import FileSource, ReadOptions, connect, select, text
 from reticent._sources.cells import label
 
 LIMIT = 16 << 20
 
 
 def cells(file, name="x", **read):
-    source = FileSource(file.parent, file.name, Reading(**read, names=("p", name)))
+    source = FileSource(file.parent, file.name, ReadOptions(**read, names=("p", name)))
     with connect() as db:
         rows = select(db, source, {"x": (name, label)})
         return sorted(cell for (cell,) in db.sql(f"SELECT x FROM ({rows})").fetchall())

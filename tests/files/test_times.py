@@ -14,7 +14,7 @@ from tables_kit import policy, table, values
 
 from reticent import DataError, PolicyError
 from reticent._policy import read_policy
-from reticent._sources import Declared, FileSource, Reading
+from reticent._sources import Declared, FileSource, ReadOptions
 from reticent._sources.columns import Fault
 from reticent._sources.faults import TWO_READINGS
 
@@ -167,7 +167,7 @@ def test_each_file_has_its_own_zone_unless_the_policy_names_one(tmp_path):
         pq.write_table(pa.table({"c": cells}), tmp_path / f"{name}.parquet")
     saved(tmp_path / "c.csv", "c\n2024-01-31T00:00:00+01:00\n")
     for zone, hours in (None, [18, 23, 0]), (ZURICH, [0, 0, 0]):
-        source = FileSource(tmp_path, ".", Reading(timezone=zone, names=("c",)))
+        source = FileSource(tmp_path, ".", ReadOptions(timezone=zone, names=("c",)))
         assert [time.hour for time in sorted(column_of(source, TIMESTAMP))] == hours
 
 

@@ -9,7 +9,7 @@ from tables_kit import policy
 
 from reticent import PolicyError
 from reticent._policy import read_policy
-from reticent._sources import Declared, FileSource, Reading
+from reticent._sources import Declared, FileSource, ReadOptions
 from reticent._sources.cells import identity
 from reticent._sources.columns import Fault
 from reticent._sources.faults import TWO_READINGS
@@ -21,7 +21,7 @@ NUMBER = Declared("number")
 def doubts(tmp_path):
     def of(cells, delimiter, reader=NUMBER):
         saved(tmp_path / "t.csv", "".join(f'"{cell}"{delimiter}x\n' for cell in ["c", *cells]))
-        source = FileSource(tmp_path, "t.csv", Reading(names=("c",)))
+        source = FileSource(tmp_path, "t.csv", ReadOptions(names=("c",)))
         return {each.fault for each in found_in(source, reader)}
 
     return of

@@ -14,7 +14,7 @@ import pytest
 from files_kit import ANSWER, answer
 
 from reticent import DataError
-from reticent._sources import FileSource, Reading, connect, sheet_xml, sheets
+from reticent._sources import FileSource, ReadOptions, connect, sheet_xml, sheets
 from reticent._sources.formats import open_part
 
 SAVED = Path(__file__).parents[1] / "fixtures/workbooks"
@@ -24,7 +24,7 @@ SHEET = "xl/worksheets/sheet1.xml"
 
 def read(file, places=(0, 1), **settings):
     """Each row's line, and its cells as text."""
-    part = open_part(file, Reading(names=("p", "x"), **settings))
+    part = open_part(file, ReadOptions(names=("p", "x"), **settings))
     rows = [list(row.values()) for batch in part.batches(places, True) for row in batch.to_pylist()]
     return [(row[-1], *row[: len(places)]) for row in rows]
 
@@ -109,7 +109,7 @@ def test_each_cell_is_read_by_itself_on_its_own_line(tmp_path, monkeypatch, seed
 
 def test_a_source_parses_its_sheet_once_until_it_changes(tmp_path):
     file = merged(tmp_path, [["p", "x"], [1, 2]])
-    source = FileSource(tmp_path, file.name, Reading(names=("p",)))
+    source = FileSource(tmp_path, file.name, ReadOptions(names=("p",)))
     with patch.object(sheets.Book, "sheet", autospec=True, side_effect=sheets.Book.sheet) as parse:
         source.check(["x"])
         with connect() as db:
@@ -121,7 +121,7 @@ def test_a_source_parses_its_sheet_once_until_it_changes(tmp_path):
 
 def test_a_wide_row_adds_no_column_and_a_number_may_name_one(tmp_path):
     file = merged(tmp_path, [["p", "x", 2024], [1, 2, 3, None, "note"]])
-    assert open_part(file, Reading(names=("p",))).schema.names == ["p", "x", "2024"]
+    assert open_part(file, ReadOptions(names=("p",))).schema.names == ["p", "x", "2024"]
 
 
 @pytest.mark.parametrize("area", ["A2:A3", "B2:B3", "A3:B3", "A1:A2"])

@@ -17,8 +17,8 @@ from torch.utils.data import ChainDataset, DataLoader, TensorDataset, WeightedRa
 from reticent import DataError, QueryError, learn
 from reticent._ledger import Ledger, Terms
 from reticent._policy import read_policy
+from reticent._policy.readers import tier_reader
 from reticent._sources import FrameSource, connect, select
-from reticent._tables.engines.readers import tier_reader
 from reticent.learn._members import rank_tiers
 
 DATA = (torch.ones(4, 3),)

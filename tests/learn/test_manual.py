@@ -6,7 +6,7 @@ from pathlib import Path
 import reticent
 from reticent.learn._request import Options
 
-PAGE = (Path(__file__).parents[2] / "docs/learn.md").read_text()
+PAGE = (Path(__file__).parents[2] / "docs/guides/learn.md").read_text()
 
 
 def test_the_examples_run(tmp_path, monkeypatch):

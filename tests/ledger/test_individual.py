@@ -17,8 +17,8 @@ from processes import Program
 from tables_kit import HUGE, table, values
 
 import reticent as rt
-from reticent._tables import steps
-from reticent._tables.steps import add_noise
+from reticent._tables.measure import steps
+from reticent._tables.measure.steps import add_noise
 
 COUNT = "SELECT COUNT(*) FROM t"
 ONE = {"epsilon": 1, "accounting": "individual"}

@@ -24,7 +24,7 @@ def policy(tmp_path):
 def start(policy, preparation):
     program = f"""
 import os, signal, sys
-import reticent._tables.table
+import reticent._tables.release.table
 from reticent._cli import main
 {preparation}
 sys.exit(main(["query", sys.argv[1], {COUNT!r}, "--epsilon", "0.1", "--format", "json"]))
@@ -112,11 +112,11 @@ def test_an_answer_that_is_paid_for_is_given_even_if_it_cannot_be_stored(policy)
         policy,
         """
 import resource
-real = reticent._tables.desk.to_bytes
+real = reticent._tables.release.runner.to_bytes
 def fill_disk(table):
     resource.setrlimit(resource.RLIMIT_FSIZE, (0, 0))
     return real(table)
-reticent._tables.desk.to_bytes = fill_disk
+reticent._tables.release.runner.to_bytes = fill_disk
 """,
     )
     answer, message = process.communicate()
@@ -133,7 +133,7 @@ def never_ends(*arguments):
         signal.alarm(1)
         while True:  # DuckDB looks for a signal only between tasks, so each is kept short
             db.sql("SELECT sum(hash(range)) FROM range(20000000)").fetchall()
-reticent._tables.desk.take_steps = never_ends
+reticent._tables.release.runner.take_steps = never_ends
 """
     process = start(policy, endless)
     answer, message = process.communicate()

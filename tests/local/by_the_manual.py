@@ -1,4 +1,4 @@
-"""A second client, in plain Python, that follows docs/local-formats.md and shares no code.
+"""A second client in plain Python that follows docs/reference/local-formats.md and shares no code.
 
 Its random draws are passed in, so that it gives the test vectors.
 """

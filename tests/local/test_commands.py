@@ -39,7 +39,9 @@ def as_json(run, command):
 @pytest.mark.parametrize("page", ["local.md", "local-repeated.md"])
 def test_the_manual_runs(run, page):
     names = {}
-    blocks = re.findall(r"```(python|console)\n(.*?)```", (DOCS / page).read_text("utf-8"), re.S)
+    blocks = re.findall(
+        r"```(python|console)\n(.*?)```", next(DOCS.rglob(page)).read_text("utf-8"), re.S
+    )
     assert len(blocks) > 3
     for kind, block in blocks:
         if kind == "python":
@@ -52,7 +54,7 @@ def test_the_manual_runs(run, page):
 
 
 def test_every_command_and_public_name_is_in_the_manual():
-    manual = "".join(page.read_text("utf-8") for page in DOCS.glob("local*.md"))
+    manual = "".join(page.read_text("utf-8") for page in DOCS.rglob("local*.md"))
     for command in app.registered_commands:
         assert f"| `{command.name or command.callback.__name__}" in manual
     for name in set(local.__all__) - {"Protocol", "Rappor"}:

@@ -263,7 +263,7 @@ def test_nobody_in_the_demo_table_is_at_two_sites():
 def test_every_command_and_option_is_documented():
     import typer
 
-    manual = (Path(__file__).parents[2] / "docs/peers.md").read_text()
+    manual = (Path(__file__).parents[2] / "docs/guides/peers.md").read_text()
     for name, found in typer.main.get_command(peers.app).commands.items():
         assert f"reticent peers {name}" in manual
         flags = [flag for option in found.params for flag in option.opts if flag.startswith("--")]

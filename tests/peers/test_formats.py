@@ -88,7 +88,7 @@ def edited(folder, pattern, replacement):
         ("format = 1", "", "no format line"),
         ("format = 1", "format = ", "not valid TOML"),
         ("rounds", "runds", "Did you mean 'rounds'"),
-        ('"logistic"', '"probit"', "docs/peers.md"),
+        ('"logistic"', '"probit"', "docs/guides/peers.md"),
         ('"logistic"', '"linear"', "needs target_bounds"),
         ("rounds = 6", "noise_decay = 0.5", "noise_decay has no meaning"),
         ('person = "id"', "", "who is protected"),

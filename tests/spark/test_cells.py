@@ -19,15 +19,15 @@ from tables_kit import TIERS, plan_of, policy, table
 
 from reticent import QueryError, _sources
 from reticent._policy import read_policy
-from reticent._sources import Declared, FileSource, FrameSource, Reading, ValueType, connect
+from reticent._policy.readers import tier_reader
+from reticent._sources import Declared, FileSource, FrameSource, ReadOptions, ValueType, connect
 from reticent._sources.cells import identity
-from reticent._tables.engines.readers import tier_reader
 from reticent._tables.engines.rendering import render
 from reticent._tables.engines.spark.dialect import SPARK
 from reticent._tables.engines.spark.frames import SparkFrame
 from reticent._tables.engines.spark.selection import select
 from reticent._tables.engines.spark.workspace import opened
-from reticent._tables.parse import parse
+from reticent._tables.sql.parse import parse
 
 POLICY = read_policy(policy(budget=TIERS, read={"missing": [99]}))
 KEYS = ("north", "Côte d'Or", "a", "A", "7", "NA", "ΟΔΟΣ", "izmir", "x'; --\\${a}")
@@ -112,7 +112,7 @@ def padded(columns):
     ],
 )
 def test_text(spark, settings, aliases):
-    cells, reading = padded({"c": pa.array(TEXTS)}), Reading(warnings=False, **settings)
+    cells, reading = padded({"c": pa.array(TEXTS)}), ReadOptions(warnings=False, **settings)
     frame = SparkFrame(spark.createDataFrame(cells), reading)
     wanted = {alias: ("c", READERS[alias]) for alias in aliases}
     assert_read_alike(spark, FrameSource(cells, reading), frame, wanted)
@@ -149,7 +149,7 @@ def ways_to_read(columns):
 
 def test_the_types_of_a_frame(ansi):
     columns = stored_cells()
-    cells, quiet = padded(columns), Reading(warnings=False)
+    cells, quiet = padded(columns), ReadOptions(warnings=False)
     schema = from_arrow_schema(cells.schema, prefer_timestamp_ntz=True)
     frame = SparkFrame(ansi.createDataFrame(cells, schema), quiet)
     assert_read_alike(ansi, FrameSource(cells), frame, ways_to_read(columns))
@@ -168,7 +168,7 @@ def test_stored_zones_and_counted_dates(spark, tmp_path, settings):
     }
     (folder := tmp_path / "a[1]\\b").mkdir()
     pq.write_table(padded(columns), folder / "t.parquet")
-    source = FileSource(folder, ".", Reading(warnings=False, **settings))
+    source = FileSource(folder, ".", ReadOptions(warnings=False, **settings))
     kinds = itertools.product(columns, ["date", "timestamp"])
     wanted = {f"{name}_{kind}": (name, Declared(kind)) for name, kind in kinds}
     assert_read_alike(spark, source, source, wanted)
@@ -180,7 +180,7 @@ def test_times_that_spark_wrote_are_instants_and_those_of_a_csv_reach_it(spark, 
     )
     (tmp_path / "t.csv").write_text("place,c\n0,2024-01-30T23:00:00Z\n")
     for name in "a", "t.csv":
-        source = FileSource(tmp_path, name, Reading(timezone="Europe/Zurich", names=("c",)))
+        source = FileSource(tmp_path, name, ReadOptions(timezone="Europe/Zurich", names=("c",)))
         with opened(spark, POLICY, paid=True) as space:
             found = select(space, source, {"c": ("c", Declared("timestamp"))}).toArrow()
         assert found["c"].to_pylist() == [datetime(2024, 1, 31)]

@@ -17,9 +17,9 @@ from spark_kit import QUICK_JVM, as_lists
 from tables_kit import HUGE, plan_of, table, totals_of
 
 import reticent as rt
-from reticent._tables import steps
 from reticent._tables.engines.runs import Run
 from reticent._tables.engines.spark import workspace
+from reticent._tables.measure import steps
 
 HOME = Path(pyspark.__file__).parent
 

@@ -13,10 +13,10 @@ from checks import assert_scale, laplace_cdf, rate_between
 from tables_kit import plan_of, policy, spent, table, totals_of
 
 import reticent as rt
-from reticent._tables import steps
-from reticent._tables.by_tier import bias_result, sizes_result
-from reticent._tables.clipping_loss import Restored
-from reticent._tables.steps import Outcome, add_noise
+from reticent._tables.estimate.clipping_loss import Restored
+from reticent._tables.measure import steps
+from reticent._tables.measure.steps import Outcome, add_noise
+from reticent._tables.release.by_tier import bias_result, sizes_result
 
 pytestmark = pytest.mark.usefixtures("seeded")
 
@@ -124,7 +124,7 @@ def test_a_tier_that_cannot_pay_for_its_size_is_said_to_be_unknown():
 
 
 def outcome_of(plan, noisy):
-    return Outcome(plan, [noisy], [Restored(noisy, noisy, plan.spread(0))], {}, [])
+    return Outcome(plan, [noisy], [Restored(noisy, noisy, plan.error_model(0))], {}, [])
 
 
 def test_each_tiers_size_has_the_noise_that_the_tier_paid_for(last_run):

@@ -18,9 +18,9 @@ from tables_kit import HUGE, policy, spent
 
 import reticent as rt
 from reticent._policy import read_policy
-from reticent._tables.domains import bounds, domain
 from reticent._tables.engines.rendering import render
-from reticent._tables.parse import parse
+from reticent._tables.relation.domains import bounds, domain
+from reticent._tables.sql.parse import parse
 
 SEEDS = range(int(os.environ.get("RETICENT_SEEDS", "2")))
 QUERIES, GROUPINGS, EXPRESSIONS, EXTREME_EXPRESSIONS = 60, 25, 500, 200  # for each seed

@@ -9,9 +9,9 @@ from checks import assert_scale, laplace_cdf, normal_cdf, rate_between
 from tables_kit import HUGE, TIERS, plan_of, spent, table, values
 
 import reticent as rt
-from reticent._tables import auto_limits
-from reticent._tables.auto_limits import choose_limits
-from reticent._tables.cut_offs import measure_cut_offs
+from reticent._tables.measure import auto_limits
+from reticent._tables.measure.auto_limits import choose_limits
+from reticent._tables.measure.limit_check import measure_cut_offs
 
 COUNT = "SELECT COUNT(*) AS n FROM t"
 

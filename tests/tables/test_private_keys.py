@@ -13,7 +13,7 @@ from scipy import stats
 from tables_kit import TIERS, plan_of, run_of, spent, table, values
 
 import reticent as rt
-from reticent._tables.private_keys import choose_keys, key_sigma, key_threshold
+from reticent._tables.measure.private_keys import choose_keys, key_sigma, key_threshold
 
 pytestmark = pytest.mark.usefixtures("seeded")
 

@@ -9,7 +9,8 @@ from checks import rate_between
 from tables_kit import HUGE, table, values
 
 from reticent import QueryError
-from reticent._tables.quantiles import Votes, pick_quantiles, slack_in_steps
+from reticent._tables.engines.histogram import Histogram
+from reticent._tables.measure.quantiles import pick_quantiles, slack_in_steps
 
 pytestmark = pytest.mark.usefixtures("seeded")
 
@@ -61,7 +62,7 @@ MASSES = [
 def test_picks_follow_the_law_and_a_rate_30_percent_off_would_show(masses, fraction, unit):
     held, rate = np.flatnonzero(masses), Fraction(1, unit)
     scaled = [mass * unit for mass in masses]
-    votes = Votes(
+    votes = Histogram(
         np.repeat(np.arange(GROUPS), held.size),
         np.tile(held, GROUPS),
         np.tile(np.array(scaled, dtype=object if unit > 1000 else int)[held], GROUPS),

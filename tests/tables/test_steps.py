@@ -18,9 +18,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from tables_kit import TIERS, run_of, table
 
-from reticent._tables import auto_limits, ballots, noises, private_keys, steps
-from reticent._tables.batches import read_questions
-from reticent._tables.request import read_request
+from reticent._tables.measure import auto_limits, picks, private_keys, steps
+from reticent._tables.plan import noises
+from reticent._tables.plan.request import read_request
+from reticent._tables.release.questions import read_questions
 
 SECRET = "5e"
 LOOKUP = [{"code": "a", "z": 1.0}, {"code": "b", "z": 2.0}, {"code": "b", "z": 3.0}]
@@ -100,15 +101,15 @@ class Watched:
         (self.plan,) = planner(opened._policy, opened._ledger.accounts())
         self.asked, self.scales, self.choices, self.quantiles = defaultdict(list), [], [], []
         with run_of(opened, self.plan, SECRET) as run, ExitStack() as stack:
-            for name in "key_totals", "people_above", "totals", "votes", "cut_off":
+            for name in "key_totals", "people_above", "totals", "histogram", "cut_off":
                 setattr(run, name, self.noting(name, getattr(run, name)))
             for module, name, stand_in in [
                 (noises, "discrete_laplace", self.draw),
                 (noises, "discrete_gaussian", self.draw),
                 (auto_limits, "add", self.count),
                 (auto_limits, "choose", self.choose),
-                (ballots, "choose", self.choose),
-                (ballots, "pick_quantiles", self.pick_quantiles),
+                (picks, "choose", self.choose),
+                (picks, "pick_quantiles", self.pick_quantiles),
                 (steps, "choose_keys", self.choose_keys),
             ]:
                 stack.enter_context(patch.object(module, name, stand_in))
@@ -172,7 +173,7 @@ def assert_as_the_reference(seen):
     ((_, totals),) = seen.asked["totals"]
     as_lists = [{name: list(each.ravel()) for name, each in measure.items()} for measure in totals]
     assert as_lists == reference.totals(plan, people=people)
-    for (at,), votes in seen.asked["votes"]:
+    for (at,), votes in seen.asked["histogram"]:
         triples = zip(votes.cells, votes.candidates, votes.masses, strict=True)
         assert {(c, v): mass for c, v, mass in triples if mass} == reference.votes(plan, at, people)
     for (at, cause, most), found in seen.asked["cut_off"]:

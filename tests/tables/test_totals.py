@@ -26,8 +26,8 @@ from hypothesis import strategies as st
 from tables_kit import TIERS, in_sql, plan_of, table, totals_of, values
 
 from reticent import QueryError, _sources
-from reticent._tables import steps
 from reticent._tables.engines.people import by_group
+from reticent._tables.measure import steps
 
 
 @st.composite
@@ -62,10 +62,10 @@ def opened(rows, policy):
 
 
 def totals_both_ways(opened, plan):
-    in_piles = totals_of(opened, plan)
+    in_partitions = totals_of(opened, plan)
     with in_sql():
-        assert plan.single_rows or totals_of(opened, plan) == in_piles
-    return in_piles
+        assert plan.single_rows or totals_of(opened, plan) == in_partitions
+    return in_partitions
 
 
 def planned(policy, sql, options):

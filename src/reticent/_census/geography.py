@@ -10,8 +10,8 @@ from reticent._census.tree import Families, Tree
 from reticent._errors import DataError, QueryError, suggest
 from reticent._policy import Policy
 from reticent._policy.model import WHOLE
+from reticent._policy.readers import column_reader
 from reticent._sources import Source, connect, select
-from reticent._tables.engines.readers import column_reader
 
 
 @dataclass(frozen=True)
@@ -32,7 +32,7 @@ class Geography:
 
 def find_table(policy: Policy, levels: Sequence[str], named: str | None) -> str:
     """The public table that declares every level."""
-    public = [name for name, table in policy.tables.items() if table.person is None]
+    public = [name for name, table in policy.tables.items() if table.public]
     if named in policy.tables and named not in public:
         raise QueryError(
             f"[tables.{named}] holds rows about people, and which areas exist must be public. "
@@ -41,7 +41,7 @@ def find_table(policy: Policy, levels: Sequence[str], named: str | None) -> str:
     if not public:
         raise QueryError(
             "Census tables need a public list of the areas. Add one to the policy: [tables.NAME] "
-            "with a source, public = true, and a column for each level. See docs/census.md."
+            "with a source, public = true, and a column for each level. See docs/guides/census.md."
         )
     if named is not None and named not in public:
         raise QueryError(f"There is no public table {named!r}. {suggest(named, public)}")

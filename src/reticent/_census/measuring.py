@@ -10,8 +10,8 @@ from reticent._census.planning import Census
 from reticent._census.tree import Array, summed_up
 from reticent._noise import Integers, add
 from reticent._noise.integers import widen
-from reticent._tables.clipping_loss import restored
 from reticent._tables.engines.runs import Run
+from reticent._tables.estimate.clipping_loss import restored
 
 
 @dataclass(frozen=True)
@@ -64,7 +64,7 @@ def measure(census: Census, run: Run) -> Measured:
 
 def _scaled_and_lost(census: Census, layers: Array, variance: float) -> tuple[Array, Array]:
     plan, shape = census.charged, layers.shape[:2]
-    spread = replace(plan.spread(0), deviation=variance**0.5)
+    spread = replace(plan.error_model(0), deviation=variance**0.5)
     found = restored(plan, 0, {"present": layers.reshape(-1, layers.shape[2]).T}, spread)
     scaled, whole = found.scaled["present"], found.whole["present"]
     more = np.maximum(found.spread.deviation**2 - spread.deviation**2, 0)

@@ -12,12 +12,12 @@ from reticent._census.geography import Geography
 from reticent._census.question import Question
 from reticent._errors import BudgetExceeded, QueryError
 from reticent._policy import Policy
-from reticent._tables.expressions import TRUE
-from reticent._tables.noises import Laplace
-from reticent._tables.plan import FULL_WEIGHT, Plan
-from reticent._tables.planning import make_plans
-from reticent._tables.query import Query
-from reticent._tables.request import Request, row_limits
+from reticent._tables.plan.frozen import FULL_WEIGHT, Plan
+from reticent._tables.plan.noises import Laplace
+from reticent._tables.plan.planning import make_plans
+from reticent._tables.plan.request import Request, row_limits
+from reticent._tables.relation.expressions import TRUE
+from reticent._tables.relation.query import Query
 
 _TOTALS = Fraction(1, 3)  # of a level's budget, when it has cells as well
 _MOST_DEVIATION = 1e8  # keeps every estimate far within the whole numbers that a float holds
@@ -58,7 +58,7 @@ class Census:
     @property
     def width(self) -> int:
         """How many combinations of attributes there are."""
-        return self.charged.cell_count // self.geography.sizes[-1]
+        return self.charged.group_count // self.geography.sizes[-1]
 
     def scale(self, share: Fraction) -> Fraction:
         plan = self.charged

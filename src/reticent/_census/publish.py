@@ -1,4 +1,4 @@
-"""`reticent.census`: from a request to a stored release, by way of the table's desk."""
+"""`reticent.census`: from a request to a stored release, by way of the table's runner."""
 
 import logging
 from collections.abc import Mapping, Sequence
@@ -14,19 +14,19 @@ from reticent._census.question import Question, counting_query, read_question
 from reticent._census.results import census_receipt, census_table
 from reticent._errors import QueryError, suggest
 from reticent._policy import Policy
-from reticent._tables.desk import Desk
 from reticent._tables.engines.runs import Run
-from reticent._tables.plan import Plan
-from reticent._tables.receipts import may_be_missing
-from reticent._tables.release import Release
-from reticent._tables.request import Among, Number, Request, read_request
-from reticent._tables.table import Table
+from reticent._tables.plan.frozen import Plan
+from reticent._tables.plan.request import Number, Request, TierOptions, read_request
+from reticent._tables.release.published import Release
+from reticent._tables.release.receipts import may_be_missing
+from reticent._tables.release.runner import ReleaseRunner
+from reticent._tables.release.table import Table
 
 _log = logging.getLogger("reticent")
 
 
-class Options(Among, total=False):
-    """The keywords of `census`. docs/census.md describes each."""
+class Options(TierOptions, total=False):
+    """The keywords of `census`. docs/guides/census.md describes each."""
 
     by: str | Sequence[str]
     where: str | None
@@ -40,13 +40,13 @@ class Job:
 
     census: Census
 
-    def __init__(self, desk: Desk, question: Question, request: Request) -> None:
-        self._desk, self._question, self._request = desk, question, request
+    def __init__(self, runner: ReleaseRunner, question: Question, request: Request) -> None:
+        self._runner, self._question, self._request = runner, question, request
 
     def planner(self, policy: Policy, accounts: Mapping[str, Account]) -> list[Plan]:
         question = self._question
         table = find_table(policy, question.levels, question.geography)
-        geography = read_geography(policy, table, question.levels, self._desk.source(table))
+        geography = read_geography(policy, table, question.levels, self._runner.source(table))
         query = counting_query(question, policy, table, geography)
         self.census = plan_census(policy, question, geography, query, self._request, accounts)
         return [self.census.counting]
@@ -107,11 +107,11 @@ def census(
         raise QueryError(f"Unknown option {name!r}. {suggest(name, Options.__annotations__)}")
     rest = (given.pop(name, None) for name in ("where", "geography", "exact", "weights"))
     question = read_question(levels, given.pop("by", ()), *rest)
-    request, id = read_request(cast(Among, {"noise": "gaussian"} | given), Among)
-    desk = table._desk
-    job = Job(desk, question, request)
+    request, id = read_request(cast(TierOptions, {"noise": "gaussian"} | given), TierOptions)
+    runner = table._runner
+    job = Job(runner, question, request)
     if not plan:
         asked = question.to_json() | request.to_json()
-        return desk.publish("census", asked, id, job.planner, job.answer, request.engine)
-    (planned,) = desk.plan(job.planner, request.engine)
-    return census_receipt(job.census, after_paying(desk.ledger.accounts(), planned.paid))
+        return runner.publish("census", asked, id, job.planner, job.answer, request.engine)
+    (planned,) = runner.plan(job.planner, request.engine)
+    return census_receipt(job.census, after_paying(runner.ledger.accounts(), planned.paid))

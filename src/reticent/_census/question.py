@@ -11,11 +11,11 @@ from reticent._census.geography import Geography
 from reticent._errors import QueryError, suggest
 from reticent._policy import Policy
 from reticent._policy.model import WHOLE
-from reticent._tables.domains import MOST_GROUPS
-from reticent._tables.expressions import TRUE, Expr
-from reticent._tables.parse import parse, quoted
-from reticent._tables.query import ENDS, Group, Query
-from reticent._tables.scope import match
+from reticent._tables.relation.domains import MOST_GROUPS
+from reticent._tables.relation.expressions import TRUE, Expr
+from reticent._tables.relation.query import ENDS, Group, Query
+from reticent._tables.sql.parse import parse, quoted
+from reticent._tables.sql.scope import match
 
 LEVEL, COUNT = "level", "count"
 _MOST_UNEQUAL = 10**6

@@ -13,10 +13,10 @@ from reticent._census.planning import Census
 from reticent._census.question import COUNT, LEVEL
 from reticent._census.tree import Array
 from reticent._census.whole_numbers import settle
-from reticent._tables.answers import key_array, whole_if_all
-from reticent._tables.estimates import rounded_counts
-from reticent._tables.query import ENDS
-from reticent._tables.receipts import receipt
+from reticent._tables.estimate.estimates import rounded_counts
+from reticent._tables.relation.query import ENDS
+from reticent._tables.release.answers import key_array, whole_if_all
+from reticent._tables.release.receipts import receipt
 
 
 def census_table(census: Census, measured: Measured, missing: bool) -> pa.Table:
@@ -26,7 +26,7 @@ def census_table(census: Census, measured: Measured, missing: bool) -> pa.Table:
     """
     within, overall = fit(census, measured)
     crossed = bool(census.charged.query.outputs)
-    reach, parts = census.charged.noise.reach, []
+    reach, parts = census.charged.noise.critical_value, []
     for at, cells in enumerate(settle(census.geography.tree, within)):
         lost = measured.lost[at] if measured.lost else np.zeros((2, 1, 1, 3))
         figures = [_figures(cells.sum(axis=1, keepdims=True), overall.totals[at], lost[0], reach)]
@@ -96,7 +96,7 @@ def _levels(census: Census) -> dict[str, dict[str, Any]]:
     _, overall = fit(census, blank)
 
     def margin(estimate: Estimate) -> float:
-        return census.charged.noise.reach * float(np.sqrt(estimate.variances.mean()))
+        return census.charged.noise.critical_value * float(np.sqrt(estimate.variances.mean()))
 
     return {
         level: {

@@ -10,7 +10,7 @@ from reticent._cli import options, results
 from reticent._cli.release_text import receipt_text
 from reticent._cli.terminal import emit, json_text, table_text
 from reticent._errors import QueryError
-from reticent._tables.display.wording import to_precision
+from reticent._tables.render.wording import to_precision
 
 app = typer.Typer()
 

@@ -8,7 +8,7 @@ from reticent._accounting import parse_delta, parse_epsilon
 from reticent._accounting.meaning import explain as figures
 from reticent._cli import options
 from reticent._cli.terminal import emit, json_text, prose, table_text
-from reticent._tables.display.wording import attacker_text, chance_text, odds_text
+from reticent._tables.render.wording import attacker_text, chance_text, odds_text
 
 app = typer.Typer()
 

@@ -52,7 +52,7 @@ def init(
     from reticent._policy.dialect import text_encoding
     from reticent._policy.draft import draft_policy
     from reticent._policy.proposals import survey
-    from reticent._sources import FileSource, Reading
+    from reticent._sources import FileSource, ReadOptions
     from reticent._sources.postgres import PostgresSource, check_address, is_address
 
     if person is not None and one_row_per_person:
@@ -62,7 +62,7 @@ def init(
     budget = None if epsilon is None else as_text(parse_epsilon(epsilon))
     encoding = encoding and text_encoding(encoding, "--encoding")
     names = () if person is None else (person,)
-    reading = Reading(sheet, table, header_line, encoding=encoding, names=names)
+    reading = ReadOptions(sheet, table, header_line, encoding=encoding, names=names)
     check_address(file)
     source: FileSource | PostgresSource
     if is_address(file):  # the policy is named after the table, without its schema
@@ -121,7 +121,7 @@ def _place(file: str) -> tuple[str, Path]:
 
 def _usable(name: str) -> str:
     """A name that SQL takes without quotes."""
-    from reticent._tables.statement import select_statement
+    from reticent._tables.sql.statement import select_statement
 
     try:
         select_statement(f"SELECT 1 FROM {name}", name)

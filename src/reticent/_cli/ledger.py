@@ -10,7 +10,7 @@ from reticent._cli import options
 from reticent._cli.results import Destination
 from reticent._cli.terminal import emit, json_text, prose, say, table_text
 from reticent._errors import QueryError, suggest, summary
-from reticent._tables.display.wording import amount_text, cost_unit
+from reticent._tables.render.wording import amount_text, cost_unit
 
 if TYPE_CHECKING:
     from reticent._accounting import Account

@@ -81,7 +81,7 @@ def _rows(
     encoding: str | None,
 ) -> Iterator[tuple[Any, Any]]:
     from reticent._policy.dialect import text_encoding
-    from reticent._sources import Declared, FileSource, Reading, cells, connect, select
+    from reticent._sources import Declared, FileSource, ReadOptions, cells, connect, select
 
     if not os.path.isfile(data):  # noqa: PTH113 (Path's own raises if the name is too long)
         raise DataError(f"{data} is not a file. Check the path.")
@@ -89,7 +89,7 @@ def _rows(
     wanted = {"answer": (column, Declared("number") if numeric else cells.label)}
     if epsilon_column is not None:
         wanted["offer"] = (epsilon_column, cells.numeral)
-    reading = Reading(
+    reading = ReadOptions(
         encoding=encoding and text_encoding(encoding, "--encoding"),
         warnings=False,
         names=tuple(name for name, _ in wanted.values()),

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from reticent._cli.options import RowFormat
 from reticent._cli.terminal import csv_text, emit, json_text, prose, say, table_text
-from reticent._tables.display.wording import to_precision
+from reticent._tables.render.wording import to_precision
 
 if TYPE_CHECKING:
     from reticent.local import Collector, Frequencies, Mean, Protocol

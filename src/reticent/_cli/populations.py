@@ -40,7 +40,7 @@ def _levels(text: str) -> tuple[Floats, Floats]:
 
 
 def _tiers(policy: Path) -> tuple[Floats, Floats]:
-    budget = reticent.open(policy)._desk.known_policy().budget
+    budget = reticent.open(policy)._runner.known_policy().budget
     if not budget.people:
         raise QueryError(
             "The tiers' sizes are unknown. Give each a rough public `people` in the policy, or buy "

@@ -4,7 +4,7 @@ from collections.abc import Collection, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from reticent._cli.terminal import prose, table_text
-from reticent._tables.display.wording import MARK, cost_caption, cost_grid, own_notes, to_precision
+from reticent._tables.render.wording import MARK, cost_caption, cost_grid, own_notes, to_precision
 
 if TYPE_CHECKING:
     from reticent import Release
@@ -12,7 +12,7 @@ if TYPE_CHECKING:
 
 def rows_text(release: "Release") -> str:
     """The answer, with each interval beside its estimate."""
-    from reticent._tables.display.cells import rows_grid
+    from reticent._tables.render.cells import rows_grid
 
     grid = rows_grid(release._answer)
     columns = [
@@ -58,7 +58,7 @@ def release_text(release: "Release") -> str:
 
 
 def release_json(release: "Release") -> dict[str, Any]:
-    from reticent._tables.display.records import records
+    from reticent._tables.render.records import records
 
     def rows(of: "Release") -> dict[str, Any]:
         return {"rows": records(of.to_arrow(), for_json=True)}

@@ -69,7 +69,7 @@ class Destination:
         if self.format == "csv":
             return csv_text(release.to_arrow().column_names, (row.values() for row in release.rows))
         if self.format == "html":
-            from reticent._tables.display.page import page
+            from reticent._tables.render.page import page
 
             # In ASCII, the page is right whatever the encoding of standard output.
             return page(release._shown).encode("ascii", "xmlcharrefreplace").decode()

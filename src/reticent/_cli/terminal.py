@@ -13,7 +13,7 @@ from contextlib import contextmanager, suppress
 from typing import Any
 
 from reticent._errors import ReticentError
-from reticent._tables.display.wording import printable
+from reticent._tables.render.wording import printable
 
 _WIDEST_PROSE = 100
 _PATIENCE, _TICK = 1.0, 0.2  # seconds before progress is first drawn, and between drawings

@@ -26,7 +26,7 @@ BESIDE = ".reticent-record"
 _APPLICATION_ID = int.from_bytes(b"Retr")
 _LOCK_WAIT_SECONDS = 30
 
-# docs/ledger.md describes these tables. A change needs a new version, a migration and a fixture.
+# docs/reference/ledger.md describes these. A change needs a new version, a migration and a fixture.
 _SCHEMA = (
     f"PRAGMA application_id = {_APPLICATION_ID}",
     f"PRAGMA user_version = {FORMAT_VERSION}",

@@ -15,8 +15,8 @@ FORMAT_VERSION = 1
 _APPLICATION_ID = int.from_bytes(b"Retc")
 _LOCK_WAIT_SECONDS = 120
 
-# docs/ledger.md describes these tables, and those of seals.py and rows.py. A change to them needs a
-# new version, a migration and a fixture.
+# docs/reference/ledger.md describes these tables, and those of seals.py and rows.py. A change to
+# them needs a new version, a migration and a fixture.
 _SCHEMA = f"""
 PRAGMA application_id = {_APPLICATION_ID};
 PRAGMA user_version = {FORMAT_VERSION};

@@ -12,14 +12,14 @@ import msgspec
 
 from reticent._errors import PolicyError, suggest
 from reticent._policy.sections import ReadSection, section
-from reticent._sources import Reading
+from reticent._sources import ReadOptions
 from reticent._sources.settings import COUNTED_DATES, USUAL_MISSING
 from reticent._sources.zones import UTC, known_zone, offset_seconds, zone_names
 
 _DATE_PARTS = ("d", "mbB", "yY")
 
 
-def read_dialect(raw: object, names: Iterable[str | None], where: str = "[read]") -> Reading:
+def read_dialect(raw: object, names: Iterable[str | None], where: str = "[read]") -> ReadOptions:
     """`names` are the table's columns in the policy, with the person's first."""
     read = section(raw, ReadSection, where)
     if read.delimiter is not None and not re.fullmatch(r"[\x01\t!#-/:-@\[-`{-~]", read.delimiter):
@@ -45,10 +45,10 @@ def read_dialect(raw: object, names: Iterable[str | None], where: str = "[read]"
         "missing": tuple(word.strip() for word in missing),
         "timezone": read.timezone and _zone(read.timezone, where),
     }
-    return Reading(**settings, names=tuple(dict.fromkeys(filter(None, names))))
+    return ReadOptions(**settings, names=tuple(dict.fromkeys(filter(None, names))))
 
 
-def missing_numbers(reading: Reading) -> tuple[float, ...]:
+def missing_numbers(reading: ReadOptions) -> tuple[float, ...]:
     """The `missing` spellings that are numbers, with either decimal mark."""
     numbers = []
     for word in reading.missing:

@@ -9,7 +9,7 @@ from datetime import date
 import pyarrow as pa
 
 from reticent._policy.proposals import Setting, Survey
-from reticent._sources import Reading, Value, ValueType
+from reticent._sources import ReadOptions, Value, ValueType
 
 _PROPOSED = "# proposed: "
 _PRIVATE = """#
@@ -43,7 +43,12 @@ _SETTINGS = {
 
 
 def draft_policy(
-    name: str, source: str, who: str | bool, found: Survey, reading: Reading, epsilon: str | None
+    name: str,
+    source: str,
+    who: str | bool,
+    found: Survey,
+    reading: ReadOptions,
+    epsilon: str | None,
 ) -> str:
     """The text of a policy. No privacy parameter is filled in that the custodian did not give.
 
@@ -68,7 +73,7 @@ def draft_policy(
     return text + "".join([*_read(found, reading), *_columns(found)])
 
 
-def _read(found: Survey, reading: Reading) -> Iterator[str]:
+def _read(found: Survey, reading: ReadOptions) -> Iterator[str]:
     yield "\n[read]\n"
     for key in "sheet", "table", "header_line", "encoding":
         if value := getattr(reading, key):

@@ -1,5 +1,6 @@
 """The [tables] sections: what a query may join to the policy's own table."""
 
+from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import replace
 from itertools import permutations
@@ -9,22 +10,23 @@ from reticent._errors import DataError, PolicyError
 from reticent._policy.columns import read_column
 from reticent._policy.dialect import read_dialect
 from reticent._policy.labels import with_labels
-from reticent._policy.model import Joinable, location
-from reticent._policy.sections import TableSection, Top, section
-from reticent._sources import FileSource, Reading
+from reticent._policy.model import ForeignKey, Joinable, location
+from reticent._policy.sections import TableSection, ThroughSection, Top, section
+from reticent._sources import FileSource, ReadOptions
 from reticent._sources.formats import part_chosen
 from reticent._sources.headers import name_key
 from reticent._sources.postgres import check_address, is_address
 
 
-def read_joinables(top: Top, own: Reading, folder: Path) -> dict[str, Joinable]:
+def read_joinables(top: Top, own: ReadOptions, folder: Path) -> dict[str, Joinable]:
     names = [name.lower() for name in (top.name or "", *top.tables)]
     if len(set(names)) < len(names):
         raise PolicyError("Two tables have one name, apart from letter case. Rename one.")
     tables = {name: _joinable(name, raw, top, own) for name, raw in top.tables.items()}
-    private = [(top.source, own), *((t.source, t.reading) for t in tables.values() if t.person)]
+    tables = {name: _linked(name, tables, top) for name in tables}
+    private = [(top.source, own), *((t.source, t.reading) for t in tables.values() if not t.public)]
     for name, table in tables.items():
-        if table.person is None and any(
+        if table.public and any(
             _overlaps(folder, table, source, reading) for source, reading in private
         ):
             raise PolicyError(
@@ -34,7 +36,7 @@ def read_joinables(top: Top, own: Reading, folder: Path) -> dict[str, Joinable]:
     return tables
 
 
-def _overlaps(folder: Path, lookup: Joinable, private: str | None, reading: Reading) -> bool:
+def _overlaps(folder: Path, lookup: Joinable, private: str | None, reading: ReadOptions) -> bool:
     if lookup.source is None or private is None:
         return False
     if is_address(lookup.source) or is_address(private):  # partitions are found on connecting
@@ -57,28 +59,55 @@ def _shared(folder: Path, lookup: str, private: str) -> list[Path]:
     return shared
 
 
-def _joinable(name: str, raw: object, top: Top, own: Reading) -> Joinable:
+def _joinable(name: str, raw: object, top: Top, own: ReadOptions) -> Joinable:
     where = f"[tables.{name}]"
     table = section(raw, TableSection, where)
     check_address(table.source or "")
-    if (table.person is not None) == table.public:
+    if (table.person is not None) + (table.through is not None) + table.public != 1:
         raise PolicyError(
             f'{where} must say what it holds, in exactly one way: person = "COLUMN" for rows '
-            "about people, or public = true for a lookup table that anyone may see."
+            "about people, `through` for rows that belong to another table's, or public = true for "
+            "a lookup table that anyone may see."
         )
-    if table.person is not None and top.person is None:
+    if not table.public and top.person is None:
         raise PolicyError(f"{where} is joined on people's ids, so the policy needs `person` too.")
-    reading = read_dialect(table.read, [table.person, *table.columns], f"[tables.{name}.read]")
+    through = None
+    if table.through is not None:
+        link = section(table.through, ThroughSection, f"`through` of {where}")
+        theirs, ours = zip(*sorted((key, own) for own, key in link.on.items()), strict=True)
+        through = ForeignKey(link.table, ours, theirs)
+    names = [table.person, *table.columns, *(through.columns if through else ())]
+    reading = read_dialect(table.read, dict.fromkeys(names), f"[tables.{name}.read]")
     reading = replace(reading, warnings=reading.warnings and own.warnings)
     if "." in name or any(f"{name}.{column}" in top.columns for column in table.columns):
         raise PolicyError(f"{where} has a name that could be taken for a column's. Rename it.")
     columns = {each: read_column(each, column) for each, column in table.columns.items()}
     return Joinable(
-        table.source, table.person, columns, with_labels(reading, columns, table.person)
+        table.source, table.person, columns, with_labels(reading, columns, table.person), through
     )
 
 
-def _apart(file: Path, first: Reading, second: Reading) -> bool:
+def _linked(name: str, tables: Mapping[str, Joinable], top: Top) -> Joinable:
+    """The table, once its foreign keys are known to lead to a person."""
+    path = [name]
+    while path[-1] in tables and (link := tables[path[-1]].through):
+        known = [top.name or "", *(other for other in tables if not tables[other].public)]
+        if link.table in path or link.table not in known:
+            fault = "goes round in a circle" if link.table in path else "is no private table"
+            raise PolicyError(
+                f"In [tables.{path[-1]}], `through` names {link.table!r}, which {fault}. Name "
+                f"one of {', '.join(repr(each) for each in known if each not in path)}."
+            )
+        path.append(link.table)
+    table = tables[name]
+    if link := table.through:
+        person = tables[link.table].person if link.table in tables else top.person
+        if person in link.key:  # then the column holds people's ids itself
+            return replace(table, person=link.columns[link.key.index(person)], through=None)
+    return table
+
+
+def _apart(file: Path, first: ReadOptions, second: ReadOptions) -> bool:
     """Whether they name two sheets or two tables of the file."""
     one, other = part_chosen(file, first), part_chosen(file, second)
     return bool(one and other and name_key(one) != name_key(other))

@@ -4,13 +4,13 @@ from collections.abc import Mapping
 from dataclasses import replace
 
 from reticent._policy.model import Column
-from reticent._sources import Reading
+from reticent._sources import ReadOptions
 from reticent._sources.headers import name_key
 
 
 def with_labels(
-    reading: Reading, columns: Mapping[str, Column], person: str | None, tier: str | None = None
-) -> Reading:
+    reading: ReadOptions, columns: Mapping[str, Column], person: str | None, tier: str | None = None
+) -> ReadOptions:
     """Those declared as text, and the tier unless it is declared as something else.
 
     Never the person: two people may share a label, and editing one must not reset a balance.

@@ -14,7 +14,7 @@ from reticent._ledger.coverage import Coverage, Data
 from reticent._ledger.store import is_database
 from reticent._policy.model import Policy, location, policy_terms
 from reticent._policy.reading import read_policy
-from reticent._sources import FileSource, Reading
+from reticent._sources import FileSource, ReadOptions
 from reticent._sources.formats import part_chosen
 from reticent._sources.headers import name_key
 
@@ -74,7 +74,7 @@ def _located(named: Named) -> tuple[Path, Policy | None]:
 
 def _coverage(policy: Policy) -> Coverage:
     """Its private sources, even where a frame stands in for one. With none, the policy itself."""
-    joined = [(table.source, table.reading) for table in policy.tables.values() if table.person]
+    joined = [(table.source, table.reading) for table in policy.tables.values() if not table.public]
     private = [(policy.source, policy.reading), *joined]
     data = [_data(policy.folder, source, reading) for source, reading in private if source]
     if policy.source is None and policy.file is not None:
@@ -83,7 +83,7 @@ def _coverage(policy: Policy) -> Coverage:
     return Coverage(data, policy.file)
 
 
-def _data(folder: Path, source: str, reading: Reading) -> Data:
+def _data(folder: Path, source: str, reading: ReadOptions) -> Data:
     if at := location(source, reading):  # a path that no file has, whatever the role or the folder
         schema, _, table = at.table.rpartition(".")
         names = (quote(name, safe=":") for name in (at.server, at.database, table))

@@ -8,7 +8,7 @@ from pathlib import Path
 from reticent._accounting import Cost
 from reticent._errors import PolicyError
 from reticent._ledger import Terms
-from reticent._sources import FileSource, FrameSource, Reading, Source, Value, ValueType
+from reticent._sources import FileSource, FrameSource, ReadOptions, Source, Value, ValueType
 from reticent._sources.postgres import Location, PostgresSource, is_address
 
 MOST_ROWS = 10**9  # keeps a squared sensitivity within 128 bits
@@ -51,14 +51,27 @@ class Limits:
 
 
 @dataclass(frozen=True)
+class ForeignKey:
+    """A row belongs to the person of the one row of `table` whose `key` equals its `columns`."""
+
+    table: str
+    columns: tuple[str, ...]
+    key: tuple[str, ...]
+
+
+@dataclass(frozen=True)
 class Joinable:
-    """Another table, which a query may join to the policy's own."""
+    """Another table. It has a `person`, or a way `through` to one, or is public."""
 
     source: str | None
     person: str | None
-    """None for a public lookup table."""
     columns: Mapping[str, Column]
-    reading: Reading
+    reading: ReadOptions
+    through: ForeignKey | None = None
+
+    @property
+    def public(self) -> bool:
+        return self.person is None and self.through is None
 
 
 @dataclass(frozen=True)
@@ -79,7 +92,7 @@ class Policy:
     budget: Budget
     limits: Limits
     columns: Mapping[str, Column]
-    reading: Reading
+    reading: ReadOptions
     tables: Mapping[str, Joinable] = field(default_factory=dict)
     memory_gb: float | None = None
     spark: Spark = Spark()
@@ -89,6 +102,16 @@ class Policy:
     """Those with a listed key in every row, so that a census by them leaves no row out."""
     file: Path | None = None
     """None for a mapping."""
+    weight: str | None = None
+    """The column of survey weights."""
+
+    def table(self, name: str) -> "Policy | Joinable":
+        return self if name == self.name else self.tables[name]
+
+    def keys_of(self, table: str) -> list[tuple[str, ...]]:
+        """The keys by which other tables reach this one. No two of its rows may share one."""
+        links = (each.through for each in self.tables.values())
+        return list(dict.fromkeys(link.key for link in links if link and link.table == table))
 
     @property
     def spark_folder(self) -> str | None:
@@ -124,13 +147,16 @@ def source_of(policy: Policy, frame: object = None, table: str | None = None) ->
         raise PolicyError(f"{where} has no `source`. Name a file, or pass a frame as data=.")
     if not is_address(own.source):
         return FileSource(policy.folder, own.source, own.reading)
-    private: list[Policy | Joinable] = [policy, *(t for t in policy.tables.values() if t.person)]
+    private: list[Policy | Joinable] = [
+        policy,
+        *(t for t in policy.tables.values() if not t.public),
+    ]
     located = [at for each in private if (at := location(each.source, each.reading))]
-    is_public = own is not policy and own.person is None
+    is_public = isinstance(own, Joinable) and own.public
     return PostgresSource(own.source, own.reading, own.person, located if is_public else None)
 
 
-def location(source: str | None, reading: Reading) -> Location | None:
+def location(source: str | None, reading: ReadOptions) -> Location | None:
     """Where a table is, if it is on a server."""
     if source is None or reading.table is None or not is_address(source):
         return None

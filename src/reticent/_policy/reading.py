@@ -15,7 +15,7 @@ from reticent._policy.columns import read_column
 from reticent._policy.dialect import missing_numbers, read_dialect
 from reticent._policy.joinables import read_joinables
 from reticent._policy.labels import with_labels
-from reticent._policy.model import WHOLE, Joinable, Limits, Policy, Spark
+from reticent._policy.model import WHOLE, Column, Joinable, Limits, Policy, Spark
 from reticent._policy.sections import CensusSection, LimitsSection, SparkSection, Top, section
 from reticent._sources.postgres import check_address
 
@@ -140,12 +140,25 @@ def _validated(raw: dict[str, Any], folder: Path) -> Policy:
         memory_gb=top.memory_gb,
         tables=tables,
         exact_levels=_exact_levels(census, tables),
+        weight=_weight(top.weight, columns),
         complete_columns=_complete_columns(census, top.columns),
     )
 
 
+def _weight(name: str | None, columns: Mapping[str, Column]) -> str | None:
+    if name is None:
+        return None
+    bounds = columns[name].bounds if name in columns else None
+    if not (bounds and isinstance(bounds[0], float) and bounds[0] >= 0):
+        raise PolicyError(
+            f"`weight` must name a column of numbers with bounds from 0 up. Declare "
+            f"[columns.{name}] with bounds = [0, the largest weight]."
+        )
+    return name
+
+
 def _exact_levels(census: CensusSection, tables: Mapping[str, Joinable]) -> tuple[str, ...]:
-    public = [table for table in tables.values() if table.person is None]
+    public = [table for table in tables.values() if table.public]
     known = [WHOLE, *(column for table in public for column in table.columns)]
     for level in census.exact:
         if level not in known:

@@ -24,6 +24,7 @@ class Top(Struct):
     source: _Name | None = None
     person: _Name | None = None
     one_row_per_person: bool = False
+    weight: _Name | None = None
     ledger: _Name | None = None
     read: Any = {}
     memory_gb: Annotated[float, Meta(ge=0.25, le=1e6)] | None = None
@@ -44,9 +45,15 @@ class SparkSection(Struct):
     folder: _Name | None = None
 
 
+class ThroughSection(Struct):
+    table: _Name
+    on: Annotated[dict[_Name, _Name], Meta(min_length=1)]
+
+
 class TableSection(Struct):
     source: _Name | None = None
     person: _Name | None = None
+    through: Any = None
     public: bool = False
     read: Any = {}
     columns: dict[_Name, Any] = {}
@@ -114,5 +121,5 @@ def section(raw: object, kind: type[_Section], where: str) -> _Section:
         problem = re.sub(r" - at `\$\.", " for `", str(error)).replace(" | null", "")
         problem = problem.replace("Object missing required field", "Missing")
         raise PolicyError(
-            f"In {where}: {problem[0].lower()}{problem[1:]}. docs/policy.md lists every key."
+            f"In {where}: {problem[0].lower()}{problem[1:]}. See docs/reference/policy.md."
         ) from None

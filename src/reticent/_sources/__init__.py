@@ -7,15 +7,15 @@ from reticent._sources.files import FileSource
 from reticent._sources.frames import FrameSource
 from reticent._sources.scans import Source
 from reticent._sources.selection import select
-from reticent._sources.settings import Reading
+from reticent._sources.settings import ReadOptions
 
 __all__ = [
     "READERS",
     "Declared",
     "FileSource",
     "FrameSource",
+    "ReadOptions",
     "Reader",
-    "Reading",
     "Source",
     "Tiers",
     "Value",

@@ -8,7 +8,7 @@ from enum import IntEnum
 from reticent._sources import cells, moments, spellings
 from reticent._sources.cells import INTEGERS, READERS, ValueType, identity, label
 from reticent._sources.scans import TOTAL_LABELS
-from reticent._sources.settings import QUIET, Reading
+from reticent._sources.settings import QUIET, ReadOptions
 from reticent._sources.spellings import among
 from reticent._sources.zones import local_zone
 
@@ -38,7 +38,7 @@ class Cell:
     sql: str
     stored: str
     """The id of its DuckDB type."""
-    reading: Reading = QUIET
+    reading: ReadOptions = QUIET
     numeric: str = "FALSE"
     """SQL for whether it is a stored number that has been written as text."""
     spreadsheet: bool = False

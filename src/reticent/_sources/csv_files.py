@@ -24,7 +24,7 @@ from reticent._sources.headers import (
     refuse_rival,
 )
 from reticent._sources.scans import TOTAL_LABELS, Part, unnamed
-from reticent._sources.settings import LONGEST_RECORD, Reading
+from reticent._sources.settings import LONGEST_RECORD, ReadOptions
 
 _LINE = re.compile(rb"([^\r\n]*)(?:\r\n?|\n|\Z)")
 _LONGEST_PREAMBLE = 1 << 20  # bytes, with the header
@@ -39,7 +39,7 @@ _IS_FOOTER = "is a count of the rows, as psql prints. Remove it, or export with 
 class CsvFile(Part):
     unit = "line"
 
-    def __init__(self, file: Path, reading: Reading) -> None:
+    def __init__(self, file: Path, reading: ReadOptions) -> None:
         self._file, self._reading = file, reading
         header, self.delimiter, self._start, self._first_line = self._find_header()
         self._dialect = Dialect(self.delimiter, reading.quotes)

@@ -24,7 +24,7 @@ from reticent._sources.headers import matches
 from reticent._sources.locks import in_child, is_open_here
 from reticent._sources.objects import mixed_table
 from reticent._sources.scans import Part, unnamed
-from reticent._sources.settings import Reading
+from reticent._sources.settings import ReadOptions
 
 _BATCH = 1 << 17
 _VIRTUAL = 2  # how SQLite marks a generated column that it works out on reading
@@ -40,11 +40,11 @@ _DECLARED = {
 }  # fmt: skip
 
 
-def open_database(file: Path, reading: Reading) -> Part:
+def open_database(file: Path, reading: ReadOptions) -> Part:
     return _InChild(file, reading) if is_open_here(file) else _table_of(file, reading)
 
 
-def _table_of(file: Path, reading: Reading) -> Part:
+def _table_of(file: Path, reading: ReadOptions) -> Part:
     if not os.access(file, os.R_OK):
         raise DataError(f"{file} cannot be read: Permission denied. Check who may read it.")
     return (_SqliteTable if _is_sqlite(file) else _DuckTable)(file, reading)
@@ -62,13 +62,13 @@ def _is_sqlite(file: Path) -> bool:
     return True
 
 
-def _header(file: Path, reading: Reading) -> Iterator[tuple[Any, ...]]:
+def _header(file: Path, reading: ReadOptions) -> Iterator[tuple[Any, ...]]:
     table = _table_of(file, reading)
     yield table.schema, table.declared, table.mixed
 
 
 def _rows(
-    file: Path, reading: Reading, schema: pa.Schema, places: Sequence[int], lines: bool
+    file: Path, reading: ReadOptions, schema: pa.Schema, places: Sequence[int], lines: bool
 ) -> Iterator[pa.Table]:
     if (table := _table_of(file, reading)).schema != schema:
         raise DataError(f"The columns of {file} changed while it was read. Try again.")
@@ -76,7 +76,7 @@ def _rows(
 
 
 class _InChild(Part):
-    def __init__(self, file: Path, reading: Reading) -> None:
+    def __init__(self, file: Path, reading: ReadOptions) -> None:
         self._file, self._reading = file, reading
         ((self.schema, self.declared, self.mixed),) = in_child(_header, file, reading)
 
@@ -110,7 +110,7 @@ def _choose(file: Path, tables: Sequence[str], wanted: str | None) -> int:
 class _SqliteTable(Part):
     mixed = True
 
-    def __init__(self, file: Path, reading: Reading) -> None:
+    def __init__(self, file: Path, reading: ReadOptions) -> None:
         self._file, self._encoding = file, reading.encoding
         with self._opened() as db:
             listed = db.execute(
@@ -184,7 +184,7 @@ class _SqliteTable(Part):
 class _DuckTable(Part):
     """Its rows come through Arrow, which leaves behind any collation that would merge ids."""
 
-    def __init__(self, file: Path, reading: Reading) -> None:
+    def __init__(self, file: Path, reading: ReadOptions) -> None:
         self._file = file
         with self._opened() as db:
             listed = db.sql("SELECT schema_name, table_name FROM duckdb_tables() ORDER BY ALL")

@@ -20,7 +20,7 @@ from reticent._sources.json_lines import JsonLines, fields
 from reticent._sources.labelled_files import CATALOG, catalog_of
 from reticent._sources.parquet_files import ParquetFile, parquet_rows, suits_duckdb
 from reticent._sources.scans import Part, Scan, unnamed
-from reticent._sources.settings import QUIET, Reading
+from reticent._sources.settings import QUIET, ReadOptions
 from reticent._sources.stored_types import for_duckdb
 from reticent._sources.versions import Version, changed, version_of
 from reticent._sources.workbooks import Workbook
@@ -54,7 +54,7 @@ class File:
 class FileSource:
     """A file, every file that a glob matches, or every file below a folder."""
 
-    def __init__(self, folder: Path, pattern: str, reading: Reading = QUIET) -> None:
+    def __init__(self, folder: Path, pattern: str, reading: ReadOptions = QUIET) -> None:
         self._folder, self._pattern, self.reading = folder, pattern, reading
         self._workbooks: dict[Path, File] = {}
         self._read_later: list[File] = []

@@ -14,10 +14,10 @@ from reticent._sources.json_lines import JsonLines
 from reticent._sources.labelled_files import ENDINGS, LabelledFile
 from reticent._sources.parquet_files import ParquetFile
 from reticent._sources.scans import Part
-from reticent._sources.settings import Reading
+from reticent._sources.settings import ReadOptions
 from reticent._sources.workbooks import Workbook
 
-_Opener = Callable[[Path, Reading], Part]
+_Opener = Callable[[Path, ReadOptions], Part]
 _TEXT: dict[str, _Opener] = {
     **dict.fromkeys((".csv", ".tsv", ".tab", ".psv", ".txt"), CsvFile),
     **dict.fromkeys((".jsonl", ".ndjson", ".json"), JsonLines),
@@ -50,14 +50,14 @@ def is_database(file: Path) -> bool:
     return opener_of(file) is open_database
 
 
-def part_chosen(file: Path, reading: Reading) -> str | None:
+def part_chosen(file: Path, reading: ReadOptions) -> str | None:
     """The sheet or table that the settings name, if it is a kind of file that has such parts."""
     if (opener := opener_of(file)) is open_database:
         return reading.table and reading.table.rpartition(".")[2]
     return reading.sheet if opener is Workbook else None
 
 
-def open_part(file: Path, reading: Reading) -> Part:
+def open_part(file: Path, reading: ReadOptions) -> Part:
     if (opener := opener_of(file)) is None:
         raise DataError(
             f"{file} is not a kind of file that can be read. Save it as .csv, .tsv, .jsonl (each "

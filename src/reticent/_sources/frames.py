@@ -11,7 +11,7 @@ import pyarrow as pa
 from reticent._errors import DataError
 from reticent._sources.headers import positions
 from reticent._sources.scans import Scan
-from reticent._sources.settings import QUIET, Reading
+from reticent._sources.settings import QUIET, ReadOptions
 from reticent._sources.stored_types import check_values, for_duckdb
 
 _WIDE = {"Int128", "UInt128"}  # Polars has these, and Arrow does not
@@ -22,7 +22,7 @@ _is_instance: Any = np.frompyfunc(isinstance, 2, 1)
 class FrameSource:
     """A frame in memory. Its library is recognised without being imported."""
 
-    def __init__(self, frame: Any, reading: Reading = QUIET) -> None:
+    def __init__(self, frame: Any, reading: ReadOptions = QUIET) -> None:
         libraries = {
             kind.__module__.partition(".")[0]
             for kind in type(frame).__mro__

@@ -5,7 +5,7 @@ import unicodedata
 from collections.abc import Iterable, Sequence
 
 from reticent._errors import DataError, suggest
-from reticent._sources.settings import Reading
+from reticent._sources.settings import ReadOptions
 
 DEEPEST_HEADER = 100
 """The lines that are searched for a header."""
@@ -41,12 +41,12 @@ def positions(header: Sequence[str], names: Sequence[str], source: str) -> list[
     return [places[0] for places in found]
 
 
-def named(cells: Iterable[str], reading: Reading) -> int:
+def named(cells: Iterable[str], reading: ReadOptions) -> int:
     """How many of the policy's columns a line names."""
     return len(set(map(name_key, cells)) & set(map(name_key, reading.names)))
 
 
-def is_header(cells: Sequence[str], line: int, reading: Reading, source: str) -> bool:
+def is_header(cells: Sequence[str], line: int, reading: ReadOptions, source: str) -> bool:
     """Whether a line is the header, if no line above it was.
 
     One of the policy's names is enough, so that the search ends at a header in which the others
@@ -70,7 +70,7 @@ def refuse_rival(
     header: Sequence[str],
     line: int,
     below: Iterable[tuple[int, Sequence[str]]],
-    reading: Reading,
+    reading: ReadOptions,
     source: str,
 ) -> None:
     """Refuse a header that may be a note such as `Region,North`, above a line that fits better.
@@ -100,7 +100,7 @@ def likelier(first: list[str], cells: list[str]) -> list[str]:
     return cells if sum(map(bool, first)) < min(sum(map(bool, cells)), 2) else first
 
 
-def no_header(source: str, first: Sequence[str], reading: Reading) -> DataError:
+def no_header(source: str, first: Sequence[str], reading: ReadOptions) -> DataError:
     """`first` is the first line with cells, which may be somebody's row."""
     if reading.header_line is not None:
         return DataError(

@@ -21,7 +21,7 @@ from reticent._sources.cells import literal
 from reticent._sources.csv_records import Block, Dialect
 from reticent._sources.headers import IGNORED_IN_NAMES
 from reticent._sources.scans import Part, unnamed
-from reticent._sources.settings import LONGEST_RECORD, Reading
+from reticent._sources.settings import LONGEST_RECORD, ReadOptions
 
 _NO_QUOTES = Dialect(",", quotes=False)  # JSON escapes the line breaks in its strings
 
@@ -32,7 +32,7 @@ class JsonLines(Part):
     schema = pa.schema([("record", pa.string())])
     unit = "line"
 
-    def __init__(self, file: Path, reading: Reading) -> None:
+    def __init__(self, file: Path, reading: ReadOptions) -> None:
         self._file, self._encoding = file, reading.encoding
         head = text.head(file, self._encoding, 4096)
         if re.match(rb"\s*(\[|\{\s*[\r\n])", head):

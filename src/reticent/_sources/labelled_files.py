@@ -14,7 +14,7 @@ from reticent._extras import require
 from reticent._progress import report
 from reticent._sources.headers import matches
 from reticent._sources.scans import Part, unnamed
-from reticent._sources.settings import Reading
+from reticent._sources.settings import ReadOptions
 from reticent._sources.variables import Program, Variable, format_name
 
 ENDINGS: dict[str, tuple[Program, str]] = {
@@ -46,7 +46,7 @@ def _for_iconv(encoding: str) -> str:
 
 
 class LabelledFile(Part):
-    def __init__(self, file: Path, reading: Reading) -> None:
+    def __init__(self, file: Path, reading: ReadOptions) -> None:
         self._file = file
         self._program, self._reader = ENDINGS[file.suffix.lower()]
         # Stata did not say its encoding before version 14, and pyreadstat would assume one.

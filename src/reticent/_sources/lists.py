@@ -12,7 +12,7 @@ from reticent._errors import DataError
 from reticent._sources.cells import Reader, identity, numeral
 from reticent._sources.frames import FrameSource
 from reticent._sources.selection import select
-from reticent._sources.settings import QUIET, Reading
+from reticent._sources.settings import QUIET, ReadOptions
 
 NOBODY = -1
 _MISSING = frozenset({"None", "nan", "NaN", "NaT", "<NA>", "--"})  # as libraries print their nulls
@@ -36,7 +36,7 @@ def as_column(cells: Any, wrong: str) -> Any:
 
 
 def number_ids(
-    db: duckdb.DuckDBPyConnection, ids: Any, reading: Reading = QUIET
+    db: duckdb.DuckDBPyConnection, ids: Any, reading: ReadOptions = QUIET
 ) -> NDArray[np.int64]:
     """A number from 1 up for each row's person; NOBODY for a null or blank id."""
     code = f"CASE WHEN cell IS NULL THEN {NOBODY} ELSE dense_rank() OVER (ORDER BY cell) END"
@@ -48,7 +48,7 @@ def read_codes(
     column: Any,
     reader: Reader,
     code: str = "cell",
-    reading: Reading = QUIET,
+    reading: ReadOptions = QUIET,
 ) -> NDArray[np.int64]:
     """For each row in order, the integer that the SQL in `code` makes of its `cell`."""
     source = FrameSource(pa.table({"cell": column, "place": np.arange(len(column))}), reading)

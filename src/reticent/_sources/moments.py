@@ -9,7 +9,7 @@ from typing import Literal
 
 from reticent._sources import cells, spellings
 from reticent._sources.cells import named
-from reticent._sources.settings import Reading
+from reticent._sources.settings import ReadOptions
 from reticent._sources.zones import offset_seconds
 
 Kind = Literal["date", "timestamp"]
@@ -55,7 +55,7 @@ def of_timestamp(cell: str, stored: str, kind: Kind, zone: str | None) -> str:
     )
 
 
-def of_other(cell: str, stored: str, kind: Kind, reading: Reading, zone: str) -> str:
+def of_other(cell: str, stored: str, kind: Kind, reading: ReadOptions, zone: str) -> str:
     """Text, or a number such as 20240131."""
     text = cells.text(cell, stored)
     value = _written(text, kind, reading, zone)
@@ -81,7 +81,7 @@ def count(cell: str, stored: str) -> str:
     )
 
 
-def _counted(number: str, reading: Reading, zone: str) -> str:
+def _counted(number: str, reading: ReadOptions, zone: str) -> str:
     if unit := UNIX_UNITS.get(reading.dates or ""):
         micros = f"CAST(floor({number} * {unit} + 0.5) AS BIGINT)"
         inside = f"{number} BETWEEN {EARLIEST // unit} AND {LATEST // unit}"
@@ -95,7 +95,7 @@ def _counted(number: str, reading: Reading, zone: str) -> str:
     )
 
 
-def _usual(text: str, kind: Kind, reading: Reading, zone: str) -> str:
+def _usual(text: str, kind: Kind, reading: ReadOptions, zone: str) -> str:
     """Branches of a CASE that give what `_written` would, many times quicker."""
     ending = "Z?" if offset_seconds(zone) == 0 else ""
     as_written = f"left({text}, 10)" if kind == "date" else text
@@ -112,7 +112,7 @@ def _usual(text: str, kind: Kind, reading: Reading, zone: str) -> str:
     )
 
 
-def _written(text: str, kind: Kind, reading: Reading, zone: str) -> str:
+def _written(text: str, kind: Kind, reading: ReadOptions, zone: str) -> str:
     """Without an offset, a date needs nothing of its time, which may then be in any form."""
 
     def read(parts: str) -> str:

@@ -12,13 +12,13 @@ import pyarrow as pa
 from reticent._errors import DataError
 from reticent._sources.cells import literal
 from reticent._sources.scans import Part, unnamed
-from reticent._sources.settings import Reading
+from reticent._sources.settings import ReadOptions
 from reticent._sources.stored_types import check_values, needs_converting, zone_of
 from reticent._sources.zones import UTC
 
 
 class ParquetFile(Part):
-    def __init__(self, file: Path, _: Reading) -> None:
+    def __init__(self, file: Path, _: ReadOptions) -> None:
         self._file = file
         with self._opened() as parquet:
             self.schema = _with_zones(parquet)

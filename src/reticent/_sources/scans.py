@@ -8,7 +8,7 @@ import duckdb
 import pyarrow as pa
 
 from reticent._sources.cells import Value
-from reticent._sources.settings import Reading
+from reticent._sources.settings import ReadOptions
 
 TOTAL_LABELS = ("total", "totals", "total:", "grand total", "subtotal", "sub-total")
 """What spreadsheets call a row that adds up the others."""
@@ -42,7 +42,7 @@ class Scan:
 
 class Source(Protocol):
     @property
-    def reading(self) -> Reading: ...
+    def reading(self) -> ReadOptions: ...
 
     def check(self, names: Sequence[str]) -> None:
         """Refuse, from headers alone, a source that cannot give these columns."""

@@ -24,7 +24,7 @@ from reticent._sources.columns import (
 )
 from reticent._sources.faults import Finding, worth_telling
 from reticent._sources.scans import Scan, Source
-from reticent._sources.settings import QUIET, Reading
+from reticent._sources.settings import QUIET, ReadOptions
 from reticent._sources.stored_types import read_as, zone_of
 
 Wanted = Mapping[str, tuple[str, Reader]]
@@ -72,7 +72,9 @@ def is_clean(db: duckdb.DuckDBPyConnection, cells: Cells, names: Mapping[str, st
     return not (cells.respelt or _warnings(db, cells, names))
 
 
-def selected(db: duckdb.DuckDBPyConnection, cells: Cells, wanted: Wanted, reading: Reading) -> str:
+def selected(
+    db: duckdb.DuckDBPyConnection, cells: Cells, wanted: Wanted, reading: ReadOptions
+) -> str:
     """`select`, from cells that have been read already, perhaps with other columns."""
     names = {alias: name for alias, (name, _) in wanted.items()}
     if reading.warnings and (warnings := _warnings(db, cells, names)):
@@ -134,7 +136,7 @@ def _refuse_broken_lines(
 
 
 def _stored(
-    db: duckdb.DuckDBPyConnection, scan: Scan, names: Sequence[str], reading: Reading
+    db: duckdb.DuckDBPyConnection, scan: Scan, names: Sequence[str], reading: ReadOptions
 ) -> dict[str, Cell]:
     relation = db.sql(scan.sql)
     types = dict(zip(relation.columns, relation.types, strict=True))
@@ -214,7 +216,7 @@ class _Stages:
 
 
 def _match_keys(
-    db: duckdb.DuckDBPyConnection, sql: str, alias: str, keys: Sequence[str], reading: Reading
+    db: duckdb.DuckDBPyConnection, sql: str, alias: str, keys: Sequence[str], reading: ReadOptions
 ) -> tuple[str, int]:
     """Respell each value as the key that it is exactly or, failing that, the only one like it.
 

@@ -12,7 +12,7 @@ COUNTED_DATES = ("unix", "unix-ms", "excel")
 
 
 @dataclass(frozen=True)
-class Reading:
+class ReadOptions:
     """None leaves a choice to the header, or to each cell by itself."""
 
     sheet: str | None = None
@@ -47,5 +47,5 @@ class Reading:
         return self.dates in COUNTED_DATES
 
 
-QUIET = Reading(warnings=False)
+QUIET = ReadOptions(warnings=False)
 """For a source with no policy, which has no settings that a warning could point to."""

@@ -7,7 +7,7 @@ cells would let one person's row change how everyone's is read.
 from collections.abc import Iterable
 
 from reticent._sources.cells import literal, named
-from reticent._sources.settings import Reading
+from reticent._sources.settings import ReadOptions
 
 _NO_VALUE = (
     "", "-", "--", "\N{EN DASH}", "\N{EM DASH}", ".", "..", "?", "na", "n/a", "n.a.", "#n/a",
@@ -67,7 +67,7 @@ def _with_mark(value: str, mark: str, exponent: str) -> str:
     )
 
 
-def written_number(cell: str, reading: Reading) -> str:
+def written_number(cell: str, reading: ReadOptions) -> str:
     """A number with thousands, a decimal comma, an accountant's minus, a currency sign or, if the
     policy says what it means, a percent sign."""
 
@@ -117,7 +117,7 @@ def written_boolean(cell: str) -> str:
     )
 
 
-def written_date(cell: str, reading: Reading) -> str:
+def written_date(cell: str, reading: ReadOptions) -> str:
     """A date that is not plain ISO. A time after it is dropped."""
 
     def read(value: str) -> str:

@@ -19,7 +19,7 @@ from reticent._sources.headers import (
 )
 from reticent._sources.objects import mixed_table
 from reticent._sources.scans import TOTAL_LABELS, Part
-from reticent._sources.settings import Reading
+from reticent._sources.settings import ReadOptions
 from reticent._sources.sheets import Book, Sheet
 
 
@@ -28,7 +28,7 @@ class Workbook(Part):
 
     mixed = True
 
-    def __init__(self, file: Path, reading: Reading) -> None:
+    def __init__(self, file: Path, reading: ReadOptions) -> None:
         self._file = file
         report(f"Reading {file.name}")
         book = Book(file)
@@ -38,7 +38,7 @@ class Workbook(Part):
         self.schema = pa.schema((name, pa.string()) for name in header)
 
     def _choose_sheet(
-        self, titles: list[str], sheet: Callable[[str], Sheet], reading: Reading
+        self, titles: list[str], sheet: Callable[[str], Sheet], reading: ReadOptions
     ) -> str:
         """The named sheet, the only one in use, or the only one whose table has the policy's names.
 
@@ -70,7 +70,7 @@ class Workbook(Part):
             )
         return tables[0]
 
-    def _find_header(self, sheet: Sheet, reading: Reading) -> tuple[int, list[str]]:
+    def _find_header(self, sheet: Sheet, reading: ReadOptions) -> tuple[int, list[str]]:
         first: list[str] = []
         rows, source = enumerate(_top(sheet, reading), 1), str(self._file)
         for line, cells in rows:
@@ -89,5 +89,5 @@ class Workbook(Part):
             report(f"Reading {self._file.name}: row {numbers[-1]:,}")
 
 
-def _top(sheet: Sheet, reading: Reading) -> Iterator[list[str]]:
+def _top(sheet: Sheet, reading: ReadOptions) -> Iterator[list[str]]:
     return sheet.top(reading.header_line or DEEPEST_HEADER)

@@ -13,7 +13,7 @@ from torch.utils._pytree import tree_map_only
 from reticent._errors import QueryError
 from reticent._files import drafted
 
-# docs/learn-privacy.md describes the file. A change needs a new version and a fixture.
+# docs/privacy/learn-privacy.md describes the file. A change needs a new version and a fixture.
 FORMAT = "reticent.learn"
 FORMAT_VERSION = 1
 

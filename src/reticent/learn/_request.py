@@ -25,7 +25,7 @@ Location = str | PathLike[str]
 
 
 class Settings(TypedDict, total=False):
-    """The keywords that decide a plan. docs/learn.md describes each."""
+    """The keywords that decide a plan. docs/guides/learn.md describes each."""
 
     epsilon: Any
     delta: float

@@ -1,4 +1,4 @@
-"""The report format: one line of `version.id.payload`, in lower-case hex. docs/local-formats.md."""
+"""A report: `version.id.payload`, in lower-case hex. See docs/reference/local-formats.md."""
 
 import binascii
 import re

@@ -23,7 +23,9 @@ def checked(raw: object, kind: type[_Section], where: str) -> _Section:
     try:
         return section(raw, kind, where)
     except PolicyError as error:
-        raise PolicyError(str(error).replace("docs/policy.md", "docs/peers.md")) from None
+        raise PolicyError(
+            str(error).replace("docs/reference/policy.md", "docs/guides/peers.md")
+        ) from None
 
 
 def read_document(path: Path) -> dict[str, Any]:

@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from reticent._errors import DataError
-from reticent._sources import Declared, FileSource, Reader, Reading, connect, select
+from reticent._sources import Declared, FileSource, Reader, ReadOptions, connect, select
 from reticent._sources.cells import identity, label
 from reticent.peers._vectors import Floats
 
@@ -41,7 +41,7 @@ class DataFile:
         if site is not None:
             self._wanted |= {"site": (site, label), "code": (site, identity)}
         names = tuple(name for name, _ in self._wanted.values())
-        self._source = FileSource(path.parent, path.name, Reading(warnings=False, names=names))
+        self._source = FileSource(path.parent, path.name, ReadOptions(warnings=False, names=names))
         self._source.check(names)
 
     def read(self) -> Rows:

@@ -40,7 +40,9 @@ def create_network(
         "features": features,
         "sites": {name: {**site, "public_key": known[name]} for name, site in sites.items()},
     }
-    text = toml_text("Public. Every site needs the same copy; docs/peers.md has the keys.", values)
+    text = toml_text(
+        "Public. Every site needs the same copy; docs/guides/peers.md has the keys.", values
+    )
     network = Network(parse_document(text, NETWORK_FILE))
     write_documents(folder, documents | {NETWORK_FILE: text})
     return network

@@ -11,9 +11,10 @@ from reticent._audit.replay import Tap, Tape, adding, samplers
 from reticent._census import measuring
 from reticent._noise import Integers
 from reticent._noise.choices import PER_STEP
-from reticent._tables import auto_limits, ballots, cut_offs, noises, private_keys, steps
-from reticent._tables.plan import Plan
-from reticent._tables.quantiles import Votes
+from reticent._tables.engines.histogram import Histogram
+from reticent._tables.measure import auto_limits, limit_check, picks, private_keys, steps
+from reticent._tables.plan import noises
+from reticent._tables.plan.frozen import Plan
 
 
 def _choosing(tape: Tape, real: Any, losses: Integers, step: int, handicaps: Any = 0) -> Any:
@@ -24,7 +25,13 @@ def _choosing(tape: Tape, real: Any, losses: Integers, step: int, handicaps: Any
 
 
 def _picking_quantiles(
-    tape: Tape, real: Any, votes: Votes, ticks: int, fraction: Fraction, rate: Fraction, spare: Any
+    tape: Tape,
+    real: Any,
+    votes: Histogram,
+    ticks: int,
+    fraction: Fraction,
+    rate: Fraction,
+    spare: Any,
 ) -> Any:
     places = zip(votes.cells.tolist(), votes.candidates.tolist(), strict=True)
     exact = dict(zip(places, map(int, votes.masses), strict=True))
@@ -59,8 +66,8 @@ def _shifts(before: dict[Any, int], after: dict[Any, int]) -> dict[Any, int]:
 
 TAPS: list[Tap] = [
     *samplers(noises, "laplace", "gaussian"),
-    *((module, "add", adding) for module in (steps, auto_limits, cut_offs, measuring)),
-    *((module, "choose", _choosing) for module in (auto_limits, ballots)),
-    (ballots, "pick_quantiles", _picking_quantiles),
+    *((module, "add", adding) for module in (steps, auto_limits, limit_check, measuring)),
+    *((module, "choose", _choosing) for module in (auto_limits, picks)),
+    (picks, "pick_quantiles", _picking_quantiles),
     (steps, "choose_keys", _choosing_keys),
 ]

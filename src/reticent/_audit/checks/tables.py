@@ -15,9 +15,9 @@ from reticent._audit.checks.table_taps import TAPS
 from reticent._audit.findings import Check, Finding, claimed, sampled
 from reticent._audit.replay import Replay
 from reticent._census import census
-from reticent._tables import auto_limits
-from reticent._tables.release import Release
-from reticent._tables.table import Table, open
+from reticent._tables.measure import auto_limits
+from reticent._tables.release.published import Release
+from reticent._tables.release.table import Table, open
 
 _BATCH = 25_000  # trials on each input in one release
 

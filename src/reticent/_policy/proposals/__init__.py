@@ -19,13 +19,13 @@ from reticent._policy.proposals.header import (
     no_header,
     row_as_header,
 )
-from reticent._sources import Reading, Value, ValueType
+from reticent._sources import ReadOptions, Value, ValueType
 from reticent._sources.headers import positions
 from reticent._sources.text import EncodingError
 
 __all__ = ["Setting", "Survey", "survey"]
 
-Reopen = Callable[[Reading], Described]
+Reopen = Callable[[ReadOptions], Described]
 """Gives the same source under other settings."""
 
 

@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from reticent._sources import Declared, Reading, Source, ValueType
+from reticent._sources import Declared, ReadOptions, Source, ValueType
 from reticent._sources.cells import label
 from reticent._sources.lists import read_codes
 from reticent._sources.settings import USUAL_MISSING
@@ -72,7 +72,7 @@ class Sample:
         codes = np.zeros(len(chosen), np.int64)
         if chosen.any():
             code = "CASE WHEN cell IS NULL THEN 0 ELSE CAST(hash(cell) >> 1 AS BIGINT) | 1 END"
-            reading = Reading(warnings=False, **settings)
+            reading = ReadOptions(warnings=False, **settings)
             cells = self.cells.filter(chosen)
             codes[chosen] = read_codes(self._db, cells, Declared(kind), code, reading)
         return codes

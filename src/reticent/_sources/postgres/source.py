@@ -18,7 +18,7 @@ from reticent._sources.postgres.sessions import Session
 from reticent._sources.postgres.snapshots import session_at
 from reticent._sources.postgres.transfers import Transfer, transfer
 from reticent._sources.scans import Scan
-from reticent._sources.settings import Reading
+from reticent._sources.settings import ReadOptions
 
 _NO_COLUMN = Transfer("true", pa.bool_(), pa.bool_())
 _serial = count()
@@ -33,7 +33,7 @@ class PostgresSource:
     def __init__(
         self,
         address: str,
-        reading: Reading,
+        reading: ReadOptions,
         person: str | None = None,
         apart_from: Sequence[Location] | None = None,
     ) -> None:

@@ -5,6 +5,7 @@ from dataclasses import asdict
 from typing import Any
 
 from reticent._policy import Policy, source_of
+from reticent._policy.readers import LEFT_OUT
 from reticent._sources import connect, literal
 from reticent._sources.cells import identity
 from reticent._sources.columns import Fault
@@ -13,7 +14,6 @@ from reticent._sources.postgres import one_snapshot
 from reticent._tables.checking.before_charge import problems
 from reticent._tables.checking.ids import lookalike_ids, possible_ids, repeated_ids
 from reticent._tables.checking.rows import Problem, Rows
-from reticent._tables.engines.readers import LEFT_OUT
 
 
 def inspect(policy: Policy) -> dict[str, Any]:

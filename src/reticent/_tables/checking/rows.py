@@ -12,10 +12,10 @@ import pyarrow as pa
 
 from reticent._errors import DataError
 from reticent._policy import Column, Policy
+from reticent._policy.readers import column_reader, tier_reader
 from reticent._sources import Declared, Reader, Source
 from reticent._sources.columns import identity_to_group
 from reticent._sources.selection import Wanted, read
-from reticent._tables.engines.readers import column_reader, tier_reader
 
 SHOWN = 5
 
@@ -65,7 +65,7 @@ class Rows:
         """The columns in `also` are read under their own aliases, in the same pass."""
         own = policy if table == policy.name else policy.tables[table]
         self.db, self.reading, self.tiers = db, source.reading, [*policy.budget.limits]
-        self.private = own is policy or own.person is not None
+        self.private = table == policy.name or not policy.tables[table].public
         self.absent = _absent(source, [*own.columns])
         """For each declared column that the source lacks, the message that says so."""
         wanted: dict[str, tuple[str, Reader]] = dict(also)

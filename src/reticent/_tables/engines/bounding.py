@@ -11,8 +11,8 @@ from itertools import pairwise
 
 from reticent._tables.engines.dialect import Dialect
 from reticent._tables.engines.rows import by_rank
-from reticent._tables.measures import Total
-from reticent._tables.plan import FULL_WEIGHT, WEIGHT_BITS, Plan
+from reticent._tables.plan.frozen import FULL_WEIGHT, WEIGHT_BITS, Plan
+from reticent._tables.plan.measures import Total
 
 
 def single_rows_sql(sql: Dialect, plan: Plan, rows: str) -> str:
@@ -38,7 +38,7 @@ def rows_are_cells(plan: Plan) -> bool:
 
 def cells_sql(sql: Dialect, plan: Plan, rows: str) -> str:
     """The least from which `amounts_sql` can work, since this is stored."""
-    summed, columns = not rows_are_cells(plan), ["person", "cell"]
+    summed, columns = not rows_are_cells(plan), ["person", "group_id"]
     columns += [f"{'min(tier)' if summed else 'tier'} AS lowest"] * plan.tiered
     columns += [f"{'sum' * summed}(over{at}) AS over{at}" for at in clamped(plan)]
     columns += ["count(*) AS n"] * (summed and any("missing" in m.totals for m in plan.measures))
@@ -58,7 +58,7 @@ def cells_sql(sql: Dialect, plan: Plan, rows: str) -> str:
             columns.append(f"CAST({squares} AS BIGINT) AS q{at}")
     return (
         f"SELECT {', '.join(columns)} FROM {sql.by_person(rows)}"
-        + " GROUP BY person, cell" * summed
+        + " GROUP BY person, group_id" * summed
     )
 
 
@@ -72,7 +72,7 @@ def members_sql(
 ) -> str:
     """Each person's `tier` and `weight`, and whether any row of theirs `entered` a group."""
     columns = [
-        "count(cell) > 0 AS entered",
+        "count(group_id) > 0 AS entered",
         f"{f'min({tier})' if plan.tiered else 0} AS tier",
         *more,
     ]
@@ -83,7 +83,7 @@ def members_sql(
 def people_sql(sql: Dialect, plan: Plan, cells: str) -> str:
     """The members with their norms; for a check of the limits, their L1 sizes and overshoots."""
     columns = [
-        f"{sql.wide_sum(f'CASE WHEN cell IS NOT NULL THEN over{at} END')} AS over{at}"
+        f"{sql.wide_sum(f'CASE WHEN group_id IS NOT NULL THEN over{at} END')} AS over{at}"
         for at in clamped(plan)
     ]
     for at in range(len(plan.measures)):
@@ -132,9 +132,11 @@ def sums_sql(sql: Dialect, plan: Plan, cells: str) -> str:
         for by in (("factor", "upper") if at in split else ("factor",))
     )
     layers = "".join(f", layer{at}" for at in split)
-    cell = by_rank(sql, tier_bands(plan), "INTEGER") if plan.bands and plan.tiered else "cell"
+    group_id = (
+        by_rank(sql, tier_bands(plan), "INTEGER") if plan.bands and plan.tiered else "group_id"
+    )
     return (
-        f"SELECT {cell} AS cell{layers}{sums} FROM {cells} WHERE cell IS NOT NULL "
+        f"SELECT {group_id} AS group_id{layers}{sums} FROM {cells} WHERE group_id IS NOT NULL "
         f"GROUP BY 1{layers}"
     )
 
@@ -186,13 +188,15 @@ def _amount(sql: Dialect, total: Total, at: int, unit: int, summed: bool) -> str
 
 def _norm(sql: Dialect, plan: Plan, at: int, power: int) -> str:
     """A person's L1 norm, or squared L2 norm, from their cells."""
-    measure, entered = plan.measures[at], "cell IS NOT NULL" if plan.tiered else "TRUE"
+    measure, entered = plan.measures[at], "group_id IS NOT NULL" if plan.tiered else "TRUE"
     amounts = [f"{total}{at}" for total in measure.totals]
     if power == 2:
         return sql.sum_of_squares(amounts, entered)
     if rows_are_cells(plan) and measure.totals != ("sum",):
         # A row's amounts add up to one unit, if it counts at all, so counting rows is enough.
-        counted = "cell" if "missing" in measure.totals else f"CASE WHEN {entered} THEN v{at} END"
+        counted = (
+            "group_id" if "missing" in measure.totals else f"CASE WHEN {entered} THEN v{at} END"
+        )
         return f"count({counted}) * {measure.unit}"
     size = f"abs({' + '.join(amounts)})"  # only a "sum" can be negative, and it stands alone
     return sql.wide_sum(f"CASE WHEN {entered} THEN {size} ELSE 0 END")

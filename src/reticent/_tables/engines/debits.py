@@ -14,12 +14,12 @@ from reticent._accounting import Account, Amount, Cost
 from reticent._errors import QueryError
 from reticent._ledger.balances import DELTA_UNITS, EPSILON_UNITS, Balances, Spending
 from reticent._policy import Policy
+from reticent._policy.readers import LEFT_OUT, tier_reader
 from reticent._sources import Reader, Source, connect, literal, select
 from reticent._sources.cells import identity
-from reticent._tables.engines.readers import LEFT_OUT, tier_reader
 from reticent._tables.engines.rows import by_rank
 from reticent._tables.engines.workspace import DuckSpace, Workspace
-from reticent._tables.plan import Plan
+from reticent._tables.plan.frozen import Plan
 
 # In units. A finite limit is held below this, and spending stops rising at it.
 _CEILING = 10**37

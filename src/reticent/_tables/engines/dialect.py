@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from reticent._sources.cell_sql import CellSql
 from reticent._sources.cell_sql import Use as Use
-from reticent._tables.expressions import Expr
+from reticent._tables.relation.expressions import Expr
 
 LONG_SQL = 200
 """Repeating SQL of this many characters would make nested expressions explode."""

@@ -6,13 +6,13 @@ from dataclasses import dataclass, replace
 import duckdb
 
 from reticent._policy import Column, Policy
+from reticent._policy.readers import column_reader, tier_reader
 from reticent._sources import Reader, Source, connect, select
 from reticent._sources.columns import identity_to_group
 from reticent._tables.checking.before_charge import Check
-from reticent._tables.domains import MOST_GROUPS
-from reticent._tables.engines.readers import column_reader, tier_reader
-from reticent._tables.plan import Plan
-from reticent._tables.query import LookupColumn
+from reticent._tables.plan.frozen import Plan
+from reticent._tables.relation.domains import MOST_GROUPS
+from reticent._tables.relation.query import LookupColumn
 
 Wanted = dict[str, tuple[str, Reader]]
 """For each alias, the source's column and how to read it."""
@@ -79,7 +79,7 @@ def are_numbered(plans: Sequence[Plan]) -> bool:
 
 
 def _needs_people(plan: Plan) -> bool:
-    apart = plan.query.joins or plan.query.private_groups or plan.has_ballots
+    apart = plan.query.joins or plan.query.private_groups or plan.has_picks
     return bool(apart or plan.sample or plan.shares.check)
 
 

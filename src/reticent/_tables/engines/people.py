@@ -8,10 +8,10 @@ import pyarrow as pa
 from reticent._noise import Integers, widen
 from reticent._sources.cell_sql import bisection
 from reticent._tables.engines import bounding
+from reticent._tables.engines.histogram import Histogram
 from reticent._tables.engines.workspace import Workspace
-from reticent._tables.measures import Total
-from reticent._tables.plan import FULL_WEIGHT, Plan
-from reticent._tables.quantiles import Votes
+from reticent._tables.plan.frozen import FULL_WEIGHT, Plan
+from reticent._tables.plan.measures import Total
 
 Totals = list[dict[Total, Integers]]
 """For each measure and each of its totals, one integer for each layer and group."""
@@ -42,10 +42,10 @@ class SqlPeople:
             f"norm{at}", [str(bound + 1) for bound in bounds], [*map(str, range(len(bounds) + 1))]
         )
         found = self._fetch(
-            f"SELECT {rung} AS cell, {self._sql.wide_sum('weight')} AS total "
+            f"SELECT {rung} AS group_id, {self._sql.wide_sum('weight')} AS total "
             f"FROM {self._people} GROUP BY 1"
         )
-        passed = by_group(found["total"], found["cell"].to_numpy(), len(bounds) + 1)
+        passed = by_group(found["total"], found["group_id"].to_numpy(), len(bounds) + 1)
         return np.cumsum(passed[::-1].astype(object))[::-1][1:]
 
     def totals(self, plan: Plan) -> Totals:
@@ -54,15 +54,15 @@ class SqlPeople:
         cells = f"{self._cells} JOIN {self._factor_columns()} USING (person)"
         return summed(self._space, plan, cells)
 
-    def votes(self, at: int) -> Votes:
+    def histogram(self, at: int) -> Histogram:
         """Each row votes for its value with its person's factor, since a unit is a full weight."""
         mass = self._sql.shifted(f"factor{at}", VOTE_BITS)
         found = self._fetch(
-            f"SELECT cell, v{at} AS candidate, sum({mass}) AS mass FROM "
+            f"SELECT group_id, v{at} AS candidate, sum({mass}) AS mass FROM "
             f"{self._rows} JOIN {self._factor_columns()} USING (person) "
-            f"WHERE cell IS NOT NULL AND v{at} IS NOT NULL GROUP BY 1, 2 ORDER BY 1, 2"
+            f"WHERE group_id IS NOT NULL AND v{at} IS NOT NULL GROUP BY 1, 2 ORDER BY 1, 2"
         )
-        return Votes(*map(integers, found.columns))
+        return Histogram(*map(integers, found.columns))
 
     def cut_off(self, at: int, cause: str, most: int) -> int:
         sql, wide = self._sql, self._sql.wide
@@ -90,7 +90,7 @@ class SqlPeople:
 def summed(space: Workspace, plan: Plan, cells: str) -> Totals:
     """The totals of cells that have their factors."""
     found = space.fetch(bounding.sums_sql(space.sql, plan, cells))
-    groups = found["cell"].to_numpy()
+    groups = found["group_id"].to_numpy()
 
     def by_layer(at: int, total: Total) -> Integers:
         whole = integers(found[f"factor_{total}{at}"])
@@ -99,7 +99,7 @@ def summed(space: Workspace, plan: Plan, cells: str) -> Totals:
             lower, upper = found[f"layer{at}"].to_numpy(), integers(found[f"upper_{total}{at}"])
         most = 4 * int(sum(np.abs(each).sum(dtype=np.float64) for each in (whole, upper)))
         whole, upper = widen(whole, most), widen(upper, most)
-        totals = np.zeros((layers, plan.cell_count), whole.dtype)
+        totals = np.zeros((layers, plan.group_count), whole.dtype)
         np.add.at(totals, (lower, groups), whole - upper)
         np.add.at(totals, (np.minimum(lower + 1, layers - 1), groups), upper)
         return totals

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 
 from reticent._tables.engines.dialect import DUCKDB, Dialect
-from reticent._tables.expressions import (
+from reticent._tables.relation.expressions import (
     ARITHMETIC,
     CALENDAR,
     COMPARISONS,
@@ -18,6 +18,7 @@ _STORED = {
     "text": "string",
     "date": "date",
     "boolean": "boolean",
+    "id": "boolean",
     "null": "boolean",
 }
 _INFIX = {*COMPARISONS, "and", "or"}

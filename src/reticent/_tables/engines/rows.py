@@ -4,24 +4,24 @@ from collections.abc import Mapping, Sequence
 
 import pyarrow as pa
 
+from reticent._policy.readers import LEFT_OUT
 from reticent._sources import Value
 from reticent._tables.engines.dialect import Dialect
 from reticent._tables.engines.inputs import Inputs
-from reticent._tables.engines.readers import LEFT_OUT
 from reticent._tables.engines.rendering import render
 from reticent._tables.engines.workspace import Workspace
-from reticent._tables.measures import Grid, Measure
-from reticent._tables.plan import Plan
+from reticent._tables.plan.frozen import Plan
+from reticent._tables.plan.measures import Grid, Measure
 
 MOST_OVERSHOOT = 4
 """How many times its limit a row or a person can count for, in the check of what limits cut off."""
 
 
 def rows_sql(space: Workspace, plan: Plan, inputs: Inputs, tag: str) -> str:
-    """Columns: person and tier if there are any, `cell`, private keys k0, ..., and v0, ....
+    """Columns: person and tier if there are any, `group_id`, private keys k0, ..., and v0, ....
 
-    `cell` numbers the public groups. It is NULL for a row that fails WHERE or a JOIN, or is in no
-    group; such a row is kept only where it has a say in its person's tier.
+    `group_id` numbers the public groups. It is NULL for a row that fails WHERE or a JOIN, or is
+    in no group; such a row is kept only where it has a say in its person's tier.
     """
     query, names, sql = plan.query, inputs.names, space.sql
     keep_all = inputs.identified and plan.tiered
@@ -33,14 +33,14 @@ def rows_sql(space: Workspace, plan: Plan, inputs: Inputs, tag: str) -> str:
         joins.append(f"{'LEFT' * outer} JOIN {name} ON {value} = {name}.key")
         return f"{name}.code"
 
-    cell, columns = "0", ["own.person"] * inputs.identified + ["own.tier"] * plan.tiered
+    group_id, columns = "0", ["own.person"] * inputs.identified + ["own.tier"] * plan.tiered
     for at, group in enumerate(query.groups):
         if group.keys:
             value, outer = render(group.expr, names, sql), keep_all or group.has_null
             code = coded(f"keys{tag}_{at}", value, group.keys, outer=outer)
             if group.has_null:
                 code = f"COALESCE({code}, {len(group.keys)})"
-            cell = f"({cell}) * {group.size} + {code}"
+            group_id = f"({group_id}) * {group.size} + {code}"
     for at, group in enumerate(query.private_groups):
         key = render(group.expr, names, sql)
         if group.expr.type == "number":  # -0.0 and 0.0 are one key, and must look alike
@@ -49,14 +49,18 @@ def rows_sql(space: Workspace, plan: Plan, inputs: Inputs, tag: str) -> str:
         columns.append(f"{key} AS k{at}")
     for at, measure in enumerate(plan.measures):
         value = _value(sql, measure, names)
-        if measure.ballot and measure.ballot.keys:
-            value = coded(f"ballot{tag}_{at}", value, measure.ballot.keys, outer=True)
+        if measure.candidates and measure.candidates.keys:
+            value = coded(f"ballot{tag}_{at}", value, measure.candidates.keys, outer=True)
         columns.append(f"{value} AS v{at}")
         if plan.shares.check and measure.grid:
             over = _overshoot(sql, render(measure.expr, names, sql), measure.grid)
             columns.append(f"{over} AS over{at}")
     where = " AND ".join([render(query.where, names, sql), *tests])
-    columns.append(f"CASE WHEN {where} THEN {cell} END AS cell" if keep_all else f"{cell} AS cell")
+    columns.append(
+        f"CASE WHEN {where} THEN {group_id} END AS group_id"
+        if keep_all
+        else f"{group_id} AS group_id"
+    )
     conditions = ["own.person IS NOT NULL"] * inputs.identified + [where] * (not keep_all)
     return (
         f"SELECT {', '.join(columns)} FROM ({inputs.tables[plan.policy.name]}) AS own "
@@ -79,7 +83,7 @@ def _joins(sql: Dialect, plan: Plan, inputs: Inputs) -> tuple[list[str], list[st
 def _value(sql: Dialect, measure: Measure, names: Mapping[str, str]) -> str:
     """The row's value on the measure's grid, or NULL."""
     value = render(measure.expr, names, sql)
-    grid = measure.ballot.grid if measure.ballot else measure.grid
+    grid = measure.candidates.grid if measure.candidates else measure.grid
     if grid is None:
         return value
     low, high, origin, fineness = map(

@@ -17,16 +17,16 @@ from reticent._noise import Integers
 from reticent._sources import Source, connect
 from reticent._tables.checking.before_charge import Check
 from reticent._tables.engines import bounding, debits
+from reticent._tables.engines.duckdb.memory import MemoryBudget
+from reticent._tables.engines.duckdb.partitioning import TooManyRows
+from reticent._tables.engines.duckdb.people import PartitionedPeople
+from reticent._tables.engines.histogram import Histogram
 from reticent._tables.engines.inputs import Inputs, load
 from reticent._tables.engines.people import SqlPeople, Totals, integers, summed
-from reticent._tables.engines.piles.bench import Bench
-from reticent._tables.engines.piles.dealing import TooManyRows
-from reticent._tables.engines.piles.people import PiledPeople
 from reticent._tables.engines.rendering import render
 from reticent._tables.engines.rows import rows_sql
 from reticent._tables.engines.workspace import DuckSpace, Workspace
-from reticent._tables.plan import FULL_WEIGHT, WEIGHT_BITS, Plan
-from reticent._tables.quantiles import Votes
+from reticent._tables.plan.frozen import FULL_WEIGHT, WEIGHT_BITS, Plan
 
 
 @contextmanager
@@ -44,29 +44,29 @@ def started(
     `charge`. With `balances`, each person is debited next, once, and only those debited go on. The
     sample is drawn afterwards, so that a balance does not tell who was in it.
     """
-    with connect(plans[0].policy.memory_gb) as db, Bench(db, len(plans)) as bench:
+    with connect(plans[0].policy.memory_gb) as db, MemoryBudget(db, len(plans)) as memory:
         space, inputs = DuckSpace(db), load(db, plans, sources, check)
         charge()
         debit = partial(debits.debit, space, balances, plans[0]) if balances else None
-        yield admitted_runs(space, plans, inputs, debit, secret, bench)
+        yield admitted_runs(space, plans, inputs, debit, secret, memory)
 
 
 @contextmanager
 def started_both_ways(plans: Sequence[Plan], blanks: Mapping[str, Source]) -> Iterator[list["Run"]]:
-    """Runs to rehearse. Rows decide between piles and SQL, so a fault in either must show now."""
+    """For a dry run. Rows decide between partitions and SQL, so a fault in either must show now."""
     policy = plans[0].policy
-    with connect(policy.memory_gb) as db, Bench(db, len(plans)) as bench:
+    with connect(policy.memory_gb) as db, MemoryBudget(db, len(plans)) as memory:
         space, inputs = DuckSpace(db), load(db, plans, blanks)
         debit = (lambda entered: f"({entered})") if policy.budget.individual else None
-        either = [plan for plan in plans if inputs.identified and _suits_piles(plan)]
+        either = [plan for plan in plans if inputs.identified and _suits_partitions(plan)]
         yield [
             *admitted_runs(space, plans, inputs, debit, ""),
-            *(admitted_runs(space, either, inputs, debit, "", bench) if either else ()),
+            *(admitted_runs(space, either, inputs, debit, "", memory) if either else ()),
         ]
 
 
-def _suits_piles(plan: Plan) -> bool:
-    return not (plan.sample or plan.has_ballots)
+def _suits_partitions(plan: Plan) -> bool:
+    return not (plan.sample or plan.has_picks)
 
 
 def admitted_runs(
@@ -75,12 +75,12 @@ def admitted_runs(
     inputs: Inputs,
     debit: Callable[[str], str] | None,
     secret: str,
-    bench: Bench | None = None,
+    memory: MemoryBudget | None = None,
 ) -> list["Run"]:
     """`started`, on any engine. `debit` goes from SQL for who enters to a table of who paid."""
-    way = "p" if bench else ""  # a rehearsal has the tables of both ways in one workspace
+    way = "p" if memory else ""  # a rehearsal has the tables of both ways in one workspace
     runs = [
-        Run(space, plan, inputs, f"{at}{way}", bool(debit), bench) for at, plan in enumerate(plans)
+        Run(space, plan, inputs, f"{at}{way}", bool(debit), memory) for at, plan in enumerate(plans)
     ]
     tests = []
     if debit:
@@ -106,12 +106,12 @@ class Run:
         inputs: Inputs,
         tag: str,
         debited: bool,
-        bench: Bench | None,
+        memory: MemoryBudget | None,
     ) -> None:
         self.plan, self.admitted = plan, "TRUE"
         self._space, self._sql, self._fetch = space, space.sql, space.fetch
-        self._tag, self._inputs, self._debited, self._bench = tag, inputs, debited, bench
-        self._reread = bool(plan.query.private_groups) or plan.has_ballots
+        self._tag, self._inputs, self._debited, self._memory = tag, inputs, debited, memory
+        self._reread = bool(plan.query.private_groups) or plan.has_picks
         rows = rows_sql(space, plan, inputs, tag)
         self._rows = self._store("rows", rows) if self._reread else f"({rows})"
 
@@ -142,7 +142,7 @@ class Run:
         found = self._fetch(
             f"WITH holders AS (SELECT *, count(*) OVER (PARTITION BY person) AS held FROM "
             f"(SELECT DISTINCT person, {keys} FROM {self._rows} "
-            f"WHERE cell IS NOT NULL AND ({keyed}))), "
+            f"WHERE group_id IS NOT NULL AND ({keyed}))), "
             f"capped AS (SELECT *, 1 AS place FROM holders WHERE held <= {cap} UNION ALL "
             f"SELECT *, row_number() OVER ({order}) AS place FROM holders WHERE held > {cap}) "
             f"SELECT * FROM (SELECT {keys}, {given} "
@@ -161,9 +161,9 @@ class Run:
         coded = coded.append_column("code", pa.array(np.arange(keys.num_rows)))
         name = self._space.register(f"chosen{self._tag}", coded)
         on = " AND ".join(f"{k} IS NOT DISTINCT FROM chosen_{k}" for k in self._key_columns())
-        cell = f"COALESCE(code, {keys.num_rows}) * {self.plan.query.public_count} + cell"
+        group_id = f"COALESCE(code, {keys.num_rows}) * {self.plan.query.public_count} + group_id"
         self._rows = (
-            f"(SELECT {self._sql.without('cell')}, {cell} AS cell FROM {self._rows} "
+            f"(SELECT {self._sql.without('group_id')}, {group_id} AS group_id FROM {self._rows} "
             f"LEFT JOIN {name} ON {on})"
         )
         self.plan = replace(self.plan, keys=keys)
@@ -179,9 +179,9 @@ class Run:
             return self._admitted_people.totals(plan)
         return summed(self._space, plan, bounding.single_rows_sql(self._sql, plan, self._rows))
 
-    def votes(self, at: int) -> Votes:
+    def histogram(self, at: int) -> Histogram:
         assert isinstance(self._admitted_people, SqlPeople)
-        return self._admitted_people.votes(at)
+        return self._admitted_people.histogram(at)
 
     def cut_off(self, at: int, cause: str, most: int) -> int:
         """The units lost to "scaling" or "clamping", with each person's within +- most x weight."""
@@ -203,18 +203,18 @@ class Run:
         return int(found[0][0].as_py())
 
     @cached_property
-    def _people(self) -> PiledPeople | SqlPeople:
+    def _people(self) -> PartitionedPeople | SqlPeople:
         """Both give the same integers, so it tells nothing that the choice depends on the rows."""
         plan, space = self.plan, self._space
-        if self._bench and _suits_piles(plan):
+        if self._memory and _suits_partitions(plan):
             with suppress(TooManyRows):  # nothing that was read is used, so reading again is safe
-                return PiledPeople(space, self._bench, plan, self._rows, self._tag)
+                return PartitionedPeople(space, self._memory, plan, self._rows, self._tag)
         # Stages that several statements use are tables. One statement alone is quicker without.
         stored = bool(self._reread or self._debited or plan.shares.limits or plan.shares.check)
         return SqlPeople(space, plan, self._rows, self._tag, stored=stored)
 
     @cached_property
-    def _admitted_people(self) -> PiledPeople | SqlPeople:
+    def _admitted_people(self) -> PartitionedPeople | SqlPeople:
         if self.admitted != "TRUE":
             self._people.admit(self.admitted)
         return self._people

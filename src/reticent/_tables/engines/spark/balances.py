@@ -11,7 +11,7 @@ from reticent._ledger.balances import Balances, ParquetFiles, Spending
 from reticent._tables.engines.debits import paying_sql
 from reticent._tables.engines.spark.session import failures
 from reticent._tables.engines.spark.workspace import SparkSpace
-from reticent._tables.plan import Plan
+from reticent._tables.plan.frozen import Plan
 
 _SCHEMA = "id BINARY, epsilon DECIMAL(38, 0), delta DECIMAL(38, 0)"
 

@@ -2,7 +2,7 @@
 
 from reticent._tables.engines.spark import cells
 from reticent._tables.engines.spark.words import among, fits, literal, named, part, replaced
-from reticent._tables.expressions import INTEGER_BITS, TRUTHS
+from reticent._tables.relation.expressions import INTEGER_BITS, TRUTHS
 
 _SPACES = r"[\s\x0B]*"
 

@@ -1,6 +1,6 @@
 """`_sources.columns` in Spark SQL: a policy's columns and ids, read under its settings."""
 
-from reticent._sources import Reading, ValueType
+from reticent._sources import ReadOptions, ValueType
 from reticent._sources.cells import UUID
 from reticent._sources.columns import EITHER_ID, EXPONENT, R_ID, is_code
 from reticent._sources.scans import TOTAL_LABELS
@@ -12,7 +12,7 @@ from reticent._tables.engines.spark.words import among, finds, fits, lower, name
 _USUAL_ID = r"[1-9][0-9]*|[A-Za-z][-_.A-Za-z]*[0-9@][!-~]*"
 
 
-def person(cell: str, stored: str, reading: Reading) -> str:
+def person(cell: str, stored: str, reading: ReadOptions) -> str:
     """`identity`, less the text that is nobody's id."""
     if stored != "varchar":
         return cells.identity(cell, stored)
@@ -33,7 +33,7 @@ def person(cell: str, stored: str, reading: Reading) -> str:
     )
 
 
-def tidy_text(text: str, reading: Reading) -> str:
+def tidy_text(text: str, reading: ReadOptions) -> str:
     """Without the space around it and with its accents composed. A missing value is NULL."""
 
     def unless_missing(tidy: str) -> str:
@@ -45,7 +45,7 @@ def tidy_text(text: str, reading: Reading) -> str:
     )
 
 
-def declared(cell: str, stored: str, type: ValueType, reading: Reading, zone: str = UTC) -> str:
+def declared(cell: str, stored: str, type: ValueType, reading: ReadOptions, zone: str = UTC) -> str:
     """Any type but text. An integer still has its fraction."""
     text = cells.text(cell, stored)
     if stored in {"timestamp", "instant"}:  # no code can match: those with a time are refused
@@ -65,7 +65,7 @@ def declared(cell: str, stored: str, type: ValueType, reading: Reading, zone: st
     return value
 
 
-def _number(text: str, reading: Reading) -> str:
+def _number(text: str, reading: ReadOptions) -> str:
     usual = cells.numeral(text, "varchar")
     if reading.decimal == ",":
         usual = f"CASE WHEN NOT contains({text}, '.') THEN {usual} END"

@@ -6,7 +6,7 @@ from reticent._errors import QueryError
 from reticent._sources import Value, ValueType
 from reticent._tables.engines.dialect import Dialect, Use
 from reticent._tables.engines.spark import casts, cells, spellings, words
-from reticent._tables.expressions import Expr
+from reticent._tables.relation.expressions import Expr
 
 LONGEST_PATTERN = 200
 

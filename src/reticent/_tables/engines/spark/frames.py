@@ -6,7 +6,7 @@ from typing import Any
 import duckdb
 
 from reticent._errors import DataError
-from reticent._sources import FrameSource, Reading
+from reticent._sources import FrameSource, ReadOptions
 from reticent._sources.headers import positions
 from reticent._sources.scans import Scan
 from reticent._tables.engines.spark.session import check_classic
@@ -20,7 +20,7 @@ def is_spark_frame(frame: object) -> bool:
 
 
 class SparkFrame:
-    def __init__(self, frame: Any, reading: Reading) -> None:
+    def __init__(self, frame: Any, reading: ReadOptions) -> None:
         check_classic(frame.sparkSession)
         if frame.isStreaming:
             raise DataError("A streaming DataFrame has no fixed rows. Pass one from spark.read.")

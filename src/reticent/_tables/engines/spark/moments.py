@@ -6,7 +6,7 @@ values. Our session's zone is UTC, so a cast between its two kinds of timestamp 
 
 from datetime import datetime
 
-from reticent._sources import Reading
+from reticent._sources import ReadOptions
 from reticent._sources.cells import NUMBERS
 from reticent._sources.moments import (
     COUNT,
@@ -32,7 +32,7 @@ from reticent._tables.engines.spark.words import fits, literal, named, part
 _TYPES = {"date": "DATE", "timestamp": "TIMESTAMP_NTZ"}
 
 
-def moment(cell: str, stored: str, kind: Kind, reading: Reading, zone: str) -> str:
+def moment(cell: str, stored: str, kind: Kind, reading: ReadOptions, zone: str) -> str:
     """A stored "timestamp" or "instant" is its microseconds since 1970."""
     if stored == "date":
         return f"CAST({cells.day(cell, stored)} AS {_TYPES[kind]})"
@@ -58,7 +58,7 @@ def _local(micros: str, zone: str | None) -> str:
     return f"CASE WHEN {micros} BETWEEN {EARLIEST} AND {LATEST} THEN {time} END"
 
 
-def _of_other(cell: str, stored: str, kind: Kind, reading: Reading, zone: str) -> str:
+def _of_other(cell: str, stored: str, kind: Kind, reading: ReadOptions, zone: str) -> str:
     text = cells.text(cell, stored)
     ending = "Z?" if offset_seconds(zone) == 0 else ""
     micros = f"unix_micros(TRY_CAST({text} AS TIMESTAMP))"
@@ -82,7 +82,7 @@ def _count(cell: str, stored: str) -> str:
     return f"CASE WHEN {fits(text, form)} THEN TRY_CAST({digits} AS DOUBLE) END"
 
 
-def _counted(number: str, reading: Reading, zone: str) -> str:
+def _counted(number: str, reading: ReadOptions, zone: str) -> str:
     if unit := UNIX_UNITS.get(reading.dates or ""):
         inside = f"{number} BETWEEN {EARLIEST // unit} AND {LATEST // unit}"
         return f"CASE WHEN {inside} THEN {_local(f'floor({number} * {unit} + 0.5D)', zone)} END"
@@ -94,7 +94,7 @@ def _counted(number: str, reading: Reading, zone: str) -> str:
     )
 
 
-def _written(plain: str, kind: Kind, reading: Reading, zone: str) -> str:
+def _written(plain: str, kind: Kind, reading: ReadOptions, zone: str) -> str:
     parts = {name: part(plain, MOMENT, at) for at, name in enumerate(PARTS, 1)}
     hour, minute, second, hours, minutes = (
         f"COALESCE(TRY_CAST({parts[name]} AS BIGINT), 0)"

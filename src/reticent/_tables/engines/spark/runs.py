@@ -1,4 +1,4 @@
-"""What the desk asks of Spark: a free check, the runs of a paid release, and a person's balance."""
+"""What a release asks of Spark: a free check, the runs of a paid query, and a person's balance."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
@@ -18,7 +18,7 @@ from reticent._tables.engines.spark.scans import first_rows
 from reticent._tables.engines.spark.selection import select
 from reticent._tables.engines.spark.session import Session, find_session
 from reticent._tables.engines.spark.workspace import SparkSpace, opened, shared
-from reticent._tables.plan import Plan
+from reticent._tables.plan.frozen import Plan
 
 _CHECKED_ROWS = 100_000  # of a Spark DataFrame, which come to the driver
 
@@ -45,14 +45,14 @@ def check(
     plans: Sequence[Plan],
     sources: Mapping[str, Source],
     balances: Balances | None,
-    rehearse: Callable[[Run], None],
+    dry_run: Callable[[Run], None],
 ) -> None:
     """All that could fail without a row: Java, the cluster, stored types, the SQL, the balances."""
     policy = plans[0].policy
     with opened(_session(policy, *sources.values()), policy, paid=False) as space:
         space.check_cluster()
         for run in admitted_runs(space, plans, _load(space, plans, sources), None, ""):
-            rehearse(run)
+            dry_run(run)
         if balances:
             parquet_balances.check(space, balances)
 

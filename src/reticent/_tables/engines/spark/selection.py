@@ -8,12 +8,12 @@ import pyarrow as pa
 
 from reticent import _sources
 from reticent._errors import DataError
-from reticent._sources import Declared, FileSource, Reader, Reading, Source, Tiers, connect
+from reticent._policy.readers import tier_reader
+from reticent._sources import Declared, FileSource, Reader, ReadOptions, Source, Tiers, connect
 from reticent._sources.cells import folded
 from reticent._sources.columns import is_code
 from reticent._sources.zones import local_zone, offset_seconds
 from reticent._tables.engines.inputs import Wanted
-from reticent._tables.engines.readers import tier_reader
 from reticent._tables.engines.spark import cells, columns
 from reticent._tables.engines.spark.dialect import SPARK
 from reticent._tables.engines.spark.folders import no_rows
@@ -58,7 +58,7 @@ def _values(
     scan: Scan,
     names: list[str],
     wanted: Wanted,
-    reading: Reading,
+    reading: ReadOptions,
     *,
     alone: bool,
 ) -> list[str]:
@@ -95,7 +95,7 @@ def _known(space: SparkSpace, zone: str) -> str:
     return zone
 
 
-def _check_readable(name: str, stored: str, reader: Reader, reading: Reading) -> None:
+def _check_readable(name: str, stored: str, reader: Reader, reading: ReadOptions) -> None:
     """Refuse what Spark would not read as DuckDB does."""
     is_date = isinstance(reader, Declared) and reader.type in _CALENDAR
     has_time = stored in {"timestamp", "instant"}
@@ -117,7 +117,7 @@ def _check_readable(name: str, stored: str, reader: Reader, reading: Reading) ->
 
 
 def _match_keys(
-    space: SparkSpace, sql: str, alias: str, keys: Sequence[str], reading: Reading
+    space: SparkSpace, sql: str, alias: str, keys: Sequence[str], reading: ReadOptions
 ) -> str:
     """Respell each value as the key that it is exactly or, failing that, the only one like it."""
     listed = pa.table({"key": pa.array(keys, pa.string())})

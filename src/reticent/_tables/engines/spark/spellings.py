@@ -1,6 +1,6 @@
 """`_sources.spellings` in Spark SQL: numbers, dates and booleans as people write them."""
 
-from reticent._sources import Reading
+from reticent._sources import ReadOptions
 from reticent._sources.spellings import (
     CURRENCY,
     FALSE_WORDS,
@@ -53,7 +53,7 @@ def _with_mark(value: str, mark: str, exponent: str) -> str:
     return f"CASE WHEN {fits(value, form)} THEN TRY_CAST({digits} || {exponent} AS DOUBLE) END"
 
 
-def written_number(cell: str, reading: Reading) -> str:
+def written_number(cell: str, reading: ReadOptions) -> str:
     """A number with thousands, a decimal comma, an accountant's minus, a currency sign or, if the
     policy says what it means, a percent sign."""
 
@@ -89,7 +89,7 @@ def written_boolean(cell: str) -> str:
     )
 
 
-def written_date(text: str, reading: Reading) -> str:
+def written_date(text: str, reading: ReadOptions) -> str:
     """The date in `plain` text that is not ISO. A time after it is dropped."""
 
     def read(value: str) -> str:
@@ -113,7 +113,7 @@ def _iso(value: str, pattern: str, order: str = r"\1-\2-\3") -> str:
     )
 
 
-def _in_digits(value: str, reading: Reading) -> str:
+def _in_digits(value: str, reading: ReadOptions) -> str:
     day_first, month_first = (_iso(value, NUMERIC_DATE, o) for o in (r"\3-\2-\1", r"\3-\1-\2"))
     first, second = (f"TRY_CAST({part(value, NUMERIC_DATE, at)} AS INT)" for at in (1, 2))
     numeric = {"day-first": day_first, "month-first": month_first}.get(

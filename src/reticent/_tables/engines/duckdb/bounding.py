@@ -1,0 +1,167 @@
+"""One partition's rows -> cells -> people -> factors: `engines.bounding`, to the same integers.
+
+Guarantees that a person's whole contribution depends on their own rows alone, and has a norm of at
+most bound x weight in each measure.
+"""
+
+import math
+from collections.abc import Callable, Iterator, Sequence
+
+import numpy as np
+import pyarrow as pa
+
+from reticent._policy.readers import LEFT_OUT
+from reticent._tables.engines.bounding import clamped, rows_are_cells, tier_bands
+from reticent._tables.engines.duckdb.arithmetic import (
+    Int64s,
+    Wide,
+    add_up,
+    root_up,
+    scaled,
+    share_of,
+    sorted_with_order,
+    sum_of_squares,
+    totalled,
+)
+from reticent._tables.plan.frozen import FULL_WEIGHT, Plan
+from reticent._tables.plan.measures import Total
+
+_NONE = -(2**31)  # stands for NULL, and is on no grid
+
+
+def columns_sql(plan: Plan, rows: str) -> str:
+    """What a `Partition` needs of the rows, in few bytes and with no NULL."""
+    columns = ["person", *["tier"] * plan.tiered, *(f"over{at}" for at in clamped(plan))]
+    kind = "SMALLINT" if plan.group_count < 2**15 else "INTEGER"
+    columns.append(f"CAST(COALESCE(group_id, -1) AS {kind}) AS group_id")
+    for at, measure in enumerate(plan.measures):
+        value = f"v{at}" if measure.grid else f"CASE WHEN v{at} IS NOT NULL THEN 0 END"
+        columns.append(f"CAST(COALESCE({value}, {_NONE}) AS INTEGER) AS v{at}")
+    return f"SELECT {', '.join(columns)} FROM {rows}"
+
+
+def column(rows: pa.Table | pa.RecordBatch, name: str) -> Int64s:
+    return np.asarray(rows[name].to_numpy(), np.int64)
+
+
+class Partition:
+    """Its people, numbered as they first appear. Assumes that it has all the rows of each."""
+
+    def __init__(self, plan: Plan, rows: pa.Table) -> None:
+        coded = rows["person"].combine_chunks().dictionary_encode()
+        self.ids, self.size = coded.dictionary, len(coded.dictionary)
+        self.owners, self.rows = np.asarray(coded.indices.to_numpy(), np.int64), rows
+        self.tiers, self.weights = np.zeros(self.size, np.int64), np.full(self.size, FULL_WEIGHT)
+        if plan.tiered:
+            self.tiers = _lowest(self.owners, column(rows, "tier"), self.size)
+            self.weights = np.array([0, *plan.weights.values()])[self.tiers - LEFT_OUT]
+            # A row in no group has had its say in its person's tier, and counts for nothing else.
+            if not (entered := rows["group_id"].to_numpy() >= 0).all():
+                self.rows, self.owners = rows.filter(entered), self.owners[entered]
+
+    def overshoots(self, at: int) -> Int64s:
+        return totalled(self.owners, column(self.rows, f"over{at}"), self.size)
+
+
+def _lowest(owners: Int64s, tiers: Int64s, count: int) -> Int64s:
+    lowest = np.full(count, tiers.max(initial=LEFT_OUT))
+    np.minimum.at(lowest, owners, tiers)
+    return lowest
+
+
+class Cells:
+    """A partition's people in their groups, with what each adds to each total before scaling."""
+
+    def __init__(self, plan: Plan, partition: Partition) -> None:
+        self._plan, self._partition = plan, partition
+        self.owners, self.groups = partition.owners, column(partition.rows, "group_id")
+        self._summed: Callable[[Int64s], Int64s] = lambda values: values
+        self._rows = np.ones_like(self.owners)
+        if len(self.owners) and not rows_are_cells(plan):
+            self._merge()
+        if plan.bands and plan.tiered:
+            self.groups = np.array(tier_bands(plan))[partition.tiers - LEFT_OUT][self.owners]
+        self.amounts = [self._amounts(at) for at in range(len(plan.measures))]
+
+    def sizes(self, at: int) -> Int64s:
+        """Each person's L1 norm."""
+        return self._by_person(add_up(self._magnitudes(at)))
+
+    def norms(self, at: int) -> Wide:
+        """Each person's L1 norm, or squared L2 norm."""
+        if self._plan.noise.power == 1:
+            return Wide.of(self.sizes(at))
+        return sum_of_squares(self._magnitudes(at), self._by_person)
+
+    def added(
+        self, at: int, factors: Int64s, multiples: Sequence[int]
+    ) -> Iterator[tuple[Total, Int64s, Int64s]]:
+        """What the scaled cells add to each total, and where: by layer, and then by group."""
+        each, places, weights = factors[self.owners], self.groups, self._partition.weights
+        if layered := len(multiples) > 1 and bool((factors < weights).any()):
+            layers, uppers = _split(weights, factors, multiples)
+            places = places + (layers * self._plan.group_count)[self.owners]
+            uppers, next_places = uppers[self.owners], places + self._plan.group_count
+        for total, amounts in self.amounts[at].items():
+            if not amounts.any():
+                continue
+            lower = scaled(amounts, each)
+            if layered:
+                yield total, next_places, (upper := scaled(amounts, uppers))
+                lower -= upper
+            yield total, places, lower
+
+    def _by_person(self, values: Int64s) -> Int64s:
+        return totalled(self.owners, values, self._partition.size)
+
+    def _magnitudes(self, at: int) -> list[Int64s]:
+        amounts = self.amounts[at].values()
+        return [*map(np.abs, amounts)] if self._plan.measures[at].signed else [*amounts]
+
+    def _merge(self) -> None:
+        order, keys = sorted_with_order(self.owners * self._plan.group_count + self.groups)
+        lasts = np.append(np.flatnonzero(keys[1:] != keys[:-1]), len(keys) - 1)
+        self.owners, self.groups = self.owners[order[lasts]], self.groups[order[lasts]]
+        self._rows = np.diff(lasts, prepend=-1)
+        self._summed = lambda values: np.diff(np.cumsum(values[order])[lasts], prepend=0)
+
+    def _amounts(self, at: int) -> dict[Total, Int64s]:
+        measure, values = self._plan.measures[at], column(self._partition.rows, f"v{at}")
+        unit, rows, present = measure.unit, self._rows, self._rows
+        if (absent := values == _NONE).any():
+            values, present = np.where(absent, 0, values), rows - self._summed(absent.astype(int))
+        value = self._summed(values)
+        square = self._summed(values * values // unit) if "square" in measure.totals else value
+        amounts: dict[Total, Callable[[], Int64s]] = {
+            "people": lambda: np.full_like(rows, unit),
+            "sum": lambda: value,
+            "above": lambda: value,
+            "below": lambda: present * unit - value,
+            "square": lambda: square,
+            "cross": lambda: 2 * (value - square),
+            "complement": lambda: present * unit - value - (value - square),
+            "present": lambda: present * unit,
+            "missing": lambda: (rows - present) * unit,
+        }
+        return {total: amounts[total]() for total in measure.totals}
+
+
+def factors(weights: Int64s, norms: Wide, bound: int, power: int) -> Int64s:
+    """weight x min(1, bound / norm), rounded down: the bound's root down, and the norm's up."""
+    found, over = weights.copy(), np.flatnonzero(norms.exceeds(bound))
+    if over.size:
+        large = norms.take(over)
+        most, lengths = (
+            (bound, large.narrow()) if power == 1 else (math.isqrt(bound), root_up(large))
+        )
+        found[over] = share_of(weights[over], most, lengths)
+    return found
+
+
+def _split(weights: Int64s, factors: Int64s, multiples: Sequence[int]) -> tuple[Int64s, Int64s]:
+    """Each person's lower layer, and the part of their factor that goes to the next."""
+    steps = np.array(multiples)
+    layers = np.searchsorted(steps[1:-1], weights // np.maximum(factors, 1), side="right")
+    return layers, np.minimum(
+        (weights - factors * steps[layers]) // np.diff(steps)[layers], factors
+    )

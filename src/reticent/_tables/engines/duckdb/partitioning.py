@@ -1,0 +1,77 @@
+"""Rows partitioned by a hash of the person, so that all of a person's rows are together.
+
+A partition is small enough to be worked on in the processor's cache, and by a thread of its own.
+"""
+
+from collections.abc import Callable, Generator
+from contextlib import closing, suppress
+from itertools import pairwise
+from typing import TypeVar
+
+import numpy as np
+import pyarrow as pa
+
+from reticent._sources.connection import stream
+from reticent._tables.engines.duckdb.arithmetic import MOST_ROWS
+from reticent._tables.engines.duckdb.memory import MemoryBudget
+from reticent._tables.engines.duckdb.spill import Sections
+from reticent._threads import mapped
+
+_SECTIONS = 256
+_BATCH_ROWS = 1 << 19
+_PILE_ROWS = 1 << 17  # small sections are put together, up to about this many
+
+Result = TypeVar("Result")
+
+
+class TooManyRows(Exception):
+    """One section has more rows than the arithmetic, or the memory, allows."""
+
+
+class Partitions:
+    def __init__(self, memory: MemoryBudget, rows: str, bytes_a_row: int) -> None:
+        """`person` is the first column of `rows`. Work takes `bytes_a_row` beyond their copies."""
+        self._buffer, self._batches = memory.spill_buffer(), list[Sections]()
+        sizes, held = np.zeros(_SECTIONS, int), 0
+        section = f"CAST(hash(person) & {_SECTIONS - 1} AS UTINYINT) AS section"
+        at_once = min(max(memory.room // (4 * bytes_a_row), _SECTIONS), _BATCH_ROWS)
+        with closing(stream(memory.db, f"SELECT *, {section} FROM ({rows})", at_once)) as batches:
+            for batch in batches:
+                dealt, starts = _by_section(batch)
+                sizes, held = sizes + np.diff(starts), held + dealt.nbytes
+                fitting = memory.room // (bytes_a_row + 3 * held // max(int(sizes.sum()), 1))
+                if sizes.max() > min(fitting, MOST_ROWS):
+                    self.clear()
+                    raise TooManyRows
+                self._batches.append(self._buffer.keep(dealt, starts))
+        largest = max(int(sizes.max()), 1)
+        together = max(min(_PILE_ROWS, fitting) // largest, 1)
+        self._spans = list(pairwise([*range(0, _SECTIONS, together), _SECTIONS]))
+        self._threads = min(memory.threads, len(self._spans), fitting // (largest * together))
+
+    def map(self, work: Callable[[int, pa.Table], Result]) -> Generator[Result, None, None]:
+        """What `work` makes of each partition's number and rows. Both keep their order."""
+
+        def on_partition(number: int) -> Result:
+            parts = [pa.Table.from_batches(batch(*self._spans[number])) for batch in self._batches]
+            rows = pa.concat_tables(parts, promote_options="permissive")  # ids differ in width
+            return work(number, rows.combine_chunks())
+
+        # Once it has freed a block this large, glibc keeps smaller ones for reuse. Otherwise it
+        # returns each partition's arrays to the system, which takes half the time.
+        np.empty(30 << 20, np.uint8)
+        return mapped(on_partition, range(len(self._spans)), self._threads)
+
+    def clear(self) -> None:
+        self._batches.clear()
+        self._buffer.clear()
+
+
+def _by_section(batch: pa.RecordBatch) -> tuple[pa.RecordBatch, list[int]]:
+    sections = batch["section"].to_numpy()
+    order = np.argsort(sections, kind="stable")
+    firsts = np.searchsorted(sections, np.arange(_SECTIONS, dtype=np.uint8), sorter=order)
+    if (ids := batch[0]).type == pa.int64():
+        with suppress(pa.ArrowInvalid):  # most fit 32 bits, and each byte kept takes time
+            batch = batch.set_column(0, "person", ids.cast(pa.int32()))
+    return batch.drop_columns("section").take(order), [*firsts.tolist(), len(batch)]

@@ -1,0 +1,1 @@
+"""From noisy totals to estimates and intervals. All of it is post-processing."""

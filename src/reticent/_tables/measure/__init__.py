@@ -1,0 +1,1 @@
+"""The only holder of exact values, which it turns into noisy ones."""

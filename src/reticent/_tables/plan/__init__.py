@@ -1,0 +1,1 @@
+"""What a release measures, within which bounds, for what share of the budget, and its charge."""

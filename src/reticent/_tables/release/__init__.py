@@ -1,0 +1,1 @@
+"""Check the source, dry run, charge, run and store."""

@@ -1,0 +1,278 @@
+"""The one way from rows to a release: plan, check the source, charge, answer, store."""
+
+import logging
+import secrets
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from functools import cache
+from typing import Any
+
+import pyarrow as pa
+
+from reticent._accounting import FREE, Account, Cost
+from reticent._errors import BudgetExceeded, DataError, PolicyError, QueryError, suggest, summary
+from reticent._ledger.balances import Balances
+from reticent._ledger.rows import RECOVERED
+from reticent._noise import random_bytes
+from reticent._policy import Column, Policy, source_of
+from reticent._policy.ledgers import open_ledger
+from reticent._sources import FrameSource, Source
+from reticent._sources.connection import one_database
+from reticent._sources.postgres import one_snapshot
+from reticent._tables.checking.before_charge import Check
+from reticent._tables.engines.debits import check_payable, look_up
+from reticent._tables.engines.inputs import published_columns, wanted_columns
+from reticent._tables.engines.runs import Run, started, started_both_ways
+from reticent._tables.engines.spark.frames import SparkFrame, is_spark_frame
+from reticent._tables.measure.steps import Outcome, dry_run, take_steps
+from reticent._tables.plan.frozen import Plan
+from reticent._tables.plan.request import read_id
+from reticent._tables.release.bought_bounds import with_bought_bounds
+from reticent._tables.release.by_tier import sizes_for_planning
+from reticent._tables.release.published import Release, from_bytes, to_bytes
+from reticent._tables.release.receipts import batch_receipt, may_be_missing, receipt
+from reticent._tables.render.answer import Asked
+
+_log = logging.getLogger("reticent")
+_RELEASES = {"query", "sizes", "bias", "bounds", "census"}
+
+Planner = Callable[[Policy, Mapping[str, Account]], Sequence[Plan]]
+"""From public facts to the plans of one release, each with the whole release's charge."""
+Opener = Callable[[str], Source]
+"""From a table's name."""
+Answerer = Callable[[Sequence[Run], Mapping[str, Account]], tuple[list[pa.Table], dict[str, Any]]]
+"""From the paid-for runs, and the accounts after paying, to the tables and the receipt."""
+Finisher = Callable[[Outcome, bool], tuple[pa.Table, dict[str, Any]]]
+"""From an outcome, and whether people may be missing, to the rows and more for the receipt."""
+
+
+def answering(finish: Finisher, names: Sequence[str] = ()) -> Answerer:
+    """The usual answer: each query's steps, and then `finish`. Several queries have `names`."""
+
+    def answer(
+        runs: Sequence[Run], accounts: Mapping[str, Account]
+    ) -> tuple[list[pa.Table], dict[str, Any]]:
+        missing = runs[0].plan.policy.budget.individual and may_be_missing(accounts)
+        tables, receipts = [], []
+        for outcome in map(take_steps, runs):
+            (table, found), usual = finish(outcome, missing), receipt(outcome.plan, accounts)
+            tables.append(table)
+            receipts.append(usual | found | {"notes": found["notes"] + usual["notes"]})
+        named = dict(zip(names, receipts, strict=False))
+        return tables, batch_receipt(named) if named else receipts[0]
+
+    return answer
+
+
+class ReleaseRunner:
+    def __init__(self, policy: Policy, data: Any) -> None:
+        self.policy, self._frames = policy, _frames(policy, data)
+        self._checked_frames = set[str]()
+        self.ledger = open_ledger(policy)
+        self.balances = (
+            Balances(self.ledger, policy.spark_folder) if policy.budget.individual else None
+        )
+
+    def publish(
+        self,
+        kind: str,
+        asked: dict[str, Any],
+        id: str | None,
+        planner: Planner,
+        answer: Answerer,
+        engine: str | None = None,
+    ) -> Release:
+        id = id or secrets.token_hex(6)
+        try:
+            with one_database() as start, one_snapshot():
+                start(self.policy.memory_gb)  # while the SQL is parsed
+                return self._publish(kind, asked, id, planner, answer, engine)
+        except KeyboardInterrupt:
+            _log.warning("Stopped. %s", self._fate(id))
+            raise
+
+    def _fate(self, id: str) -> str:
+        """Only the ledger knows for sure, as Ctrl-C can come in the middle of a commit."""
+        if (entry := self.ledger.entry(id)) is None:
+            return "Nothing was charged."
+        paid = summary([f"{name} paid {cost}" for name, cost in entry.paid.items() if cost != FREE])
+        if entry.answered:
+            return f"Release {id!r} was charged and is stored ({paid}). `reticent show` prints it."
+        return f"Release {id!r} was charged and has no answer ({paid})."
+
+    def _publish(
+        self,
+        kind: str,
+        asked: dict[str, Any],
+        id: str,
+        planner: Planner,
+        answer: Answerer,
+        engine: str | None,
+    ) -> Release:
+        if entry := self.ledger.entry(id):
+            if entry.kind != RECOVERED and (entry.kind, entry.request) != (kind, asked):
+                raise QueryError(f"The id {id!r} belongs to another request. Choose another id.")
+            return self.show(id)
+        source = cache(self.source)  # so that a workbook is parsed once
+        while True:
+            plans = self.plan(planner, engine, source)
+            sources = {table: source(table) for table in wanted_columns(plans)}
+            with suppress(BudgetExceeded):  # another process spent first, so plan with what is left
+                tables, its_receipt = self._answer(kind, asked, id, plans, sources, answer, engine)
+                break
+        try:
+            self.ledger.store_answer(id, its_receipt, to_bytes(tables))
+        except PolicyError as error:  # it is paid for, so withholding it would protect nobody
+            _log.warning("Keep this answer: it was not stored. %s", error)
+        return Release(id, tables, its_receipt, Asked(kind, asked))
+
+    def _answer(
+        self,
+        kind: str,
+        asked: dict[str, Any],
+        id: str,
+        plans: Sequence[Plan],
+        sources: Mapping[str, Source],
+        answer: Answerer,
+        engine: str | None,
+    ) -> tuple[list[pa.Table], dict[str, Any]]:
+        after: dict[str, Account] = {}
+
+        def charge() -> None:
+            check.confirm()
+            self._hold_to_people(plans, record=True)
+            after.update(self.ledger.charge(kind, asked, plans[0].paid, id)[1])
+
+        start, check = started, Check(self.policy, self._checked_frames)
+        if self._on_spark(engine):
+            from reticent._tables.engines.spark.runs import started as start
+        secret = random_bytes(32).hex()
+        try:
+            with start(plans, sources, self.balances, secret, check, charge) as runs:
+                found = answer(runs, after)
+            check.confirm()
+        except (DataError, PolicyError) as error:
+            if not after:
+                raise
+            raise type(error)(f"{error} Release {id!r} was charged and has no answer.") from None
+        return found
+
+    def plan(
+        self, planner: Planner, engine: str | None = None, source: Opener | None = None
+    ) -> Sequence[Plan]:
+        """Everything that can be checked without a row, so that a fault costs no budget."""
+        source = source or self.source
+        accounts = self.ledger.accounts()
+        if self.balances:  # no offer may depend on a balance, so each is held to a whole budget
+            accounts = {name: replace(account, spent=FREE) for name, account in accounts.items()}
+        plans, blanks = planner(self.known_policy(), accounts), {}
+        for table, wanted in wanted_columns(plans).items():
+            names = list(dict.fromkeys(name for name, _ in wanted.values()))
+            source(table).check(names)
+            blanks[table] = FrameSource(pa.table({n: pa.array([], pa.int64()) for n in names}))
+        with started_both_ways(plans, blanks) as runs:
+            for run in runs:
+                dry_run(run)
+        self._hold_to_people(plans, record=False)
+        if self.balances:
+            check_payable(plans[0], self.balances)
+        if self._on_spark(engine):
+            from reticent._tables.engines.spark.runs import check  # slow to load
+
+            sources = {table: source(table) for table in blanks}
+            check(plans, sources, self.balances, dry_run)
+        elif self.balances:
+            self.balances.read()
+        return plans
+
+    def _on_spark(self, engine: str | None) -> bool:
+        given = any(isinstance(frame, SparkFrame) for frame in self._frames.values())
+        if given and engine == "duckdb":
+            raise QueryError("A Spark DataFrame is read by Spark alone. Leave `engine` out.")
+        return given or engine == "spark"
+
+    def look_up(self, person: str) -> tuple[Cost, str | None]:
+        """What one person has spent, and their tier in the source now. Private."""
+        assert self.balances is not None
+        source = self.source()
+        if isinstance(source, SparkFrame) or self.balances.are_remote():
+            from reticent._tables.engines.spark import runs
+
+            spent, tier = runs.look_up(self.policy, source, self.balances, person)
+        else:
+            spent, tier = look_up(self.policy, source, self.balances.read(), person)
+        if tier is None or (account := self.balances.accounts()[tier]).limit.infinite:
+            return spent, tier
+        return spent + account.room.less(account.remaining), tier  # with any debits that were lost
+
+    def _hold_to_people(self, plans: Sequence[Plan], *, record: bool) -> None:
+        """Whose a joined table's rows are is part of the privacy unit, so it cannot change."""
+        tables = (join.table for plan in plans for join in plan.query.joins)
+        people = {table: self.policy.tables[table].person for table in tables}
+        if not people:
+            return
+        with self.ledger.locked() as notes:
+            known = notes.latest("joins") or {}
+            for table in people.keys() & known.keys():
+                if people[table] != known[table]:
+                    raise PolicyError(
+                        f"[tables.{table}] was used with person = {known[table]!r}. That cannot "
+                        "change once budget is spent, as the costs would not add up. Undo it."
+                    )
+            new = {table: person for table, person in people.items() if person}
+            if record and new.keys() - known.keys():
+                notes.add("joins", known | new)
+
+    def show(self, id: str) -> Release:
+        entry = self.ledger.entry(read_id(id))
+        if entry is not None and entry.kind == RECOVERED:
+            raise QueryError(
+                f"The answer {id!r} was lost with a ledger, and only its cost was recovered. A "
+                "second try must be paid for, under another id."
+            )
+        if entry is None or entry.kind not in _RELEASES:
+            raise QueryError(f"No release has the id {id!r}. `reticent history POLICY` lists them.")
+        stored_receipt, body = self.ledger.answer(id)
+        try:
+            return Release(id, from_bytes(body), stored_receipt, Asked(entry.kind, entry.request))
+        except (pa.ArrowException, OSError):
+            raise PolicyError(f"The stored answer {id!r} is damaged. Look in a backup.") from None
+
+    def known_policy(self) -> Policy:
+        """The policy with what was bought since: bounds, and the latest sizes of these tiers."""
+        policy = with_bought_bounds(self.policy, map(self.show, self.ledger.answered("bounds")))
+        budget, id = policy.budget, next(iter(self.ledger.answered("sizes")), None)
+        if id is None or (bought := self.show(id)).receipt["paid"].keys() != budget.limits.keys():
+            return policy
+        people = {**(budget.people or {}), **sizes_for_planning(bought.to_arrow())}
+        return replace(policy, budget=replace(budget, people=people, sizes_from=id))
+
+    def published(self, table: str) -> Mapping[str, Column]:
+        source = self.source(table)
+        whole = source.collected() if isinstance(source, SparkFrame) else source
+        return published_columns(self.policy, table, whole)
+
+    def source(self, table: str | None = None) -> Source:
+        """The rows of the policy's own table, or of one that it may be joined to."""
+        table = table or self.policy.name
+        if table in self._frames:
+            return self._frames[table]
+        return source_of(self.policy, table=table)
+
+
+def _frames(policy: Policy, data: Any) -> dict[str, Source]:
+    if data is None:
+        return {}
+    frames, known = data if isinstance(data, dict) else {policy.name: data}, [*policy.tables]
+    for name in frames.keys() - {policy.name, *known}:
+        raise DataError(
+            f"data must be a frame, or a dict of frames by table name, and there is no table "
+            f"{name!r}. {suggest(str(name), [policy.name, *known])}"
+        )
+    return {
+        name: SparkFrame(frame, policy.tables.get(name, policy).reading)
+        if is_spark_frame(frame)
+        else source_of(policy, frame, name)
+        for name, frame in frames.items()
+    }

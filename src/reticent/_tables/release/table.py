@@ -1,0 +1,226 @@
+"""What a custodian can ask of a table."""
+
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from functools import cache, partial
+from typing import Any, Unpack
+
+import pyarrow as pa
+
+from reticent._accounting import Account, after_paying
+from reticent._errors import QueryError
+from reticent._policy import Policy, read_policy
+from reticent._tables.measure.limit_check import findings
+from reticent._tables.measure.steps import Outcome
+from reticent._tables.plan.frozen import Plan
+from reticent._tables.plan.planning import make_plans
+from reticent._tables.plan.request import (
+    Options,
+    Payment,
+    Request,
+    TierOptions,
+    read_person,
+    read_request,
+)
+from reticent._tables.release.answers import result_table
+from reticent._tables.release.bought_bounds import bounds_query, bounds_result
+from reticent._tables.release.by_tier import bias_bands, bias_result, plan_by_tier, sizes_result
+from reticent._tables.release.delta_advice import delta_notes
+from reticent._tables.release.earlier_limits import earlier_limits, with_earlier_limits
+from reticent._tables.release.forecasts import Target, expected_errors, least_request
+from reticent._tables.release.limit_notes import limits_json, loss_notes
+from reticent._tables.release.published import Release
+from reticent._tables.release.questions import Questions, read_questions
+from reticent._tables.release.receipts import batch_receipt, receipt
+from reticent._tables.release.runner import Planner, ReleaseRunner, answering
+from reticent._tables.sql.parse import parse, quoted
+
+
+def open(policy: str | os.PathLike[str] | Mapping[str, Any], *, data: Any = None) -> "Table":
+    """Open a table from its policy: a TOML file, or a mapping with the same keys.
+
+    `data` is a pandas, Polars, Arrow or Spark frame to use in place of the policy's `source`, or a
+    dict of such frames by table name. No private row is read until a query is paid for.
+    """
+    return Table(read_policy(policy), data)
+
+
+class Table:
+    """What `reticent.open` returns."""
+
+    def __init__(self, policy: Policy, data: Any) -> None:
+        self._policy, self._runner = policy, ReleaseRunner(policy, data)
+        self._ledger, self._balances = self._runner.ledger, self._runner.balances
+
+    def query(self, sql: str | Mapping[str, Any], **options: Unpack[Options]) -> Release:
+        """Charge the ledger, then answer. Give `epsilon` or `share`.
+
+        For each person, this and all earlier releases together are DP at that person's lifetime
+        budget, against adding or removing all of their rows. A repeated `id` returns the stored
+        release free. Once the charge is made there is no refund, even if reading the rows fails.
+
+        A mapping from names to SQL, or to {"sql": ..., "weight": ...}, is charged as one release,
+        whose `parts` hold the answers.
+        """
+        questions = read_questions(sql)
+        request, id = read_request(options)
+        return self._runner.publish(
+            "query",
+            questions.to_json() | request.to_json(),
+            id,
+            self._planner(questions, request),
+            answering(partial(_query_result, request), questions.names),
+            request.engine,
+        )
+
+    def plan(
+        self,
+        sql: str | Mapping[str, Any],
+        *,
+        margin: Target | None = None,
+        **options: Unpack[Options],
+    ) -> dict[str, Any]:
+        """The receipt that `query` would give, plus expected `errors`. Reads no rows; is free.
+
+        With `margin`, a 95% margin for every column or a mapping of some by name, the budget is
+        worked out instead of given: it is under "needs".
+        """
+        questions, needs = read_questions(sql), {}
+        published = cache(self._runner.published)
+        earlier = cache(
+            lambda: earlier_limits(self._ledger, self._runner.known_policy(), published)
+        )
+        if margin is None:
+            request, _ = read_request(options)
+        else:
+            policy = self._runner.known_policy()
+            queries = questions.parsed(policy, self._runner.published)
+            request, needs["needs"] = least_request(
+                policy, queries, questions.names, options, margin, self._ledger.accounts(), earlier
+            )
+        plans = self._runner.plan(self._planner(questions, request), request.engine)
+        after = after_paying(self._ledger.accounts(), plans[0].paid)
+        parts = [_forecast(request, with_earlier_limits(plan, earlier), after) for plan in plans]
+        named = dict(zip(questions.names, parts, strict=False))
+        return (batch_receipt(named) if named else parts[0]) | needs
+
+    def bounds(self, column: str, **options: Unpack[TierOptions]) -> Release:
+        """Buy bounds for a column of numbers that declares none. Later queries use them."""
+        request, id = read_request(options, TierOptions)
+        column = str(column)
+
+        def planner(policy: Policy, accounts: Mapping[str, Account]) -> list[Plan]:
+            query, each = bounds_query(self._policy, column, request)
+            return [replace(p, layered=False) for p in make_plans(policy, [query], each, accounts)]
+
+        asked = {"column": column, **request.to_json()}
+        return self._runner.publish(
+            "bounds", asked, id, planner, answering(bounds_result), request.engine
+        )
+
+    def sizes(self, **options: Unpack[Payment]) -> Release:
+        """Buy an estimate of each tier's size. Later releases are planned with it."""
+        request, id = read_request(options, Payment)
+        person = self._policy.person
+        counted = "*" if person is None else f"DISTINCT {quoted(person)}"
+
+        def planner(policy: Policy, accounts: Mapping[str, Account]) -> list[Plan]:
+            query = parse(f"SELECT COUNT({counted}) FROM {quoted(policy.name)}", policy)
+            bands = [[name] for name in accounts]
+            return [plan_by_tier(policy, query, request, accounts, bands, everyone=False)]
+
+        return self._runner.publish(
+            "sizes", request.to_json(), id, planner, answering(sizes_result), request.engine
+        )
+
+    def bias(
+        self, column: str, *, cut_off: str | None = None, **options: Unpack[Payment]
+    ) -> Release:
+        """Pay to learn whether the tiers differ in a column. The finding is `receipt["bias"]`.
+
+        `cut_off` names a tier: those below it are then compared, together, with the rest.
+        """
+        request, id = read_request(options, Payment)
+        column, cut_off = str(column), None if cut_off is None else str(cut_off)
+
+        def planner(policy: Policy, accounts: Mapping[str, Account]) -> list[Plan]:
+            query = parse(f"SELECT AVG({quoted(column)}) FROM {quoted(policy.name)}", policy)
+            bands = bias_bands(policy, cut_off)
+            return [plan_by_tier(policy, query, request, accounts, bands, everyone=True)]
+
+        asked = {"column": column, "cut_off": cut_off, **request.to_json()}
+        return self._runner.publish(
+            "bias", asked, id, planner, answering(bias_result), request.engine
+        )
+
+    def budget(self) -> dict[str, dict[str, Any]]:
+        """Each tier's `limit`, `spent` and `remaining`.
+
+        Under individual accounting, `spent` is the sum of all releases and `remaining` is None.
+        """
+        hidden = {"remaining": None} if self._balances else {}
+        return {
+            name: account.to_json() | hidden for name, account in self._ledger.accounts().items()
+        }
+
+    def balance(self, person: str | int) -> dict[str, Any]:
+        """One person's `tier`, `limit`, `spent` and `remaining`, under individual accounting.
+
+        Private: it is for that person alone, and shows whether they are in the table.
+        """
+        if self._balances is None:
+            raise QueryError(
+                'People have balances of their own only under accounting = "individual". Here '
+                "each has spent what their tier has: see `reticent budget POLICY`."
+            )
+        spent, tier = self._runner.look_up(read_person(person))
+        found = {"private": True, "tier": tier}
+        if tier is None:
+            anyone = self._ledger.terms.account(next(iter(self._policy.budget.limits)))
+            return found | {"limit": None, "spent": anyone.describe(spent), "remaining": None}
+        return found | self._ledger.terms.account(tier, spent).to_json()
+
+    def history(self) -> list[dict[str, Any]]:
+        """Every charge, oldest first: `id`, `time`, `kind`, `request`, `paid` and `answered`."""
+        anyone = self._ledger.terms.account(next(iter(self._policy.budget.limits)))
+        return [
+            vars(entry)
+            | {"paid": {name: anyone.describe(cost) for name, cost in entry.paid.items()}}
+            for entry in self._ledger.history()
+            if entry.id is not None
+        ]
+
+    def show(self, id: str) -> Release:
+        """A stored release. It is free."""
+        return self._runner.show(id)
+
+    def amend(self) -> list[str]:
+        """Record the policy's budget in the ledger, keeping all spending. Returns what changed."""
+        return self._ledger.amend()
+
+    def _planner(self, questions: Questions, request: Request) -> Planner:
+        def planner(policy: Policy, accounts: Mapping[str, Account]) -> Sequence[Plan]:
+            queries = questions.parsed(policy, self._runner.published)
+            return make_plans(policy, queries, request, accounts)
+
+        return planner
+
+
+def _forecast(request: Request, plan: Plan, after: Mapping[str, Account]) -> dict[str, Any]:
+    usual = receipt(plan, after, taken=False)
+    advice = delta_notes(plan) if request.noise == "auto" else ()
+    return usual | {"notes": [*advice, *usual["notes"]], "errors": expected_errors(plan)}
+
+
+def _query_result(
+    request: Request, outcome: Outcome, missing: bool
+) -> tuple[pa.Table, dict[str, Any]]:
+    plan, totals = outcome.plan, outcome.totals
+    figures, checked = findings(plan, outcome.cut_offs, outcome.scaled)
+    advice = delta_notes(plan, totals) if request.noise == "auto" else ()
+    found = {
+        "limits": limits_json(plan, totals),
+        "notes": [*checked, *loss_notes(plan, totals), *advice],
+    }
+    return result_table(outcome, missing), found | ({"cut_off": figures} if figures else {})
