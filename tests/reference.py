@@ -121,22 +121,31 @@ def amounts(measure, cell_rows):
     }
 
 
-def joined(plan, own, person, others):
-    """One person's rows after each join, by nested loops."""
-    for join in plan.query.joins:
-        table = plan.policy.tables[join.table]
-        theirs = [
-            {f"{join.table}.{name}": row[name] for name in table.columns}
-            for row in others[join.table]
-            if table.person is None or row[table.person] == person
+def rows_of(node, plan, own, person, others):
+    """One person's rows of scans, filters and joins, by nested loops."""
+    if hasattr(node, "reads"):
+        table = plan.policy.table(node.table)
+        found = own if table is plan.policy else others[node.table]
+        if table is not plan.policy and table.person:
+            found = [row for row in found if row[table.person] == person]
+        return [
+            {
+                name: row[read] if read in table.columns else True
+                for name, read in node.reads.items()
+            }
+            for row in found
         ]
-        blank = [{f"{join.table}.{name}": None for name in table.columns}] * join.outer
-        own = [
-            row | match
-            for row in own
-            for match in [each for each in theirs if evaluate(join.on, row | each)] or blank
-        ]
-    return own
+    if hasattr(node, "condition"):
+        below = rows_of(node.input, plan, own, person, others)
+        return [row for row in below if evaluate(node.condition, row)]
+    left, right = (rows_of(side, plan, own, person, others) for side in (node.left, node.right))
+    blank = [dict.fromkeys(node.right.facts.columns)] * (node.how == "left")
+    return [
+        row | match
+        for row in left
+        for match in [each for each in right if all(evaluate(on, row | each) for on in node.on)]
+        or blank
+    ]
 
 
 def members(plan, rows, others=None, secret=""):
@@ -158,7 +167,7 @@ def members(plan, rows, others=None, secret=""):
             tier = tier_of([row[policy.budget.column] for row in own], policy.budget.limits)
             weight = plan.weights.get(tier, 0)
         entering = []
-        for row in joined(plan, own, person, others):
+        for row in rows_of(query.source, plan, own, person, others):
             keys = tuple(
                 key if (key := evaluate(group.expr, row)) in group.keys else None
                 for group in public

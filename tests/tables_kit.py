@@ -69,7 +69,7 @@ def values(opened, sql, **options):
 def plan_of(opened, sql, **options):
     request, _ = read_request(options)
     known = opened._runner.known_policy()
-    query = parse(sql, known, opened._runner.published).with_null_groups()
+    query = parse(sql, known, opened._runner.published).query
     return make_plans(known, [(query, Fraction(1))], request, opened._ledger.accounts())[0]
 
 

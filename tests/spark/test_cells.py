@@ -267,7 +267,7 @@ def test_random_expressions(spark):
         writer = random_sql.Writer(seed)
         text = writer.expression(writer.pick([*random_sql.FORMS, "number"]), 1 + seed % 3)
         with suppress(QueryError):
-            expr = parse(f"SELECT COUNT({text}) FROM t", known).aggregates[0].expr
+            expr = parse(f"SELECT COUNT({text}) FROM t", known).query.aggregates[0].expr
             render(expr, {name: name for name in known.columns}, SPARK)  # which refuses some LIKEs
             expressions.append(expr)
     assert len(expressions) > 30

@@ -116,7 +116,7 @@ def compare_groups(opened, db, keys):
         return "refused"
     except ROW_ERRORS:
         return "DuckDB fails on a row"
-    listed = [group.keys for group in parse(sql, read_policy(POLICY)).groups]
+    listed = [group.keys for group in parse(sql, read_policy(POLICY)).query.groups]
     if len(listed) < len(keys):  # the two are one expression
         listed *= 2
     expected = Counter()
@@ -150,7 +150,7 @@ def test_rows_that_match_no_key():
 def typed(known, text):
     """None if it is refused."""
     with suppress(rt.QueryError):
-        return parse(f"SELECT COUNT(*) FROM t WHERE ({text}) IS NULL", known).where.args[0]
+        return parse(f"SELECT COUNT(*) FROM t WHERE ({text}) IS NULL", known).query.where.args[0]
 
 
 def evaluated(db, expr, table):

@@ -21,6 +21,7 @@ from tables_kit import TIERS, run_of, table
 from reticent._tables.measure import auto_limits, picks, private_keys, steps
 from reticent._tables.plan import noises
 from reticent._tables.plan.request import read_request
+from reticent._tables.release.queries import Queries
 from reticent._tables.release.questions import read_questions
 
 SECRET = "5e"
@@ -97,7 +98,9 @@ class Watched:
         }
         data["t"] = pa.Table.from_pylist(self.rows, SCHEMA.append(pa.field("h", pa.string())))
         opened = table(data, frames=True, **policy)
-        planner = opened._planner(read_questions(sql), read_request(options)[0])
+        planner = Queries(
+            read_questions(sql), read_request(options)[0], opened._runner.published
+        ).planner
         (self.plan,) = planner(opened._policy, opened._ledger.accounts())
         self.asked, self.scales, self.choices, self.quantiles = defaultdict(list), [], [], []
         with run_of(opened, self.plan, SECRET) as run, ExitStack() as stack:

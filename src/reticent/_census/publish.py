@@ -66,12 +66,12 @@ class Job:
         """NULL stands for all in a census, so these rows have no place in it."""
         areas = "areas", "Check that both tables write the codes alike, with any leading zeros."
         keys = "keys", "To keep them, give them a key with COALESCE or CASE."
-        for at, name in enumerate([self._question.levels[-1], *run.plan.query.outputs]):
+        for at, group in enumerate(run.plan.query.groups):
             if rows := run.unlisted(at):
                 _log.warning(
                     "(private) %s whose %r is blank or not among the listed %s: in no count. %s",
                     f"{rows:,} row{'s' * (rows != 1)}",
-                    name,
+                    group.name,
                     *(keys if at else areas),
                 )
 

@@ -13,9 +13,11 @@ from reticent._policy import Policy
 from reticent._policy.model import WHOLE
 from reticent._tables.relation.domains import MOST_GROUPS
 from reticent._tables.relation.expressions import TRUE, Expr
-from reticent._tables.relation.query import ENDS, Group, Query
+from reticent._tables.relation.facts import ENDS
+from reticent._tables.relation.nodes import Measured
+from reticent._tables.relation.query import Group, Query, Statement
+from reticent._tables.sql.catalog import match
 from reticent._tables.sql.parse import parse, quoted
-from reticent._tables.sql.scope import match
 
 LEVEL, COUNT = "level", "count"
 _MOST_UNEQUAL = 10**6
@@ -86,16 +88,16 @@ def _weights(given: object, levels: tuple[str, ...]) -> dict[str, Fraction]:
 
 
 def counting_query(question: Question, policy: Policy, table: str, geography: Geography) -> Query:
-    """COUNT(*) by the finest area and then the attributes, which `outputs` names."""
+    """COUNT(*) by the finest area and then the attributes."""
     query = _attributes(question, policy)
     if question.where is not None:
-        filtered = parse(
-            f"SELECT COUNT(*) FROM {quoted(policy.name)} WHERE (\n{question.where}\n)", policy
-        )
-        if filtered.groups or filtered.having != TRUE or filtered.order or filtered.limit:
-            raise QueryError("where must be one condition, such as: age >= 18")
+        sql = f"SELECT COUNT(*) FROM {quoted(policy.name)} WHERE (\n{question.where}\n)"
+        filtered = _plain(parse(sql, policy, weighted=False))
+        if filtered is None or filtered.groups:
+            raise QueryError("where must be one condition with no subquery, such as: age >= 18")
         query = replace(query, where=filtered.where)
-    names = [LEVEL, COUNT, *(COUNT + end for end in ENDS), *question.levels, *query.outputs]
+    names = [LEVEL, COUNT, *(COUNT + end for end in ENDS), *question.levels]
+    names += [group.name for group in query.groups]
     for at, name in enumerate(names):
         if name.lower() in map(str.lower, names[:at]):
             raise QueryError(
@@ -108,7 +110,8 @@ def counting_query(question: Question, policy: Policy, table: str, geography: Ge
             f"The areas and attributes make {cells:,} cells, and the most is {MOST_GROUPS:,}. Use "
             "fewer attributes, or drop the finest level."
         )
-    finest = Group(_area_column(policy, table, question.levels[-1]), _listed(geography))
+    level = question.levels[-1]
+    finest = Group(_area_column(policy, table, level), _listed(geography), name=level)
     return replace(query, groups=(finest, *query.groups))
 
 
@@ -116,10 +119,11 @@ def _attributes(question: Question, policy: Policy) -> Query:
     """The text goes through the same gate as any query's. The line breaks end its comments."""
     items = "".join(f", {quoted(by) if by in policy.columns else by}\n" for by in question.by)
     grouping = " GROUP BY ALL" * bool(items)
-    query = parse(f'SELECT COUNT(*) AS "#"{items} FROM {quoted(policy.name)}{grouping}', policy)
-    outputs = dict([*query.outputs.items()][1 + len(ENDS) :])
-    plain = query.where == TRUE and not query.joins and len(query.aggregates) == 1
-    if not plain or [*outputs.values()] != [f"g{at}" for at in range(len(query.groups))]:
+    sql = f'SELECT COUNT(*) AS "#"{items} FROM {quoted(policy.name)}{grouping}'
+    query = _plain(statement := parse(sql, policy, weighted=False))
+    _, *outputs = statement.outputs
+    selected = [statement.origin(statement.outputs[name]) for name in outputs]
+    if not query or query.where != TRUE or selected != [(0, group) for group in query.groups]:
         raise QueryError(
             "Each attribute must be a column or an expression of columns, with no aggregate, and "
             "stand once. Census tables only count."
@@ -130,7 +134,15 @@ def _attributes(question: Question, policy: Policy) -> Query:
                 f"The attribute {name!r} has no public keys. Declare its `keys` in the policy, or "
                 "use BIN."
             )
-    return replace(query, outputs=outputs)
+    named = zip(query.groups, outputs, strict=True)
+    return replace(query, groups=tuple(replace(g, has_null=False, name=n) for g, n in named))
+
+
+def _plain(statement: Statement) -> Query | None:
+    """The measurement, if the statement is no more than a count of the policy's own rows."""
+    if not isinstance(statement.result, Measured) or statement.query.joined:
+        return None
+    return statement.query if len(statement.query.aggregates) == 1 else None
 
 
 def _area_column(policy: Policy, table: str, finest: str) -> Expr:

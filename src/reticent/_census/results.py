@@ -14,8 +14,8 @@ from reticent._census.question import COUNT, LEVEL
 from reticent._census.tree import Array
 from reticent._census.whole_numbers import settle
 from reticent._tables.estimate.estimates import rounded_counts
-from reticent._tables.relation.query import ENDS
-from reticent._tables.release.answers import key_array, whole_if_all
+from reticent._tables.relation.facts import ENDS
+from reticent._tables.release.groups import key_array, whole_if_all
 from reticent._tables.release.receipts import receipt
 
 
@@ -25,7 +25,7 @@ def census_table(census: Census, measured: Measured, missing: bool) -> pa.Table:
     `missing` says whether people may have been left out, as they could not pay.
     """
     within, overall = fit(census, measured)
-    crossed = bool(census.charged.query.outputs)
+    crossed = len(census.charged.query.groups) > 1
     reach, parts = census.charged.noise.critical_value, []
     for at, cells in enumerate(settle(census.geography.tree, within)):
         lost = measured.lost[at] if measured.lost else np.zeros((2, 1, 1, 3))
@@ -66,10 +66,10 @@ def _labels(census: Census, rows_each: int) -> dict[str, pa.Array]:
         codes = whole_if_all(geography.areas[name].combine_chunks())
         labels[name] = codes.take(pa.array(area, mask=depth <= at))
     cell, stride = np.arange(area.size) % rows_each - 1, census.width
-    for name, group in zip(query.outputs, query.groups[1:], strict=True):
+    for group in query.groups[1:]:
         keys = key_array(group.keys or ())
         stride //= len(keys)
-        labels[name] = keys.take(pa.array(cell // stride % len(keys), mask=cell < 0))
+        labels[group.name] = keys.take(pa.array(cell // stride % len(keys), mask=cell < 0))
     return labels
 
 
@@ -103,7 +103,7 @@ def _levels(census: Census) -> dict[str, dict[str, Any]]:
             "areas": sizes[at],
             "share": float(census.totals[at] + census.cells[at]),
             "total_margin": margin(overall.totals[at]),
-            "cell_margin": margin(overall.cells[at]) if census.charged.query.outputs else None,
+            "cell_margin": margin(overall.cells[at]) if census.charged.query.groups[1:] else None,
         }
         for at, level in enumerate(census.geography.levels)
     }

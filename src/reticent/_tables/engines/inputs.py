@@ -1,18 +1,19 @@
-"""The tables that a release reads, each read once, with every column under an alias of ours."""
+"""The tables that a release reads, with our aliases for their columns, and each row's person."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
 
 import duckdb
 
-from reticent._policy import Column, Policy
+from reticent._policy import Policy
 from reticent._policy.readers import column_reader, tier_reader
-from reticent._sources import Reader, Source, connect, select
+from reticent._sources import Reader, Source, select
 from reticent._sources.columns import identity_to_group
 from reticent._tables.checking.before_charge import Check
+from reticent._tables.engines.sql_tree import Alias, Join, Query, RawQuery, Select, all_of, column
 from reticent._tables.plan.frozen import Plan
-from reticent._tables.relation.domains import MOST_GROUPS
-from reticent._tables.relation.query import LookupColumn
+from reticent._tables.relation.keys import key_columns, typed_columns
 
 Wanted = dict[str, tuple[str, Reader]]
 """For each alias, the source's column and how to read it."""
@@ -20,37 +21,61 @@ Wanted = dict[str, tuple[str, Reader]]
 
 @dataclass(frozen=True)
 class Inputs:
-    tables: Mapping[str, str]
-    """SQL for each table, by its name in the policy."""
-    names: Mapping[str, str]
-    """The alias of each declared column."""
+    tables: Mapping[str, Query]
+    """By their names in the policy. A private one has `person`, which may be NULL."""
+    aliases: Mapping[str, Mapping[str, str]]
+    """By table, the alias that has each column's value. An undeclared person column has none."""
     identified: bool
     """Whether rows have a `person`. Where each row is one, they are numbered only if need be."""
 
 
+@dataclass(frozen=True)
+class Loaded:
+    """A table as an engine has read it."""
+
+    sql: str
+    integers: set[str]
+    """The aliases whose values are integers, as ids are if all in their column are."""
+
+
 def wanted_columns(plans: Sequence[Plan]) -> dict[str, Wanted]:
     """By table."""
-    policy, names = plans[0].policy, aliases(plans)
-    tables = dict.fromkeys(join.table for plan in plans for join in plan.query.joins)
-    wanted: dict[str, Wanted] = {}
-    for table in (*tables, policy.name):
-        own = table == policy.name
-        declared = policy if own else policy.tables[table]
-        wanted[table] = {
-            names[known]: (name, column_reader(column))
-            for name, column in declared.columns.items()
-            if (known := name if own else f"{table}.{name}") in names
-        }
-        if declared.person is not None:
-            wanted[table]["person"] = (declared.person, identity_to_group)
+    policy, used = plans[0].policy, defaultdict[str, set[str]](set)
+    for scan, names in (each for plan in plans for each in plan.query.scans()):
+        used[scan.table].update(scan.reads[name] for name in names)
+    links = defaultdict[str, set[str]](set)
+    for table in (each for start in list(used) for each in _path(policy, start)):
+        used.setdefault(table, set())
+        if table != policy.name and (link := policy.tables[table].through):
+            links[table].update(link.columns)
+            links[link.table].update(link.key)
     if policy.budget.column is not None:
-        wanted[policy.name]["tier"] = (policy.budget.column, tier_reader(policy.budget))
+        used.setdefault(policy.name, set())
+    return {table: _wanted(policy, table, names, links[table]) for table, names in used.items()}
+
+
+def _wanted(policy: Policy, table: str, names: set[str], links: set[str]) -> Wanted:
+    typed, person = typed_columns(policy, table), policy.table(table).person
+    wanted: Wanted = {
+        f"c{at}": (name, column_reader(known))
+        for at, (name, known) in enumerate(typed.items())
+        if name in names
+    }
+    for at, name in enumerate(key_columns(policy, table)):
+        if name in links or (name in names and name not in typed and name != person):
+            wanted[f"key{at}"] = (name, identity_to_group)
+    if person is not None:
+        wanted["person"] = (person, identity_to_group)
+    if table == policy.name and policy.budget.column is not None:
+        wanted["tier"] = (policy.budget.column, tier_reader(policy.budget))
     return wanted
 
 
-def aliases(plans: Sequence[Plan]) -> dict[str, str]:
-    columns = dict.fromkeys(name for plan in plans for name in plan.query.columns())
-    return {name: f"c{at}" for at, name in enumerate(columns)}
+def _path(policy: Policy, table: str) -> Iterator[str]:
+    """The table, and those that lead from it to a person."""
+    yield table
+    if table != policy.name and (link := policy.tables[table].through):
+        yield from _path(policy, link.table)
 
 
 def load(
@@ -59,18 +84,73 @@ def load(
     sources: Mapping[str, Source],
     check: Check | None = None,
 ) -> Inputs:
-    policy, tables = plans[0].policy, {}
-    numbered = are_numbered(plans)
-    for at, (table, wanted) in enumerate(wanted_columns(plans).items()):
+    policy, loaded, numbered = plans[0].policy, {}, are_numbered(plans)
+    readings = Counter(scan.table for plan in plans for scan, _ in plan.query.scans())
+    wanted_by_table = wanted_columns(plans)
+    for at, (table, wanted) in enumerate(wanted_by_table.items()):
         source, own = sources[table], table == policy.name
         sql = check.select(db, table, source, wanted) if check else select(db, source, wanted)
-        if own and numbered:
+        if own and numbered:  # and stored if it is read again, as the numbers could differ
             sql = f"SELECT *, row_number() OVER () AS person FROM ({sql})"
-        if not own or len(plans) > 1:
+        if readings[table] > 1 or (own and numbered and plans[0].query.joined):
             db.execute(f"CREATE TEMP TABLE input{at} AS {sql}")
-            sql = f"FROM input{at}"
-        tables[table] = sql
-    return Inputs(tables, aliases(plans), numbered or policy.person is not None)
+            sql = f"SELECT * FROM input{at}"
+        integers = set()
+        if len(wanted_by_table) > 1:
+            described = db.sql(sql)
+            kinds = zip(described.columns, described.types, strict=True)
+            integers = {alias for alias, kind in kinds if kind.id != "varchar"}
+        loaded[table] = Loaded(sql, integers)
+    return with_people(plans, loaded)
+
+
+def with_people(plans: Sequence[Plan], loaded: Mapping[str, Loaded]) -> Inputs:
+    """Assumes that no two rows of a parent have one key, so that a row has one person at most."""
+    policy, wanted = plans[0].policy, wanted_columns(plans)
+
+    def as_text(alias: str) -> bool:
+        """Ids of one sort are matched as text, unless all are integers."""
+        sort = alias.rstrip("0123456789")
+        ids = [(t, a) for t, each in wanted.items() for a in each if a.rstrip("0123456789") == sort]
+        several = len({table for table, _ in ids}) > 1
+        return (
+            sort in {"person", "key"}
+            and several
+            and any(a not in loaded[t].integers for t, a in ids)
+        )
+
+    def rows(table: str) -> Query:
+        own: Query = RawQuery(loaded[table].sql)
+        if any(map(as_text, wanted[table])):
+            same = (
+                column(a).cast("STRING").named(a) if as_text(a) else column(a)
+                for a in wanted[table]
+            )
+            own = Select(list(same), own)
+        if table == policy.name or not (link := policy.tables[table].through):
+            return own
+        pairs = zip(
+            _keys(wanted[table], link.columns), _keys(wanted[link.table], link.key), strict=True
+        )
+        on = all_of(*(column(a, "child").equals(column(b, "parent")) for a, b in pairs))
+        joined = Join(Alias(own, "child"), Alias(rows(link.table), "parent"), on)
+        return Select([column("*", "child"), column("person", "parent")], joined)
+
+    aliases = {table: _values(policy, table, each) for table, each in wanted.items()}
+    identified = policy.person is not None or are_numbered(plans)
+    return Inputs({table: rows(table) for table in wanted}, aliases, identified)
+
+
+def _keys(wanted: Wanted, names: Sequence[str]) -> list[str]:
+    aliases = {name: alias for alias, (name, _) in wanted.items() if alias.startswith("key")}
+    return [aliases[name] for name in names]
+
+
+def _values(policy: Policy, table: str, wanted: Wanted) -> dict[str, str]:
+    """A declared column's value, where it is also read as a key."""
+    person = policy.table(table).person
+    keys = {n: a for a, (n, _) in wanted.items() if a.startswith("key") and n != person}
+    return keys | {name: alias for alias, (name, _) in wanted.items() if alias.startswith("c")}
 
 
 def are_numbered(plans: Sequence[Plan]) -> bool:
@@ -79,26 +159,5 @@ def are_numbered(plans: Sequence[Plan]) -> bool:
 
 
 def _needs_people(plan: Plan) -> bool:
-    apart = plan.query.joins or plan.query.private_groups or plan.has_picks
+    apart = plan.query.joined or plan.query.private_groups or plan.has_picks
     return bool(apart or plan.sample or plan.shares.check)
-
-
-def published_columns(policy: Policy, table: str, source: Source) -> dict[str, Column]:
-    """A public table's columns, with the keys and bounds that it shows where none are declared."""
-    columns = dict(policy.tables[table].columns)
-    source.check(list(columns))
-    with connect() as db:
-        wanted = {f"c{at}": (n, column_reader(c)) for at, (n, c) in enumerate(columns.items())}
-        db.execute(f"CREATE TEMP TABLE lookup AS {select(db, source, wanted)}")
-        for alias, (name, _) in wanted.items():
-            column = columns[name]
-            numeric = column.type in {"number", "integer"}
-            usable = f"isfinite({alias})" if numeric else "TRUE"
-            counts = f"SELECT {alias}, count(*) FROM lookup WHERE {alias} IS NOT NULL GROUP BY 1"
-            listed = db.sql(f"SELECT {alias} FROM ({counts}) WHERE {usable} ORDER BY 1")
-            keys = listed.to_arrow_table()[0].to_pylist()
-            if column.keys is None and 0 < len(keys) <= MOST_GROUPS:
-                column = replace(column, keys=tuple(keys))
-            ((repeats,),) = db.sql(f"SELECT max(n) FROM ({counts}) AS counts(value, n)").fetchall()
-            columns[name] = LookupColumn(**vars(column), repeats=repeats or 1)
-    return columns

@@ -1,6 +1,6 @@
 """The first stage of the engine's SQL: each source row as a person, a tier, a group and values."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 
 import pyarrow as pa
 
@@ -8,10 +8,24 @@ from reticent._policy.readers import LEFT_OUT
 from reticent._sources import Value
 from reticent._tables.engines.dialect import Dialect
 from reticent._tables.engines.inputs import Inputs
-from reticent._tables.engines.rendering import render
+from reticent._tables.engines.relations import Compiler
+from reticent._tables.engines.sql_tree import (
+    Alias,
+    Join,
+    Rows,
+    Select,
+    Term,
+    call,
+    case,
+    column,
+    literal,
+    raw,
+)
 from reticent._tables.engines.workspace import Workspace
 from reticent._tables.plan.frozen import Plan
-from reticent._tables.plan.measures import Grid, Measure
+from reticent._tables.plan.measures import Grid
+from reticent._tables.relation.nodes import Scan
+from reticent._tables.relation.query import Group
 
 MOST_OVERSHOOT = 4
 """How many times its limit a row or a person can count for, in the check of what limits cut off."""
@@ -20,92 +34,80 @@ MOST_OVERSHOOT = 4
 def rows_sql(space: Workspace, plan: Plan, inputs: Inputs, tag: str) -> str:
     """Columns: person and tier if there are any, `group_id`, private keys k0, ..., and v0, ....
 
-    `group_id` numbers the public groups. It is NULL for a row that fails WHERE or a JOIN, or is
-    in no group; such a row is kept only where it has a say in its person's tier.
+    `group_id` numbers the public groups. It is NULL for a row that fails WHERE, or is in no group;
+    such a row is kept only where it has a say in its person's tier.
     """
-    query, names, sql = plan.query, inputs.names, space.sql
-    keep_all = inputs.identified and plan.tiered
-    joins, tests = _joins(sql, plan, inputs)
+    query, sql, compiler = plan.query, space.sql, Compiler(space, inputs, tag)
+    keep_all = inputs.identified and plan.tiered and not query.joined
+    where, columns = compiler.value(query.where), [column("person")] * inputs.identified
+    lookups: list[tuple[str, Term, bool]] = []
 
-    def coded(name: str, value: str, keys: Sequence[Value], *, outer: bool) -> str:
+    def coded(name: str, value: Term, keys: Sequence[Value], *, outer: bool) -> Term:
         codes = pa.array(range(len(keys)), pa.int32())
         name = space.register(name, pa.table({"key": pa.array(keys), "code": codes}))
-        joins.append(f"{'LEFT' * outer} JOIN {name} ON {value} = {name}.key")
-        return f"{name}.code"
+        lookups.append((name, value.equals(column("key", name)), outer))
+        return column("code", name)
 
-    group_id, columns = "0", ["own.person"] * inputs.identified + ["own.tier"] * plan.tiered
+    group_id = raw("0")
     for at, group in enumerate(query.groups):
         if group.keys:
-            value, outer = render(group.expr, names, sql), keep_all or group.has_null
+            value, outer = compiler.value(group.expr), keep_all or group.has_null
             code = coded(f"keys{tag}_{at}", value, group.keys, outer=outer)
-            if group.has_null:
-                code = f"COALESCE({code}, {len(group.keys)})"
-            group_id = f"({group_id}) * {group.size} + {code}"
+            group_id = group_id * group.size + (
+                code.or_else(len(group.keys)) if group.has_null else code
+            )
+    columns += [column("tier")] * plan.tiered
     for at, group in enumerate(query.private_groups):
-        key = render(group.expr, names, sql)
-        if group.expr.type == "number":  # -0.0 and 0.0 are one key, and must look alike
-            zero, finite = sql.literal(0.0), sql.is_finite(key)
-            key = f"CASE WHEN {key} = 0 THEN {zero} WHEN {finite} THEN {key} END"
-        columns.append(f"{key} AS k{at}")
+        columns.append(_private_key(compiler.value(group.expr), group).named(f"k{at}"))
     for at, measure in enumerate(plan.measures):
-        value = _value(sql, measure, names)
-        if measure.candidates and measure.candidates.keys:
-            value = coded(f"ballot{tag}_{at}", value, measure.candidates.keys, outer=True)
-        columns.append(f"{value} AS v{at}")
+        value = given = compiler.value(measure.expr)
+        if grid := measure.candidates.grid if measure.candidates else measure.grid:
+            value = _on_grid(given, grid)
+        elif measure.candidates:
+            value = coded(f"candidates{tag}_{at}", given, measure.candidates.keys, outer=True)
+        columns.append(value.named(f"v{at}"))
         if plan.shares.check and measure.grid:
-            over = _overshoot(sql, render(measure.expr, names, sql), measure.grid)
-            columns.append(f"{over} AS over{at}")
-    where = " AND ".join([render(query.where, names, sql), *tests])
-    columns.append(
-        f"CASE WHEN {where} THEN {group_id} END AS group_id"
-        if keep_all
-        else f"{group_id} AS group_id"
-    )
-    conditions = ["own.person IS NOT NULL"] * inputs.identified + [where] * (not keep_all)
-    return (
-        f"SELECT {', '.join(columns)} FROM ({inputs.tables[plan.policy.name]}) AS own "
-        f"{' '.join(joins)} WHERE {' AND '.join(conditions)}"
-    )
+            columns.append(_overshoot(given, measure.grid).named(f"over{at}"))
+    columns.append((case((where, group_id)) if keep_all else group_id).named("group_id"))
+    rows = _with_tiers(compiler, plan, inputs)
+    for name, on, outer in lookups:
+        rows = Join(rows, name, on, "LEFT" if outer else "INNER")
+    return Select(columns, rows, None if keep_all else where).render(sql)
 
 
-def _joins(sql: Dialect, plan: Plan, inputs: Inputs) -> tuple[list[str], list[str]]:
-    """Every join is outer, so that a row without a match still has a say in its person's tier."""
-    joins, matched = [], []
-    for at, join in enumerate(plan.query.joins):
-        on = render(join.on, inputs.names, sql)
-        if plan.policy.tables[join.table].person is not None:
-            on = f"CAST(own.person AS STRING) = CAST(j{at}.person AS STRING) AND {on}"
-        joins.append(f"LEFT JOIN ({inputs.tables[join.table]}) AS j{at} ON {on}")
-        matched += [f"j{at}.one IS NOT NULL"] * (not join.outer)
-    return joins, matched
+def _with_tiers(compiler: Compiler, plan: Plan, inputs: Inputs) -> Rows:
+    """A person's tier is the lowest of all their rows in the policy's own table."""
+    source, wanted = plan.query.source, plan.query.wanted
+    if not plan.tiered:
+        return Alias(compiler.rows(source, wanted), "own")
+    if isinstance(source, Scan) and not plan.query.joined:
+        return Alias(compiler.scan(source, wanted, column("tier")), "own")
+    person, lowest = column("person"), call("min", column("tier")).named("tier")
+    tiers = Select([person, lowest], inputs.tables[plan.policy.name], group_by=[person])
+    return Join(Alias(compiler.rows(source, wanted), "own"), Alias(tiers, "tiers"), "person")
 
 
-def _value(sql: Dialect, measure: Measure, names: Mapping[str, str]) -> str:
-    """The row's value on the measure's grid, or NULL."""
-    value = render(measure.expr, names, sql)
-    grid = measure.candidates.grid if measure.candidates else measure.grid
-    if grid is None:
+def _private_key(value: Term, group: Group) -> Term:
+    if group.expr.type != "number":
         return value
-    low, high, origin, fineness = map(
-        sql.literal, (grid.low, grid.high, grid.origin, grid.fineness)
-    )
-    # least and greatest skip NULL, so it must be told apart first.
-    return (
-        f"CASE WHEN {value} IS NOT NULL THEN CAST(floor((least(greatest({value}, {low}), {high}) "
-        f"- {origin}) * {fineness} + {sql.literal(0.5)}) AS BIGINT) END"
-    )
+    finite = Term(lambda sql, text: sql.is_finite(text), value)
+    return case((value.equals(0), literal(0.0)), (finite, value))  # -0.0 must look like 0.0
 
 
-def _overshoot(sql: Dialect, value: str, grid: Grid) -> str:
+def _on_grid(value: Term, grid: Grid) -> Term:
+    low, high, origin, fineness = map(literal, (grid.low, grid.high, grid.origin, grid.fineness))
+    inside = call("least", call("greatest", value, low), high)  # which would skip a NULL
+    nearest = call("floor", (inside - origin) * fineness + literal(0.5))
+    return case((value.not_null(), nearest.cast("BIGINT")))
+
+
+def _overshoot(value: Term, grid: Grid) -> Term:
     """What clamping takes off the row's value, on the grid."""
-    low, high, fineness = map(sql.literal, (grid.low, grid.high, grid.fineness))
-    most = sql.literal(float(MOST_OVERSHOOT * grid.unit))
-    return (
-        "CAST(floor(CASE "
-        f"WHEN {value} > {high} THEN least(({value} - {high}) * {fineness}, {most}) "
-        f"WHEN {value} < {low} THEN greatest(({value} - {low}) * {fineness}, -{most}) "
-        "ELSE 0 END) AS BIGINT)"
-    )
+    low, high, fineness = map(literal, (grid.low, grid.high, grid.fineness))
+    most = float(MOST_OVERSHOOT * grid.unit)
+    above = value > high, call("least", (value - high) * fineness, literal(most))
+    below = value < low, call("greatest", (value - low) * fineness, literal(-most))
+    return call("floor", case(above, below, otherwise=0)).cast("BIGINT")
 
 
 def by_rank(sql: Dialect, values: Sequence[object], kind: str) -> str:

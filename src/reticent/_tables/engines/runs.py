@@ -193,8 +193,8 @@ class Run:
         group, inputs = self.plan.query.groups[at], self._inputs
         keys = self._space.register(f"listed{self._tag}", pa.table({"key": pa.array(group.keys)}))
         rows, value = (
-            inputs.tables[self.plan.policy.name],
-            render(group.expr, inputs.names, self._sql),
+            inputs.tables[self.plan.policy.name].render(self._sql),
+            render(group.expr, inputs.aliases[self.plan.policy.name], self._sql),
         )
         found = self._fetch(
             f"SELECT count(*) FROM ({rows}) AS own LEFT JOIN {keys} ON {value} = {keys}.key "

@@ -82,7 +82,7 @@ class Plan:
     @property
     def single_rows(self) -> bool:
         """Whether nobody can have more than one row."""
-        return self.policy.person is None and not self.query.joins
+        return self.policy.person is None and not self.query.joined
 
     @property
     def has_picks(self) -> bool:
@@ -102,7 +102,7 @@ class Plan:
 
     def most_norm(self, at: int) -> float:
         """The largest L1 norm, or squared L2 norm, that anyone could have, in rows."""
-        rows = math.inf if self.policy.person else self.query.fan_out
+        rows = self.query.most_rows
         if self.measures[at].totals == ("people",):
             return min(rows, 1 if self.bands else self.group_count)
         return rows**self.noise.power

@@ -53,7 +53,7 @@ def draft(policy: Policy, query: Query, request: Request, portion: Fraction = Fr
         query = _with_counts(query, list(ranked))
     limits = row_limits(policy, query, request)
     measures, answered_by = share_totals(query.aggregates)
-    single_rows = policy.person is None and not query.joins
+    single_rows = policy.person is None and not query.joined
     checked = request.check_limits and any(
         not measure.candidates and (measure.grid or not single_rows) for measure in measures
     )

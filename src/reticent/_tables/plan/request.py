@@ -154,13 +154,17 @@ def _tiers(value: object) -> tuple[str, ...]:
 def row_limits(policy: Policy, query: Query, request: Request) -> RowLimits | None:
     """The limits in force: the request's, or else the policy's. None leaves them to the release."""
     most = request.max_rows or policy.limits.max_rows
-    if policy.person is None and not query.joins:
+    if policy.person is None and not query.joined:
         if most not in {None, 1, "auto"} or (request.max_rows_per_group or 1) > 1:
             raise QueryError("This table has one row a person, so there is nothing to limit.")
         return RowLimits(1, 1)
     if policy.person is None and request.max_rows is None:
-        # The policy's limit is about rows before the join. A few after it are not worth a choice.
-        most = int(query.fan_out) if query.fan_out <= _FEW_ROWS else "auto"
+        most = "auto"  # the policy's limit is about rows before any join
+    if query.most_rows <= (most if isinstance(most, int) else _FEW_ROWS):  # too few for a choice
+        rows = int(query.most_rows)
+        return RowLimits(
+            rows, min(request.max_rows_per_group or rows, rows) if query.groups else rows
+        )
     if most is None or most == "auto":
         if request.max_rows_per_group or (most is None and policy.limits.max_rows_per_group):
             raise QueryError(

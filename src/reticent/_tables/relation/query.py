@@ -1,23 +1,25 @@
 """A query once it is understood: what to total, by which groups, and how to lay out the result."""
 
 import math
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, replace
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from fractions import Fraction
+from functools import cached_property
 from typing import Literal
 
-from reticent._errors import QueryError
+import pyarrow as pa
+
 from reticent._policy import Column
 from reticent._sources import Value
 from reticent._tables.relation.domains import MOST_GROUPS
-from reticent._tables.relation.expressions import Expr
+from reticent._tables.relation.expressions import TRUE, Expr, shown
+from reticent._tables.relation.facts import Kind
+from reticent._tables.relation.nodes import Map, Measured, Relation, Scan, Union
 
-ENDS = ("_low", "_high")
-"""What the names of an interval's ends add to the name of its estimate."""
-
-
-Kind = Literal["count", "people", "sum", "avg", "variance", "stddev", "quantile", "mode"]
-TOTALS = {"count", "people", "sum"}
+Statistic = Literal[
+    "count", "people", "distinct", "sum", "avg", "variance", "stddev", "quantile", "mode"
+]
+TOTALS = {"count", "people", "distinct", "sum"}
 """The kinds that are a different number when people are left out or count in part."""
 
 MOST_GROUPS_WITH_NULL = 2 * MOST_GROUPS
@@ -34,6 +36,8 @@ class Group:
     keys: tuple[Value, ...] | None
     has_null: bool = False
     """Whether rows that match no key count under NULL, which follows the keys, or not at all."""
+    name: str = field(default="", compare=False)
+    """In a census."""
 
     @property
     def size(self) -> int:
@@ -42,27 +46,21 @@ class Group:
 
 
 @dataclass(frozen=True)
-class LookupColumn(Column):
-    """A column of a public table, which has been read."""
+class Lookup:
+    """A public table, which has been read."""
 
-    repeats: int = 1
-    """The most rows that have any one value."""
-
-
-@dataclass(frozen=True)
-class Join:
-    """A private table is matched on the person as well as `on`."""
-
-    table: str
-    on: Expr
-    outer: bool
+    columns: Mapping[str, Column]
+    """With the keys and bounds that it shows, where none are declared."""
+    rows: pa.Table
+    repeats: Mapping[str, int]
+    """For each column, the most rows that have any one value."""
 
 
 @dataclass(frozen=True)
 class Aggregate:
     """A number to estimate in each group. COUNT(*) is the count of a constant."""
 
-    kind: Kind
+    kind: Statistic
     expr: Expr
     bounds: tuple[float, float] | None = None
     whole: bool = False
@@ -75,36 +73,34 @@ class Aggregate:
     """Whether a quantile interpolates between rows, as PERCENTILE_CONT and MEDIAN do."""
     keys: tuple[Value, ...] | None = None
     """A mode's candidates."""
-
-
-@dataclass(frozen=True)
-class Ordering:
-    expr: Expr
-    descending: bool
-    nulls_first: bool
+    weight: Expr | None = None
+    """A row's survey weight."""
+    weight_bounds: tuple[float, float] = (1, 1)
+    stretch: float = 1
+    """For a value that is itself a count or a sum of a person's rows, how many rows' worth its
+    `bounds` leave room for. They are then far wider than most values, and a limit does the work."""
 
 
 @dataclass(frozen=True)
 class Query:
-    """HAVING, ORDER BY and the outputs refer to the noisy table.
+    """A measurement: rows that are per person, reduced over people."""
 
-    Its columns are g0, g1, ... for the groups, and a0, a0_low, a0_high, ... for the aggregates.
-    """
-
+    source: Relation
     where: Expr
     groups: tuple[Group, ...]
     aggregates: tuple[Aggregate, ...]
-    labels: tuple[str, ...]
+    labels: tuple[str, ...] = field(compare=False)
     """Each aggregate as the user wrote it."""
-    outputs: dict[str, str]
-    """From each name in the result to a column of the noisy table."""
-    having: Expr
-    order: tuple[Ordering, ...]
-    limit: int | None
-    offset: int
-    joins: tuple[Join, ...]
-    declared: Mapping[str, Column]
+    declared: Mapping[str, Column] = field(compare=False)
     """What is public about each column that may be read."""
+    joined: bool = False
+    """Whether the source is anything but the policy's own table."""
+    possible: Expr = TRUE
+    """Which groups WHERE can leave rows in, by their keys g0, g1, ..."""
+
+    def __post_init__(self) -> None:
+        if self.source.kind is not Kind.PER_PERSON:
+            raise AssertionError("only rows that are per person can be measured")
 
     @property
     def private_groups(self) -> list[Group]:
@@ -130,38 +126,79 @@ class Query:
         return MOST_GROUPS_WITH_NULL if self.private_groups else self.public_count
 
     @property
-    def fan_out(self) -> float:
-        """The most rows that the joins can make of one row. Only public tables can show that."""
-        return math.prod(min(self._matches(join), default=math.inf) for join in self.joins)
-
-    def _matches(self, join: Join) -> Iterator[int]:
-        """For each column of the table that must equal a value, the most rows that could match."""
-        for test in join.on.args if join.on.op == "and" else [join.on]:
-            own = [name for name in test.columns() if name.startswith(f"{join.table}.")]
-            bare = {side.value for side in test.args if side.op == "column"}
-            if test.op == "=" and len(own) == 1 and own[0] in bare:
-                column = self.declared[own[0]]
-                yield from [column.repeats] if isinstance(column, LookupColumn) else []
+    def most_rows(self) -> float:
+        """That one person can have."""
+        return self.source.facts.most_rows
 
     @property
     def has_total(self) -> bool:
         return any(aggregate.kind in TOTALS for aggregate in self.aggregates)
 
-    def with_null_groups(self) -> "Query":
-        """The same query, in which no row is left out for its keys."""
-        query = replace(self, groups=tuple(replace(each, has_null=True) for each in self.groups))
-        if query.public_count > MOST_GROUPS_WITH_NULL:
-            raise QueryError(
-                f"With NULL, the keys make over {MOST_GROUPS_WITH_NULL:,} groups. Group by fewer."
-            )
-        return query
+    @cached_property
+    def wanted(self) -> set[str]:
+        """The source's columns that are used."""
+        parts = [self.where, *(each.expr for each in self.groups)]
+        parts += [e for each in self.aggregates for e in (each.expr, each.weight) if e]
+        return {name for part in parts for name in part.columns()}
+
+    def scans(self) -> list[tuple[Scan, list[str]]]:
+        """Each reading of a table, with the columns that are used."""
+        return scans(self.source, self.wanted)
 
     def columns(self) -> list[str]:
         """The declared columns that are read."""
-        parts = [
-            self.where,
-            *(each.expr for each in self.groups),
-            *(each.expr for each in self.aggregates),
-            *(join.on for join in self.joins),
-        ]
-        return list(dict.fromkeys(name for part in parts for name in part.columns()))
+        names = (shown(name) for _, used in self.scans() for name in used)
+        return [name for name in dict.fromkeys(names) if name in self.declared]
+
+
+@dataclass(frozen=True)
+class Statement:
+    """One SELECT: what it measures, and how its result follows from the noisy numbers."""
+
+    measurements: tuple[Query, ...]
+    result: Relation
+    outputs: Mapping[str, Expr]
+    """The result's columns by name, without the ends of their intervals."""
+    subtotals: Mapping[str, Expr] = field(default_factory=dict)
+    """For a key of ROLLUP, by its name in the result: 1 where its NULL means "all", or else 0."""
+
+    @property
+    def query(self) -> Query:
+        """The measurement of a statement that has but one."""
+        (only,) = self.measurements
+        return only
+
+    @cached_property
+    def wanted(self) -> set[str]:
+        parts = [*self.outputs.values(), *self.subtotals.values()]
+        return {name for part in parts for name in part.columns()}
+
+    def origin(self, expr: Expr) -> tuple[int, Group | Aggregate] | None:
+        """The measurement, and its key or aggregate, that a column of the result plainly is."""
+        for node, _ in self.result.walk(self.wanted) if expr.op == "column" else ():
+            name = str(expr.value)
+            if isinstance(node, Union) and name in node.outputs:
+                values = (each for each in node.outputs[name] if not each.is_null)
+                first, *others = [*map(self.origin, values)] or [None]
+                return first if all(each == first for each in others) else None
+            if isinstance(node, Map) and name in node.added:
+                return self.origin(node.added[name])
+            if isinstance(node, Measured) and name in node.facts.columns:
+                query = self.measurements[node.measurement]
+                if name in node.keys:
+                    return node.measurement, query.groups[node.keys[name]]
+                return node.measurement, query.aggregates[node.values[name]]
+        return None
+
+    def has_interval(self, expr: Expr) -> bool:
+        _, part = self.origin(expr) or (0, None)
+        is_mode = isinstance(part, Aggregate) and part.kind == "mode"
+        return expr.type == "number" and self.result.facts.is_noisy(expr) and not is_mode
+
+
+def scans(relation: Relation, wanted: set[str]) -> list[tuple[Scan, list[str]]]:
+    return [
+        (node, [name for name in node.reads if name in used])
+        for node, used in relation.walk(wanted)
+        if isinstance(node, Scan)
+    ]

@@ -1,46 +1,98 @@
-"""From an outcome to the published table. All of it is post-processing."""
+"""From a statement's outcomes to the published table. All of it is post-processing."""
 
 import json
-import math
-from collections.abc import Iterator, Mapping
-from dataclasses import replace
-from typing import Any
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack
+from functools import cache
 
 import numpy as np
 import pyarrow as pa
-from numpy.typing import NDArray
 
-from reticent._sources import Value, connect
-from reticent._tables.engines.rendering import render
-from reticent._tables.estimate.clipping_loss import Restored
-from reticent._tables.estimate.estimates import Interval, estimate
-from reticent._tables.estimate.quantiles import quantile
+from reticent._errors import QueryError
+from reticent._sources import connect
+from reticent._tables.estimate.draws import MOST_ROWS, Noisy, Simulation
 from reticent._tables.measure.steps import Outcome
-from reticent._tables.plan.measures import Measure, Total
-from reticent._tables.relation.expressions import TRUE
-from reticent._tables.relation.query import ENDS, TOTALS, Aggregate, Query
+from reticent._tables.relation.expressions import Expr
+from reticent._tables.relation.facts import ENDS
+from reticent._tables.relation.query import TOTALS, Aggregate, Lookup, Statement
+from reticent._tables.release.calculation import Calculator
+from reticent._tables.release.frames import floats
+from reticent._tables.release.groups import Groups, whole_if_all
+from reticent._tables.release.results import Results
 from reticent._tables.render.columns import MODE, RANGE
-from reticent.personal._planner import Floats
-
-_FALSE_ALARM = 1e-6  # the chance that a release shows a group of NULL that has no rows
-_BLOCK = 1 << 14  # groups estimated at once, so that the working arrays stay in cache
 
 
-def result_table(outcome: Outcome, missing: bool) -> pa.Table:
-    """`missing` says whether people may have been left out, as they could not pay."""
-    query = outcome.plan.query
-    columns, order = _group_columns(outcome)
-    for at in range(len(query.aggregates)):
-        interval = zip(("", *ENDS), _estimate(outcome, at, missing), strict=False)
-        columns |= {f"a{at}{end}": part for end, part in interval}
-    table = pa.table(columns).take(order)
-    table = _arranged(query, table.append_column("cell", pa.array(np.arange(order.size))))
-    roles = {f"a{at}": metadata(each) for at, each in enumerate(query.aggregates)}
-    fields = [
-        pa.field(name, table[column].type, metadata=roles.get(column))
-        for name, column in query.outputs.items()
-    ]
-    return pa.table([table[column] for column in query.outputs.values()], schema=pa.schema(fields))
+def result_table(
+    statement: Statement,
+    outcomes: Sequence[Outcome],
+    published: Callable[[str], Lookup],
+    *,
+    missing: bool,
+) -> pa.Table:
+    """There is an outcome for each measurement. `missing` says whether people may have been left
+    out, as they could not pay."""
+    simulation = Simulation(max(outcome.plan.group_count for outcome in outcomes))
+    groups = [Groups(outcome, simulation, missing=missing) for outcome in outcomes]
+    with ExitStack() as stack:
+        calculator = Calculator(cache(lambda: stack.enter_context(connect())), simulation)
+        results = Results(
+            [*zip(statement.measurements, groups, strict=True)], published, calculator
+        )
+        frame = results.frame(statement.result, statement.wanted).only_shown()
+        fields, columns = [], []
+        for name, expr in statement.outputs.items():
+            values, noisy = calculator.column(frame, expr)
+            _, part = statement.origin(expr) or (0, None)
+            roles = metadata(part) if isinstance(part, Aggregate) else None
+            if name in statement.subtotals:
+                flags = floats(calculator.column(frame, statement.subtotals[name])[0])
+                roles = {b"subtotals": json.dumps(np.flatnonzero(flags).tolist()).encode()}
+            values = whole_if_all(values) if _is_integer(expr) else values
+            fields.append(pa.field(name, values.type, metadata=roles))
+            columns.append(values)
+            if statement.has_interval(expr):
+                ends = _ends(values, noisy or simulation.exact(floats(values)))
+                fields += map(pa.field, (name + end for end in ENDS), (each.type for each in ends))
+                columns += ends
+    return pa.table(columns, schema=pa.schema(fields))
+
+
+def check_workable(statement: Statement) -> None:
+    """Refuse, before the charge, a result whose intervals would take too many draws."""
+    groups = max(query.public_count for query in statement.measurements)
+    for name, expr in statement.outputs.items() if groups > MOST_ROWS else ():
+        noisy = {e for e in _columns(expr) if statement.result.facts.is_noisy(e)}
+        plain = len(noisy) == 1 and statement.origin(*noisy) and not _divides(expr, *noisy)
+        if statement.has_interval(expr) and not plain:
+            raise QueryError(
+                f"{name!r} is worked out from several noisy numbers, which allows at most "
+                f"{MOST_ROWS:,} groups. Group by fewer keys, or select the aggregates themselves."
+            )
+
+
+def _columns(expr: Expr) -> list[Expr]:
+    return [expr] if expr.op == "column" else [each for arg in expr.args for each in _columns(arg)]
+
+
+def _divides(expr: Expr, by: Expr) -> bool:
+    here = expr.op == "/" and by in _columns(expr.args[1])
+    return here or any(_divides(arg, by) for arg in expr.args)
+
+
+def _is_integer(expr: Expr) -> bool:
+    return expr.exact is not None and not expr.exact.decimal
+
+
+def _ends(values: pa.Array, noisy: Noisy) -> list[pa.Array]:
+    """Those of whole numbers are whole too, unless one is open."""
+    null = values.is_null().to_numpy(zero_copy_only=False)
+    low, high = noisy.ends()
+    low, high = np.where(np.isnan(low), -np.inf, low), np.where(np.isnan(high), np.inf, high)
+    if values.type == pa.int64():
+        low, high = np.rint(np.where(null, 0, [low, high]))
+        if np.isfinite([low, high]).all():
+            low, high = np.clip([low, high], -(2**62), 2**62).astype(np.int64)
+    return [pa.array(end, mask=null) for end in (low, high)]
 
 
 def metadata(aggregate: Aggregate) -> dict[bytes, bytes] | None:
@@ -53,106 +105,3 @@ def metadata(aggregate: Aggregate) -> dict[bytes, bytes] | None:
     half = (high - low) / 2
     ends = {"variance": (0, half**2), "stddev": (0, half)}.get(aggregate.kind, (low, high))
     return {RANGE: json.dumps(ends).encode()}
-
-
-def _group_columns(outcome: Outcome) -> tuple[dict[str, Any], Any]:
-    """Each group's keys, and the groups that are shown, in GROUP BY's order."""
-    plan = outcome.plan
-    groups, cells = plan.query.groups, np.arange(plan.group_count)
-    chosen, public = np.divmod(cells, plan.query.public_count)
-    codes = iter(np.unravel_index(public, [g.size for g in groups if g.keys] or [1]))
-    private = iter([] if plan.keys is None else plan.keys.columns)
-    columns, ranks, unlisted = {}, {}, np.zeros(cells.size, bool)
-    for at, group in enumerate(groups):
-        if group.keys:
-            keys, code = key_array(group.keys), next(codes)
-        else:
-            keys, code = whole_if_all(next(private).combine_chunks()), chosen
-        columns[f"g{at}"] = keys.take(pa.array(code, mask=code == len(keys)))
-        ranks[f"g{at}"] = code if group.keys else columns[f"g{at}"]
-        unlisted |= code == len(keys)
-    shown = ~unlisted
-    shown[unlisted] = _have_rows(outcome, cells[unlisted])
-    if plan.keys is None:
-        return columns, cells[shown]
-    ranked = pa.table({**ranks, "cell": cells}).filter(shown)
-    return columns, ranked.sort_by([(name, "ascending") for name in ranks])["cell"].to_numpy()
-
-
-def _have_rows(outcome: Outcome, cells: NDArray[np.intp]) -> NDArray[np.bool_]:
-    """Whether a measure's noisy count of each group, or its sum, is clearly not zero."""
-    plan, found = outcome.plan, np.zeros(cells.size, bool)
-    for at, totals in enumerate(outcome.noisy if cells.size else ()):
-        amounts = np.sum([layers[:, cells] for layers in totals.values()], axis=0)
-        chance = _FALSE_ALARM / (2 * amounts.size * len(outcome.noisy))
-        amounts = np.abs(amounts) if plan.measures[at].signed else amounts
-        least = plan.error_model(at).deviation * plan.noise.tail(chance, len(totals))
-        found |= (amounts > least).any(axis=0)
-    return found
-
-
-def _estimate(outcome: Outcome, at: int, missing: bool) -> tuple[Any, ...]:
-    """An aggregate's column, and unless it is a mode, the two ends of its interval."""
-    plan = outcome.plan
-    aggregate, of = plan.query.aggregates[at], plan.answered_by[at]
-    ballot, totals = plan.measures[of].candidates, outcome.totals[of]
-    if ballot is None:
-        if missing and aggregate.kind in TOTALS:
-            totals = replace(totals, spread=replace(totals.spread, unseen=math.inf))
-        parts = _from_totals(aggregate, plan.measures[of], totals, held=plan.limits is not None)
-        return tuple(map(np.concatenate, zip(*parts, strict=True)))
-    if ballot.grid is None:
-        return (key_array(ballot.keys).take(outcome.picks[of]),)
-    return quantile(aggregate, plan.measures[of], outcome.picks[of], totals)
-
-
-def _from_totals(
-    aggregate: Aggregate, measure: Measure, totals: Restored, *, held: bool
-) -> Iterator[Interval]:
-    """A block of groups at a time. The estimate is `held` to the limit, if the user set that."""
-    for start in range(0, len(totals.whole[measure.totals[0]]), _BLOCK):
-        some = slice(start, start + _BLOCK)
-
-        def among(each: Mapping[Total, Floats], some: slice = some) -> Interval:
-            block = {name: total[some] for name, total in each.items()}
-            return estimate(aggregate, measure, block, totals.spread.among(some))
-
-        value, low, high = among(totals.whole)
-        if held and totals.cut_off:
-            value = among(totals.scaled)[0]
-        yield value, np.minimum(low, value), np.maximum(high, value)
-
-
-def key_array(keys: tuple[Value, ...]) -> pa.Array:
-    return whole_if_all(pa.array(keys))
-
-
-def whole_if_all(array: pa.Array) -> pa.Array:
-    """As integers, if all are."""
-    if array.type == pa.float64():
-        numbers = array.drop_null().to_numpy()
-        if np.all((numbers == np.floor(numbers)) & (np.abs(numbers) <= 2**53)):
-            return array.cast(pa.int64())
-    return array
-
-
-def _arranged(query: Query, table: pa.Table) -> pa.Table:
-    """HAVING, ORDER BY and LIMIT. Ties keep the order of the keys."""
-    if query.having != TRUE or query.order:
-        names = {
-            field.name: f"CAST({field.name} AS DOUBLE)" if field.type == pa.int64() else field.name
-            for field in table.schema
-        }
-        order = "".join(
-            f"{render(by.expr, names)} {'DESC' if by.descending else 'ASC'} "
-            f"NULLS {'FIRST' if by.nulls_first else 'LAST'}, "
-            for by in query.order
-            if any(by.expr.columns())
-        )
-        with connect() as db:
-            db.register("noisy", table)
-            kept = db.sql(
-                f"SELECT cell FROM noisy WHERE {render(query.having, names)} ORDER BY {order}cell"
-            )
-            table = table.take(kept.to_arrow_table()["cell"])
-    return table.slice(min(query.offset, len(table)), query.limit)

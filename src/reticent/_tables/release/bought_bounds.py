@@ -15,9 +15,10 @@ from reticent._errors import QueryError, suggest
 from reticent._policy import Policy
 from reticent._tables.measure.steps import Outcome
 from reticent._tables.plan.request import Request
-from reticent._tables.relation.expressions import TRUE, Expr, apply, binned, constant
-from reticent._tables.relation.query import Aggregate, Group, Query
+from reticent._tables.relation.expressions import Expr, apply, binned, constant
+from reticent._tables.relation.query import Group, Query
 from reticent._tables.release.published import Release
+from reticent._tables.sql.parse import parse, quoted
 
 _RUNGS = [float(f"{step}e{power}") for power in range(-9, 16) for step in (1, 2, 5)]
 _KEYS = (*(-rung for rung in reversed(_RUNGS)), 0.0, *_RUNGS)
@@ -51,10 +52,8 @@ def bounds_query(
         *(apply(">", value, constant(0.0)), apply("neg", outward)),
         apply("abs", value),
     )
-    rows = Aggregate("count", TRUE)
-    query = Query(
-        TRUE, (Group(rung, _KEYS),), (rows,), ("COUNT(*)",), {}, TRUE, (), None, 0, (), columns
-    )
+    rows = parse(f"SELECT COUNT(*) FROM {quoted(policy.name)}", policy, weighted=False).query
+    query = replace(rows, groups=(Group(rung, _KEYS),))
     return (query, Fraction(1)), replace(request, max_rows=1, max_rows_per_group=None)
 
 

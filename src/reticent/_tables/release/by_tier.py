@@ -26,7 +26,8 @@ from reticent._tables.plan.offers import make_offers, tiers_text
 from reticent._tables.plan.planning import draft, freeze, noises_for
 from reticent._tables.plan.request import Request
 from reticent._tables.plan.tier_weights import Weighting
-from reticent._tables.relation.query import ENDS, Query
+from reticent._tables.relation.facts import ENDS
+from reticent._tables.relation.query import Query
 from reticent._tables.release.answers import metadata
 from reticent.personal._planner import LAPLACE_MARGIN
 

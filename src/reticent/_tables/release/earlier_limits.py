@@ -14,7 +14,7 @@ from reticent._tables.plan.measures import Measure, share_totals
 from reticent._tables.relation.expressions import TRUE
 from reticent._tables.relation.query import Query
 from reticent._tables.release.questions import read_questions
-from reticent._tables.sql.scope import Published
+from reticent._tables.sql.catalog import Published
 
 _MOST_RELEASES = 100  # that are looked at, newest first
 
@@ -30,16 +30,22 @@ class EarlierLimit:
 
     def fits(self, plan: Plan, at: int) -> bool:
         """Whether it was chosen for the same totals of the same rows."""
-        then = self.query.joins, self.query.where, self.query.groups, self.measure, self.power
+        then = self.query.source, self.query.where, self.query.groups, self.measure, self.power
         query = plan.query
-        return then == (query.joins, query.where, query.groups, plan.measures[at], plan.noise.power)
+        return then == (
+            query.source,
+            query.where,
+            query.groups,
+            plan.measures[at],
+            plan.noise.power,
+        )
 
     def covers(self, plan: Plan) -> bool:
         """Whether it limited a person's number of rows, of which the plan's are some."""
         totals = self.measure.totals
         every_row = "missing" in totals or (self.measure.expr, totals) == (TRUE, ("present",))
         in_rows = self.power == 1 or (not self.query.groups and len(totals) == 1)
-        same_rows = self.query.joins == plan.query.joins
+        same_rows = self.query.source == plan.query.source
         return every_row and in_rows and same_rows and self.query.where in (TRUE, plan.query.where)
 
 
@@ -53,8 +59,8 @@ def earlier_limits(ledger: Ledger, policy: Policy, published: Published) -> list
         for name, own in receipt.get("parts", {None: receipt}).items():
             if own["limits"].get("widening"):
                 with suppress(QueryError):  # the policy has changed since
-                    ((query, _),) = read_questions(asked[name]["sql"]).parsed(policy, published)
-                    found += _chosen(id, query, own["limits"])
+                    (statement,) = read_questions(asked[name]["sql"]).parsed(policy, published)
+                    found += _chosen(id, statement.measurements[0], own["limits"])
     return found
 
 

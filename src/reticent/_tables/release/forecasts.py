@@ -12,59 +12,92 @@ from reticent._policy import Policy
 from reticent._tables.estimate.estimates import margin
 from reticent._tables.measure.picks import rank_margin
 from reticent._tables.plan.frozen import Plan
-from reticent._tables.plan.planning import make_plans
-from reticent._tables.plan.request import Number, Options, Request, read_request
-from reticent._tables.relation.query import TOTALS, Query
+from reticent._tables.plan.request import Number, Options, Request
+from reticent._tables.relation.query import TOTALS, Aggregate, Statement
+from reticent._tables.release.delta_advice import delta_notes
 from reticent._tables.release.earlier_limits import EarlierLimit, with_earlier_limits
 from reticent._tables.release.limit_notes import how_to_learn
+from reticent._tables.release.queries import Queries, joined
+from reticent._tables.release.receipts import receipt
 
 Target = Number | Mapping[str, Number]
 _ILLUSTRATION_ROWS = 1000
 _SEARCHED = Fraction(1, 10**12), Fraction(10**6)
 
 
-def expected_errors(plan: Plan) -> dict[str, dict[str, Any]]:
-    """Each output's 95% margin. Where that depends on its group's size, one is assumed.
+Earlier = Callable[[], list[EarlierLimit]]
 
-    A plan that chooses its limits must come from `with_earlier_limits`.
+
+def forecast(
+    queries: Queries, plans: Sequence[Plan], after: Mapping[str, Account], earlier: Earlier
+) -> dict[str, Any]:
+    """The receipt that the release would have, with its expected `errors`."""
+
+    def expected(plan: Plan) -> dict[str, Any]:
+        usual = receipt(plan, after, taken=False)
+        advice = delta_notes(plan) if queries.request.noise == "auto" else ()
+        return usual | {"notes": [*advice, *usual["notes"]]}
+
+    parts = queries.by_statement([with_earlier_limits(plan, earlier) for plan in plans])
+    return queries.receipt(
+        [
+            joined([*map(expected, own)]) | {"errors": expected_errors(statement, own)}
+            for statement, own in parts
+        ]
+    )
+
+
+def expected_errors(statement: Statement, plans: Sequence[Plan]) -> dict[str, dict[str, Any]]:
+    """The 95% margin of each column that is an aggregate. That of a ratio turns on its values.
+
+    Plans that choose their limits must come from `with_earlier_limits`.
     """
+    errors = {}
+    for name, expr in statement.outputs.items():
+        at, part = statement.origin(expr) or (0, None)
+        if isinstance(part, Aggregate) and part.kind != "mode":
+            errors[name] = _expected_error(plans[at], part)
+    return errors
+
+
+def _expected_error(plan: Plan, aggregate: Aggregate) -> dict[str, Any]:
+    """Where the margin depends on its group's size, one is assumed."""
     query = plan.query
-    errors: dict[str, dict[str, Any]] = {}
     people, counted = plan.policy.budget.people or {}, plan.weighted_people()
     rows = max(sum(people.values()) / query.assumed_groups, 1) if counted else _ILLUSTRATION_ROWS
     weighted_rows = rows * counted / sum(people.values()) if counted else rows
-    for name, column in query.outputs.items():
-        if column[0] != "a" or not column[1:].isdigit():
-            continue
-        aggregate, at = query.aggregates[int(column[1:])], plan.answered_by[int(column[1:])]
-        error: dict[str, Any] = {}
-        if aggregate.fraction:
-            error = {"margin": rank_margin(plan, at, aggregate.fraction, rows), "unit": "ranks"}
-        elif aggregate.kind != "mode":
-            error = {
-                "margin": margin(aggregate, plan.measures[at], plan.error_model(at), weighted_rows)
-            }
-        if error and (plan.sample or not (aggregate.kind in TOTALS or aggregate.fraction)):
-            error["assumed_rows"] = round(rows)
-        if error and plan.limits is None and not plan.limits_from[at]:
-            error |= {"margin": None, "margin_per_row": error["margin"]}
-        errors |= {name: error} if error else {}
-    return errors
+    at = plan.answered_by[query.aggregates.index(aggregate)]
+    error: dict[str, Any]
+    if aggregate.fraction is not None:
+        error = {"margin": rank_margin(plan, at, aggregate.fraction, rows), "unit": "ranks"}
+    else:
+        error = {
+            "margin": margin(aggregate, plan.measures[at], plan.error_model(at), weighted_rows)
+        }
+    if plan.sample or aggregate.kind not in {*TOTALS, "quantile"}:
+        error["assumed_rows"] = round(rows)
+    if plan.limits is None and not plan.limits_from[at]:
+        error |= {"margin": None, "margin_per_row": error["margin"]}
+    return error
+
+
+def without_budget(options: Options) -> Options:
+    """For a plan to meet a margin, with a budget that `least_request` is to replace."""
+    if any(options.get(name) is not None for name in ("epsilon", "rho", "share")):
+        raise QueryError("Give a margin or a budget, not both: each follows from the other.")
+    return options | Options(epsilon=1)
 
 
 def least_request(
     policy: Policy,
-    queries: Sequence[tuple[Query, Fraction]],
-    names: Sequence[str],
-    options: Options,
+    queries: Queries,
     target: Target,
     accounts: Mapping[str, Account],
-    earlier: Callable[[], list[EarlierLimit]],
+    earlier: Earlier,
 ) -> tuple[Request, dict[str, Any]]:
     """The request whose epsilon, or rho, is the least of three digits that meets the target."""
-    if any(options.get(name) is not None for name in ("epsilon", "rho", "share")):
-        raise QueryError("Give a margin or a budget, not both: each follows from the other.")
-    request, _ = read_request(options | Options(epsilon=1))
+    queries.read(policy)
+    request = queries.request
     concentrated = any(account.concentrated for account in accounts.values())
     unit = "rho" if concentrated and request.noise != "laplace" else "epsilon"
     # What the error needs does not depend on what anyone has left.
@@ -81,9 +114,9 @@ def least_request(
         )
 
     def meets(amount: Fraction) -> bool:
-        plans = make_plans(policy, queries, asking(amount), rich)
+        plans = queries.plans(policy, asking(amount), rich)
         plans = [with_earlier_limits(plan, earlier) for plan in plans]
-        return all(found <= wanted for found, wanted in _against(plans, names, target))
+        return all(found <= wanted for found, wanted in _against(queries, plans, target))
 
     low, high = _SEARCHED
     if not meets(high):
@@ -91,7 +124,7 @@ def least_request(
     while (middle := round_up(Fraction(math.sqrt(low * high)), 3)) < high:
         low, high = (low, middle) if meets(middle) else (middle, high)
     try:
-        make_plans(policy, queries, asking(high), _as_offered(policy, accounts))
+        queries.plans(policy, asking(high), _as_offered(policy, accounts))
     except BudgetExceeded as refusal:
         raise BudgetExceeded(f"That error needs {unit} {as_json(high)}. {refusal}") from None
     return asking(high), {unit: as_json(high)}
@@ -104,14 +137,14 @@ def _as_offered(policy: Policy, accounts: Mapping[str, Account]) -> Mapping[str,
 
 
 def _against(
-    plans: Sequence[Plan], names: Sequence[str], target: Target
+    queries: Queries, plans: Sequence[Plan], target: Target
 ) -> list[tuple[float, Fraction]]:
     """Each margin that has a target, with it. In a batch, a column is NAME.COLUMN."""
-    prefixes = [f"{name}." for name in names] or [""]
+    prefixes = [f"{name}." for name in queries.questions.names] or [""]
     margins = {
         prefix + column: error["margin"]
-        for prefix, plan in zip(prefixes, plans, strict=True)
-        for column, error in expected_errors(plan).items()
+        for prefix, each in zip(prefixes, queries.by_statement(plans), strict=True)
+        for column, error in expected_errors(*each).items()
     }
     wanted = target if isinstance(target, Mapping) else dict.fromkeys(margins, target)
     if not wanted:

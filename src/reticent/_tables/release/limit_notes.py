@@ -52,7 +52,7 @@ def limit_notes(plan: Plan, taken: bool) -> Iterator[str]:
     ):
         narrower = limits.max_rows_per_group < limits.max_rows
         per_group = f" ({limits.max_rows_per_group:,} in any one group)" if narrower else ""
-        joined = " after the join" * bool(query.joins)
+        joined = " after the join" * query.joined
         yield (
             f"A person with up to {_rows(limits.max_rows)}{per_group}{joined} counts in full; one "
             "with more may be scaled down."
@@ -73,7 +73,7 @@ def _forecast_notes(plan: Plan) -> Iterator[str]:
 def how_to_learn(plan: Plan) -> str:
     people = sum((plan.policy.budget.people or {}).values())
     epsilon = f"{300 / people:.1g}" if people else "300 divided by the number of people"
-    joins = " with the same joins" * bool(plan.query.joins)
+    joins = " with the same joins" * plan.query.joined
     return (
         f"To buy it cheaply, ask SELECT COUNT(*) FROM {plan.policy.name}{joins} with --max-rows "
         f"auto, at an epsilon of {epsilon}; later plans use its limit. Or declare max_rows."

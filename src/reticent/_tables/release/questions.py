@@ -8,9 +8,9 @@ from typing import Any
 from reticent._accounting import parse_positive
 from reticent._errors import QueryError, suggest
 from reticent._policy import Policy
-from reticent._tables.relation.query import Query
+from reticent._tables.relation.query import Statement
+from reticent._tables.sql.catalog import Published
 from reticent._tables.sql.parse import parse
-from reticent._tables.sql.scope import Published
 
 _MOST_QUERIES = 1000
 _MOST_UNEQUAL = 10**6
@@ -29,15 +29,15 @@ class Questions:
         each = zip(self.names, self.texts, self.weights, strict=True)
         return {"queries": {name: {"sql": sql, "weight": str(w)} for name, sql, w in each}}
 
-    def parsed(self, policy: Policy, published: Published) -> list[tuple[Query, Fraction]]:
-        queries = []
+    def parsed(self, policy: Policy, published: Published) -> list[Statement]:
+        statements = []
         for at, sql in enumerate(self.texts):
             try:
-                queries.append((parse(sql, policy, published).with_null_groups(), self.weights[at]))
+                statements.append(parse(sql, policy, published))
             except QueryError as error:
                 where = f"In the query {self.names[at]!r}: " if self.names else ""
                 raise QueryError(f"{where}{error}") from None
-        return queries
+        return statements
 
 
 def read_questions(asked: object) -> Questions:

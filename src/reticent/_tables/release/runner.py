@@ -15,23 +15,25 @@ from reticent._errors import BudgetExceeded, DataError, PolicyError, QueryError,
 from reticent._ledger.balances import Balances
 from reticent._ledger.rows import RECOVERED
 from reticent._noise import random_bytes
-from reticent._policy import Column, Policy, source_of
+from reticent._policy import Policy, source_of
 from reticent._policy.ledgers import open_ledger
 from reticent._sources import FrameSource, Source
 from reticent._sources.connection import one_database
 from reticent._sources.postgres import one_snapshot
 from reticent._tables.checking.before_charge import Check
 from reticent._tables.engines.debits import check_payable, look_up
-from reticent._tables.engines.inputs import published_columns, wanted_columns
+from reticent._tables.engines.inputs import wanted_columns
+from reticent._tables.engines.lookups import read_lookup
 from reticent._tables.engines.runs import Run, started, started_both_ways
 from reticent._tables.engines.spark.frames import SparkFrame, is_spark_frame
 from reticent._tables.measure.steps import Outcome, dry_run, take_steps
 from reticent._tables.plan.frozen import Plan
 from reticent._tables.plan.request import read_id
+from reticent._tables.relation.query import Lookup
 from reticent._tables.release.bought_bounds import with_bought_bounds
 from reticent._tables.release.by_tier import sizes_for_planning
 from reticent._tables.release.published import Release, from_bytes, to_bytes
-from reticent._tables.release.receipts import batch_receipt, may_be_missing, receipt
+from reticent._tables.release.receipts import may_be_missing, receipt
 from reticent._tables.render.answer import Asked
 
 _log = logging.getLogger("reticent")
@@ -47,20 +49,16 @@ Finisher = Callable[[Outcome, bool], tuple[pa.Table, dict[str, Any]]]
 """From an outcome, and whether people may be missing, to the rows and more for the receipt."""
 
 
-def answering(finish: Finisher, names: Sequence[str] = ()) -> Answerer:
-    """The usual answer: each query's steps, and then `finish`. Several queries have `names`."""
+def answering(finish: Finisher) -> Answerer:
+    """The answer to one measurement: its steps, and then `finish`."""
 
     def answer(
         runs: Sequence[Run], accounts: Mapping[str, Account]
     ) -> tuple[list[pa.Table], dict[str, Any]]:
         missing = runs[0].plan.policy.budget.individual and may_be_missing(accounts)
-        tables, receipts = [], []
-        for outcome in map(take_steps, runs):
-            (table, found), usual = finish(outcome, missing), receipt(outcome.plan, accounts)
-            tables.append(table)
-            receipts.append(usual | found | {"notes": found["notes"] + usual["notes"]})
-        named = dict(zip(names, receipts, strict=False))
-        return tables, batch_receipt(named) if named else receipts[0]
+        (outcome,) = map(take_steps, runs)
+        (table, found), usual = finish(outcome, missing), receipt(outcome.plan, accounts)
+        return [table], usual | found | {"notes": found["notes"] + usual["notes"]}
 
     return answer
 
@@ -208,7 +206,7 @@ class ReleaseRunner:
 
     def _hold_to_people(self, plans: Sequence[Plan], *, record: bool) -> None:
         """Whose a joined table's rows are is part of the privacy unit, so it cannot change."""
-        tables = (join.table for plan in plans for join in plan.query.joins)
+        tables = wanted_columns(plans).keys() - {self.policy.name}
         people = {table: self.policy.tables[table].person for table in tables}
         if not people:
             return
@@ -248,10 +246,10 @@ class ReleaseRunner:
         people = {**(budget.people or {}), **sizes_for_planning(bought.to_arrow())}
         return replace(policy, budget=replace(budget, people=people, sizes_from=id))
 
-    def published(self, table: str) -> Mapping[str, Column]:
+    def published(self, table: str) -> Lookup:
         source = self.source(table)
         whole = source.collected() if isinstance(source, SparkFrame) else source
-        return published_columns(self.policy, table, whole)
+        return read_lookup(self.policy, table, whole)
 
     def source(self, table: str | None = None) -> Source:
         """The rows of the policy's own table, or of one that it may be joined to."""

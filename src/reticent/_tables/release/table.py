@@ -1,39 +1,31 @@
 """What a custodian can ask of a table."""
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import replace
-from functools import cache, partial
+from functools import cache
 from typing import Any, Unpack
-
-import pyarrow as pa
 
 from reticent._accounting import Account, after_paying
 from reticent._errors import QueryError
 from reticent._policy import Policy, read_policy
-from reticent._tables.measure.limit_check import findings
-from reticent._tables.measure.steps import Outcome
 from reticent._tables.plan.frozen import Plan
 from reticent._tables.plan.planning import make_plans
 from reticent._tables.plan.request import (
     Options,
     Payment,
-    Request,
     TierOptions,
     read_person,
     read_request,
 )
-from reticent._tables.release.answers import result_table
 from reticent._tables.release.bought_bounds import bounds_query, bounds_result
 from reticent._tables.release.by_tier import bias_bands, bias_result, plan_by_tier, sizes_result
-from reticent._tables.release.delta_advice import delta_notes
-from reticent._tables.release.earlier_limits import earlier_limits, with_earlier_limits
-from reticent._tables.release.forecasts import Target, expected_errors, least_request
-from reticent._tables.release.limit_notes import limits_json, loss_notes
+from reticent._tables.release.earlier_limits import earlier_limits
+from reticent._tables.release.forecasts import Target, forecast, least_request, without_budget
 from reticent._tables.release.published import Release
-from reticent._tables.release.questions import Questions, read_questions
-from reticent._tables.release.receipts import batch_receipt, receipt
-from reticent._tables.release.runner import Planner, ReleaseRunner, answering
+from reticent._tables.release.queries import Queries
+from reticent._tables.release.questions import read_questions
+from reticent._tables.release.runner import ReleaseRunner, answering
 from reticent._tables.sql.parse import parse, quoted
 
 
@@ -63,15 +55,11 @@ class Table:
         A mapping from names to SQL, or to {"sql": ..., "weight": ...}, is charged as one release,
         whose `parts` hold the answers.
         """
-        questions = read_questions(sql)
-        request, id = read_request(options)
+        questions, (request, id) = read_questions(sql), read_request(options)
+        queries = Queries(questions, request, self._runner.published)
+        asked = questions.to_json() | request.to_json()
         return self._runner.publish(
-            "query",
-            questions.to_json() | request.to_json(),
-            id,
-            self._planner(questions, request),
-            answering(partial(_query_result, request), questions.names),
-            request.engine,
+            "query", asked, id, queries.planner, queries.answer, request.engine
         )
 
     def plan(
@@ -86,24 +74,20 @@ class Table:
         With `margin`, a 95% margin for every column or a mapping of some by name, the budget is
         worked out instead of given: it is under "needs".
         """
-        questions, needs = read_questions(sql), {}
-        published = cache(self._runner.published)
-        earlier = cache(
-            lambda: earlier_limits(self._ledger, self._runner.known_policy(), published)
-        )
-        if margin is None:
-            request, _ = read_request(options)
-        else:
-            policy = self._runner.known_policy()
-            queries = questions.parsed(policy, self._runner.published)
-            request, needs["needs"] = least_request(
-                policy, queries, questions.names, options, margin, self._ledger.accounts(), earlier
+        questions, needs, policy = read_questions(sql), {}, self._runner.known_policy()
+        request, _ = read_request(options if margin is None else without_budget(options))
+        queries = Queries(questions, request, self._runner.published)
+        earlier = cache(lambda: earlier_limits(self._ledger, policy, queries.published))
+        if margin is not None:
+            accounts = self._ledger.accounts()
+            queries.request, needs["needs"] = least_request(
+                policy, queries, margin, accounts, earlier
             )
-        plans = self._runner.plan(self._planner(questions, request), request.engine)
-        after = after_paying(self._ledger.accounts(), plans[0].paid)
-        parts = [_forecast(request, with_earlier_limits(plan, earlier), after) for plan in plans]
-        named = dict(zip(questions.names, parts, strict=False))
-        return (batch_receipt(named) if named else parts[0]) | needs
+        plans = self._runner.plan(queries.planner, request.engine)
+        return (
+            forecast(queries, plans, after_paying(self._ledger.accounts(), plans[0].paid), earlier)
+            | needs
+        )
 
     def bounds(self, column: str, **options: Unpack[TierOptions]) -> Release:
         """Buy bounds for a column of numbers that declares none. Later queries use them."""
@@ -126,7 +110,9 @@ class Table:
         counted = "*" if person is None else f"DISTINCT {quoted(person)}"
 
         def planner(policy: Policy, accounts: Mapping[str, Account]) -> list[Plan]:
-            query = parse(f"SELECT COUNT({counted}) FROM {quoted(policy.name)}", policy)
+            query = parse(
+                f"SELECT COUNT({counted}) FROM {quoted(policy.name)}", policy, weighted=False
+            ).query
             bands = [[name] for name in accounts]
             return [plan_by_tier(policy, query, request, accounts, bands, everyone=False)]
 
@@ -145,7 +131,9 @@ class Table:
         column, cut_off = str(column), None if cut_off is None else str(cut_off)
 
         def planner(policy: Policy, accounts: Mapping[str, Account]) -> list[Plan]:
-            query = parse(f"SELECT AVG({quoted(column)}) FROM {quoted(policy.name)}", policy)
+            query = parse(
+                f"SELECT AVG({quoted(column)}) FROM {quoted(policy.name)}", policy, weighted=False
+            ).query
             bands = bias_bands(policy, cut_off)
             return [plan_by_tier(policy, query, request, accounts, bands, everyone=True)]
 
@@ -198,29 +186,3 @@ class Table:
     def amend(self) -> list[str]:
         """Record the policy's budget in the ledger, keeping all spending. Returns what changed."""
         return self._ledger.amend()
-
-    def _planner(self, questions: Questions, request: Request) -> Planner:
-        def planner(policy: Policy, accounts: Mapping[str, Account]) -> Sequence[Plan]:
-            queries = questions.parsed(policy, self._runner.published)
-            return make_plans(policy, queries, request, accounts)
-
-        return planner
-
-
-def _forecast(request: Request, plan: Plan, after: Mapping[str, Account]) -> dict[str, Any]:
-    usual = receipt(plan, after, taken=False)
-    advice = delta_notes(plan) if request.noise == "auto" else ()
-    return usual | {"notes": [*advice, *usual["notes"]], "errors": expected_errors(plan)}
-
-
-def _query_result(
-    request: Request, outcome: Outcome, missing: bool
-) -> tuple[pa.Table, dict[str, Any]]:
-    plan, totals = outcome.plan, outcome.totals
-    figures, checked = findings(plan, outcome.cut_offs, outcome.scaled)
-    advice = delta_notes(plan, totals) if request.noise == "auto" else ()
-    found = {
-        "limits": limits_json(plan, totals),
-        "notes": [*checked, *loss_notes(plan, totals), *advice],
-    }
-    return result_table(outcome, missing), found | ({"cut_off": figures} if figures else {})

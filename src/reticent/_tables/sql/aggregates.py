@@ -1,109 +1,280 @@
-"""From an aggregate as it is written to what is to be estimated."""
+"""Every aggregate of SQL, in terms of the few that are measured or worked out exactly.
 
-from dataclasses import replace
+To add one, write it here from what a `Reducer` gives. It then works over people, where its interval
+follows from those of its parts, and within one person, in a window and over released rows.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 from fractions import Fraction
+from functools import partial
+from typing import Protocol
 
 from sqlglot import exp
 
 from reticent._accounting import exact
 from reticent._errors import QueryError
-from reticent._tables.relation.domains import bounds, domain
-from reticent._tables.relation.expressions import TRUE, Expr, expect, not_null, refuse_timestamp
-from reticent._tables.relation.query import Aggregate, Kind
-from reticent._tables.sql.scope import Scope
+from reticent._tables.relation.calls import Ordering
+from reticent._tables.relation.expressions import (
+    NULL,
+    TRUE,
+    Expr,
+    apply,
+    condition,
+    constant,
+    expect,
+    not_null,
+)
+from reticent._tables.sql.numerics import as_double, operate
 from reticent._tables.sql.translate import Node, only, written
 
-_NUMERIC: dict[type, Kind] = {
-    exp.Sum: "sum", exp.Avg: "avg",
-    exp.Variance: "variance", exp.VariancePop: "variance",
-    exp.Stddev: "stddev", exp.StddevSamp: "stddev", exp.StddevPop: "stddev",
-    exp.Median: "quantile", exp.Quantile: "quantile", exp.PercentileDisc: "quantile",
-}  # fmt: skip
 _FINEST_FRACTION = 10**6
+_ONE = constant(1.0)
 
 
-def read_aggregate(node: Node, scope: Scope) -> Aggregate:
-    if isinstance(node, exp.PercentileCont):
+class Reducer(Protocol):
+    """Each method takes a row's values, skips NULL, and gives a column of the groups."""
+
+    label: str
+    """How the aggregate in hand was written."""
+
+    def count(self, x: Expr) -> Expr: ...
+    def count_distinct(self, x: Expr) -> Expr: ...
+    def sum(self, x: Expr) -> Expr: ...
+    def avg(self, x: Expr) -> Expr: ...
+    def variance(self, x: Expr, *, population: bool, root: bool) -> Expr: ...
+    def covariance(self, x: Expr, y: Expr) -> Expr:
+        """Over n, of values that are NULL in the same rows."""
+
+    def quantile(self, x: Expr, fraction: Fraction, *, continuous: bool) -> Expr:
+        """A fraction of 0 is the least value, and 1 the greatest."""
+
+    def mode(self, x: Expr) -> Expr: ...
+    def first(self, x: Expr, among: Expr, order: Sequence[Ordering]) -> Expr: ...
+    def within(self, result: Expr, low: float, high: float) -> Expr:
+        """A result that cannot truly be outside these bounds."""
+
+
+@dataclass(frozen=True)
+class Use:
+    """One aggregate as it is written."""
+
+    node: Node
+    reducer: Reducer
+    values: Sequence[Expr]
+    """Its operands, which are NULL in the rows that FILTER leaves out."""
+    among: Expr
+    order: Sequence[Ordering]
+    distinct: bool
+
+    @property
+    def value(self) -> Expr:
+        return self.values[0]
+
+    @property
+    def number(self) -> Expr:
+        return _number(self.value, self.reducer.label)
+
+    @property
+    def pair(self) -> tuple[Expr, Expr]:
+        """Two numbers, each NULL where the other is."""
+        y, x = (_number(each, self.reducer.label) for each in self.values)
+        return _where(_known(x), y), _where(_known(y), x)
+
+
+def _count(use: Use) -> Expr:
+    return (use.reducer.count_distinct if use.distinct else use.reducer.count)(use.value)
+
+
+def _count_if(use: Use) -> Expr:
+    return use.reducer.count(_where(condition(use.value, use.reducer.label), TRUE))
+
+
+def _variance(use: Use, *, population: bool, root: bool) -> Expr:
+    return use.reducer.variance(use.number, population=population, root=root)
+
+
+def _extreme(use: Use, fraction: int) -> Expr:
+    return use.reducer.quantile(use.value, Fraction(fraction), continuous=False)
+
+
+def _logical(use: Use, fraction: int) -> Expr:
+    return _extreme(replace(use, values=[condition(use.value, use.reducer.label)]), fraction)
+
+
+def _quantile(use: Use, *, continuous: bool) -> Expr:
+    fraction = _fraction(use.node)
+    if use.order and use.order[0].descending:
+        if not continuous:
+            raise QueryError(
+                f"In {use.reducer.label}, DESC is not supported. Use 1 - the fraction."
+            )
+        fraction = 1 - fraction
+    return use.reducer.quantile(use.number, fraction, continuous=continuous)
+
+
+def _first(use: Use, *, last: bool, skipping: bool) -> Expr:
+    if not use.order and not skipping:
+        raise QueryError(f"Rows have no order, so {use.reducer.label} needs one: (x ORDER BY y).")
+    order = [
+        Ordering(each.expr, each.descending != last, each.nulls_first != last) for each in use.order
+    ]
+    return use.reducer.first(use.value, _known(use.value) if skipping else use.among, order)
+
+
+def _arg_extreme(use: Use, *, descending: bool) -> Expr:
+    value, by = use.values
+    among = apply("and", _known(value), _known(by))
+    return use.reducer.first(value, among, [Ordering(by, descending)])
+
+
+def _covariance(use: Use, *, population: bool) -> Expr:
+    y, x = use.pair
+    found = use.reducer.covariance(x, y)
+    return found if population else for_a_sample(found, use.reducer.count(x))
+
+
+def _correlation(use: Use) -> Expr:
+    spreads = (use.reducer.variance(each, population=True, root=True) for each in use.pair)
+    found = apply("/", _covariance(use, population=True), apply("*", *spreads))
+    return use.reducer.within(found, -1, 1)
+
+
+def _slope(use: Use) -> Expr:
+    spread = use.reducer.variance(use.pair[1], population=True, root=False)
+    return apply("/", _covariance(use, population=True), spread)
+
+
+def _intercept(use: Use) -> Expr:
+    y, x = map(use.reducer.avg, use.pair)
+    return apply("-", y, apply("*", _slope(use), x))
+
+
+def for_a_sample(moment: Expr, count: Expr) -> Expr:
+    """A moment over n, as one over n - 1."""
+    n = as_double(count)
+    return _where(apply(">", n, _ONE), apply("*", moment, apply("/", n, apply("-", n, _ONE))))
+
+
+# sqlglot's class: (how many operands are values, the aggregate)
+_AGGREGATES: dict[type, tuple[int, Callable[[Use], Expr]]] = {
+    exp.Count: (1, _count),
+    exp.CountIf: (1, _count_if),
+    exp.Sum: (1, lambda use: use.reducer.sum(use.number)),
+    exp.Avg: (1, lambda use: use.reducer.avg(use.number)),
+    exp.Anonymous: (1, lambda use: use.reducer.avg(use.number)),  # MEAN
+    exp.Variance: (1, partial(_variance, population=False, root=False)),
+    exp.VariancePop: (1, partial(_variance, population=True, root=False)),
+    exp.Stddev: (1, partial(_variance, population=False, root=True)),
+    exp.StddevSamp: (1, partial(_variance, population=False, root=True)),
+    exp.StddevPop: (1, partial(_variance, population=True, root=True)),
+    exp.Min: (1, partial(_extreme, fraction=0)),
+    exp.Max: (1, partial(_extreme, fraction=1)),
+    exp.LogicalAnd: (1, partial(_logical, fraction=0)),
+    exp.LogicalOr: (1, partial(_logical, fraction=1)),
+    exp.Median: (1, partial(_quantile, continuous=True)),
+    exp.PercentileCont: (1, partial(_quantile, continuous=True)),
+    exp.PercentileDisc: (1, partial(_quantile, continuous=False)),
+    exp.Quantile: (1, partial(_quantile, continuous=False)),
+    exp.Mode: (1, lambda use: use.reducer.mode(use.value)),
+    exp.First: (1, partial(_first, last=False, skipping=False)),
+    exp.Last: (1, partial(_first, last=True, skipping=False)),
+    exp.AnyValue: (1, partial(_first, last=False, skipping=True)),
+    exp.ArgMin: (2, partial(_arg_extreme, descending=False)),
+    exp.ArgMax: (2, partial(_arg_extreme, descending=True)),
+    exp.CovarPop: (2, partial(_covariance, population=True)),
+    exp.CovarSamp: (2, partial(_covariance, population=False)),
+    exp.Corr: (2, _correlation),
+    exp.RegrSlope: (2, _slope),
+    exp.RegrIntercept: (2, _intercept),
+}
+_QUANTILES = exp.PercentileCont, exp.PercentileDisc, exp.Quantile
+_ORDERED = exp.First, exp.Last, exp.AnyValue
+
+
+def read_aggregate(node: Node, row: Callable[[Node], Expr], reducer: Reducer) -> Expr:
+    reducer.label, among = written(node), TRUE
+    if isinstance(node, exp.Filter):
+        node, among = node.this, condition(row(node.expression.this), "FILTER")
+    function, operands, order = _taken_apart(node)
+    count, build = _AGGREGATES[type(function)]
+    distinct = bool(operands) and isinstance(operands[0], exp.Distinct)
+    if distinct and not isinstance(function, exp.Count | exp.Min | exp.Max):
+        raise QueryError(f"{reducer.label} is not supported. Only COUNT takes DISTINCT.")
+    operands = operands[0].expressions if distinct else operands
+    if isinstance(function, exp.Count) and not distinct and _counts_rows(operands):
+        values = [TRUE]
+    elif len(operands) == count:
+        values = [not_null(row(each), reducer.label) for each in operands]
+    else:
+        raise QueryError(f"{reducer.label} needs {('one value', 'two values')[count - 1]}.")
+    sorting = [read_ordering(each, row) for each in order]
+    return build(
+        Use(function, reducer, [_where(among, v) for v in values], among, sorting, distinct)
+    )
+
+
+def read_ordering(item: Node, value_of: Callable[[Node], Expr]) -> Ordering:
+    only(item, {"this", "desc", "nulls_first"})
+    expr = value_of(item.this)
+    if expr.type == "id":
+        expect(expr, "number", "ORDER BY")
+    return Ordering(expr, bool(item.args.get("desc")), bool(item.args.get("nulls_first")))
+
+
+def _taken_apart(node: Node) -> tuple[Node, list[Node], list[Node]]:
+    """The function, its values and its ORDER BY."""
+    function = node.this if isinstance(node, exp.WithinGroup) else node
+    if type(function) not in _AGGREGATES:
         raise QueryError(
-            f"{written(node)} is not supported: a private quantile does not interpolate between "
-            "rows. Write QUANTILE(x, 0.9) or MEDIAN(x)."
+            f"{written(node)} is not supported. docs/reference/sql.md lists the aggregates."
         )
-    if type(node) not in {*_NUMERIC, exp.Count, exp.Mode}:
-        raise QueryError(
-            f"{written(node)} is not supported. Use COUNT, SUM, AVG, VARIANCE, STDDEV, MEDIAN, "
-            "QUANTILE or MODE."
-        )
-    kind = _NUMERIC.get(type(node))
-    only(node, {"this", "big_int"} | ({"quantile", "expression"} if kind == "quantile" else set()))
-    if isinstance(node.this, exp.Distinct):
-        ids = [scope.is_own_person(each) for each in node.this.expressions]
-        if isinstance(node, exp.Count) and ids == [True]:
-            return Aggregate("people", TRUE)
-        raise QueryError(
-            f"{written(node)} is not supported. DISTINCT counts only the policy's `person` "
-            "column; for another, GROUP BY it."
-        )
-    if kind is None:
-        return _count(node.this, scope) if isinstance(node, exp.Count) else _mode(node, scope)
-    aggregate = _numeric(kind, node, scope)
-    if kind == "quantile":
-        return replace(aggregate, fraction=_fraction(node))
-    return replace(aggregate, population=isinstance(node, exp.VariancePop | exp.StddevPop))
+    only(function, {"this", "expression", "expressions", "big_int", "quantile"})
+    if function is not node:
+        order = node.expression.expressions
+        if not isinstance(function, (*_QUANTILES, exp.Mode)) or function.args.get("expression"):
+            raise QueryError(f"{written(node)} is not supported. Leave out WITHIN GROUP.")
+        return function, [each.this for each in order], order
+    given = [function.this, function.args.get("expression"), *function.expressions]
+    if isinstance(function, exp.Anonymous):
+        given = function.expressions
+    operands = [each for each in given[: 1 if isinstance(node, _QUANTILES) else None] if each]
+    if isinstance(function, _ORDERED) and operands and isinstance(operands[0], exp.Order):
+        return function, [operands[0].this, *operands[1:]], operands[0].expressions
+    return function, operands, []
 
 
-def _count(operand: Node, scope: Scope) -> Aggregate:
-    if isinstance(operand, exp.Star):
-        only(operand, ())
-    if operand is None or isinstance(operand, exp.Star) or scope.is_own_person(operand):
-        return Aggregate("count", TRUE)  # rows without a person are left out anyway
-    expr = not_null(scope.row(operand), written(operand))
-    return Aggregate("count", TRUE if expr.op == "literal" else expr)
-
-
-def _mode(node: Node, scope: Scope) -> Aggregate:
-    if node.this is None:
-        raise QueryError("MODE needs a column. Write MODE(x).")
-    expr = not_null(scope.row(node.this), written(node))
-    refuse_timestamp(expr, written(node))
-    keys = domain(expr, scope.columns).keys()
-    if not keys:
-        raise QueryError(
-            f"{written(node)} picks among public keys. Declare `keys` in the policy, or GROUP BY "
-            "the column and take the top row with ORDER BY COUNT(*) DESC LIMIT 1."
-        )
-    return Aggregate("mode", expr, keys=keys)
-
-
-def _numeric(kind: Kind, node: Node, scope: Scope) -> Aggregate:
-    if node.this is None:
-        raise QueryError("QUANTILE needs a column and a fraction. Write QUANTILE(x, 0.9).")
-    expr = not_null(scope.row(node.this), written(node))
-    if expr.type == "boolean":
-        expr = Expr("cast", "number", (expr,), "double")
-    found = bounds(expect(expr, "number", written(node)), scope.columns)
-    if not found.bounded:
-        raise QueryError(
-            f"{written(node)} needs bounds, or one person could move it without limit. Declare "
-            "bounds = [low, high] for its columns in the policy, buy them with `reticent bounds "
-            "POLICY COLUMN`, or write LEAST(GREATEST(x, low), high)."
-        )
-    sizes = found.size, found.high - found.low
-    if sizes[0] > 1e100 or any(0 < size < 1e-100 for size in sizes):
-        raise QueryError(
-            f"The bounds of {written(node)} are beyond 1e100 or closer than 1e-100. Rescale it."
-        )
-    return Aggregate(kind, expr, (float(found.low), float(found.high)), whole=found.whole)
+def _counts_rows(operands: Sequence[Node]) -> bool:
+    if operands and isinstance(operands[0], exp.Star):
+        only(operands[0], ())
+        return len(operands) == 1
+    return not operands
 
 
 def _fraction(node: Node) -> Fraction:
     if isinstance(node, exp.Median):
         return Fraction(1, 2)
     given = node.args.get("quantile") or node.args.get("expression")
+    given = node.this if isinstance(node.parent, exp.WithinGroup) else given
     if isinstance(given, exp.Literal) and not given.is_string:
         fraction = exact(given.this, "A quantile's fraction")
-        if 0 < fraction < 1 and not _FINEST_FRACTION % Fraction(fraction).denominator:
+        if 0 <= fraction <= 1 and not _FINEST_FRACTION % Fraction(fraction).denominator:
             return Fraction(fraction)
     raise QueryError(
-        f"{written(node)} needs one fraction above 0 and below 1, of at most six decimals. Write "
+        f"{written(node)} needs one fraction from 0 to 1, of at most six decimals. Write "
         "QUANTILE(x, 0.9), once for each."
     )
+
+
+def _number(value: Expr, label: str) -> Expr:
+    if value.type == "boolean":
+        return Expr("cast", "number", (value,), "double")
+    return expect(value, "number", label)
+
+
+def _known(value: Expr) -> Expr:
+    return apply("not", apply("is_null", value))
+
+
+def _where(test: Expr, value: Expr) -> Expr:
+    return value if test == TRUE else operate("case", test, value, NULL)

@@ -1,26 +1,41 @@
-"""From SQL and a policy to a typed query. Nothing here reads a row."""
+"""From SQL and a policy to a statement: its measurements, and the relation of its result."""
 
-import math
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import partial
 
 from sqlglot import exp
 
 from reticent._errors import QueryError
 from reticent._policy import Policy
-from reticent._tables.relation.domains import MOST_GROUPS, Domain, domain
-from reticent._tables.relation.expressions import TRUE, Expr, condition, refuse_timestamp
-from reticent._tables.relation.query import Group, Ordering, Query
-from reticent._tables.sql.aggregates import read_aggregate
-from reticent._tables.sql.numerics import require_exact
-from reticent._tables.sql.result_scope import ResultScope, is_aggregate, is_name
-from reticent._tables.sql.scope import Published, Scope, match
+from reticent._tables.relation.calls import Ordering
+from reticent._tables.relation.domains import MOST_GROUPS
+from reticent._tables.relation.expressions import Expr, apply
+from reticent._tables.relation.facts import ENDS, Kind
+from reticent._tables.relation.nodes import Map, Sort, Union
+from reticent._tables.relation.query import Statement
+from reticent._tables.sql.catalog import Catalog, Published, Table
+from reticent._tables.sql.grouping import Groups, aggregate_nodes, distinct
+from reticent._tables.sql.numerics import operate
+from reticent._tables.sql.scope import Context, Scope
+from reticent._tables.sql.selection import Selection
+from reticent._tables.sql.sources import read_rows, renamed
 from reticent._tables.sql.statement import select_statement
+from reticent._tables.sql.subqueries import subquery
+from reticent._tables.sql.syntax import whole_number
 from reticent._tables.sql.translate import Node, only, written
 
+_ENDINGS = {"with_", "order", "limit", "offset"}
+_CLAUSES = {"expressions", "from_", "joins", "where", "group", "having", "windows", "qualify"}
 
-def parse(sql: str, policy: Policy, published: Published | None = None) -> Query:
+
+def parse(
+    sql: str, policy: Policy, published: Published | None = None, *, weighted: bool = True
+) -> Statement:
+    catalog = Catalog(policy, published, weighted=weighted)
     try:
-        select = select_statement(sql, policy.name)
-        return _Parser(select, Scope(select, policy, published)).query()
+        table = _bind(select_statement(sql, policy.name), Context(catalog, _bind, subquery, {}))
+        return _statement(table, catalog)
     except RecursionError:
         raise QueryError("The SQL is nested too deeply. Simplify it.") from None
 
@@ -30,134 +45,157 @@ def quoted(name: str) -> str:
     return '"' + name.replace('"', '""') + '"'
 
 
-class _Parser:
-    def __init__(self, select: Node, scope: Scope) -> None:
-        self.select, self.scope, self.policy = select, scope, scope.policy
-        self.groups = self.listed_groups(self.grouping_nodes(select.args.get("group")))
-        self.result = ResultScope(scope, self.groups)
-        self.items = list(map(self.output, select.expressions))
-
-    def query(self) -> Query:
-        clauses, result = self.select.args, self.result
-        where = self.scope.row(clauses["where"].this) if clauses.get("where") else TRUE
-        having = result.expression(clauses["having"].this) if clauses.get("having") else TRUE
-        order = tuple(
-            map(self.ordering, clauses["order"].expressions if clauses.get("order") else ())
-        )
-        if not result.aggregates:
-            raise QueryError("The query has no aggregate. Select COUNT, SUM or AVG.")
-        return Query(
-            where=condition(where, "WHERE"),
-            groups=tuple(self.groups),
-            aggregates=tuple(result.aggregates),
-            labels=tuple(result.aggregates.values()),
-            outputs={name: str(column.value) for name, column in result.outputs.items()},
-            having=condition(having, "HAVING"),
-            order=order,
-            limit=_row_count(clauses.get("limit")),
-            offset=_row_count(clauses.get("offset")) or 0,
-            joins=self.scope.joins,
-            declared=self.scope.columns,
-        )
-
-    # Groups
-
-    def grouping_nodes(self, clause: Node) -> list[Node]:
-        if clause is None:
-            return []
-        only(clause, {"expressions", "all"})
-        items = [item.unalias() for item in self.select.expressions]
-        if clause.args.get("all") and not clause.expressions:
-            return [item for item in items if not item.find(exp.AggFunc)]
-        aliases = {item.alias: item.this for item in self.select.expressions if item.alias}
-        nodes = []
-        for node in (each.unnest() for each in clause.expressions):
-            if not node.find(exp.Column, exp.AggFunc):
-                node = items[_position(node, len(items), "GROUP BY")]
-            elif is_name(node) and not self.scope.has_column(node):
-                node = aliases.get(match(node.name, aliases), node)
-            nodes.append(node)
-        return nodes
-
-    def listed_groups(self, nodes: list[Node]) -> list[Group]:
-        domains = dict(map(self.grouping, nodes))
-        # Counted before they are listed, so that the refusal is quick.
-        if math.prod(found.count or 1 for found in domains.values()) > MOST_GROUPS:
-            raise QueryError(f"The keys make over {MOST_GROUPS:,} groups. Group by fewer.")
-        return [Group(expr, found.keys()) for expr, found in domains.items()]
-
-    def grouping(self, node: Node) -> tuple[Expr, Domain]:
-        if any(map(self.scope.is_person, node.walk())):
-            raise QueryError(
-                f"Grouping by the person column {self.policy.person!r} would single people out. "
-                "Group by a column with public keys."
-            )
-        expr = self.scope.row(node)
-        require_exact(expr)
-        refuse_timestamp(expr, f"GROUP BY {written(node)}")
-        found = domain(expr, self.scope.columns)
-        if found.count == 0:
-            raise QueryError(
-                f"GROUP BY {written(node)} is always NULL or not finite. Group by something else."
-            )
-        return expr, found
-
-    # The result
-
-    def output(self, item: Node) -> Expr:
-        node = item.unalias().unnest()
-        column = self.result.item(node)
-        self.result.add_output(item, item.alias or self.default_name(node), column)
-        return column
-
-    def default_name(self, node: Node) -> str:
-        if not is_aggregate(node):
-            expr = self.scope.row(node)
-            if expr.op == "column":
-                return self.short(str(expr.value))
-            return f"group_{[group.expr for group in self.groups].index(expr) + 1}"
-        aggregate = read_aggregate(node, self.scope)
-        if aggregate.kind == "people":
-            return f"count_distinct_{self.policy.person}"
-        if self.scope.is_person(node.this):
-            return f"count_{self.policy.person}"
-        columns = dict.fromkeys(map(self.short, aggregate.expr.columns()))
-        if isinstance(node, exp.Median):
-            return "_".join(["median", *columns])
-        percent = [f"{float(aggregate.fraction * 100):g}"] if aggregate.fraction else []
-        return "_".join([aggregate.kind, *["pop"] * aggregate.population, *columns, *percent])
-
-    def short(self, column: str) -> str:
-        """A column's name without its table's."""
-        return column if column in self.policy.columns else column.partition(".")[2]
-
-    def ordering(self, item: Node) -> Ordering:
-        only(item, {"this", "desc", "nulls_first"})
-        node = item.this.unnest()
-        if not node.find(exp.Column, exp.AggFunc):
-            expr = self.items[_position(node, len(self.items), "ORDER BY")]
-        else:
-            expr = self.result.sort_key(node)
-        return Ordering(expr, bool(item.args.get("desc")), bool(item.args.get("nulls_first")))
-
-
-def _position(node: Node, count: int, clause: str) -> int:
-    if not isinstance(node, exp.Literal) or not node.is_int:
+def _statement(table: Table, catalog: Catalog) -> Statement:
+    if table.relation.kind is Kind.PER_PERSON:
         raise QueryError(
-            f"{clause} {written(node)} is not supported. Use a name without single quotes, or a "
-            f"position in SELECT from 1 to {count}."
+            "Each row of this result is one person's, so it would publish rows and single people "
+            "out. Select aggregates such as COUNT(*), by columns with public keys; a query by "
+            "person can be their subquery."
         )
-    number = int(node.to_py())
-    if not 1 <= number <= count:
-        raise QueryError(f"There is no column {number} in SELECT. Use 1 to {count}, or a name.")
-    return number - 1
+    if table.relation.kind is Kind.PUBLIC:
+        raise QueryError(
+            f"The query reads public tables only, and needs no privacy. Ask a database, or JOIN "
+            f"them to {catalog.policy.name}."
+        )
+    _check_names([name for name, _ in table.outputs])
+    outputs = dict(table.outputs)
+    Map(table.relation, outputs)  # whose rule checks them
+    subtotals = {name: table.subtotals[e] for name, e in outputs.items() if e in table.subtotals}
+    return Statement(tuple(catalog.measurements.values()), table.relation, outputs, subtotals)
+
+
+def _check_names(names: Sequence[str]) -> None:
+    taken: set[str] = set()
+    for name in names:
+        if taken & (own := {name.lower() + end for end in ("", *ENDS)}):
+            raise QueryError(
+                f"The name {name!r} clashes with another column of the result, or with a _low or "
+                "_high column. Choose another with AS."
+            )
+        taken |= own
+
+
+def _bind(node: Node, context: Context) -> Table:
+    context = _with(node.args.get("with_"), context)
+    if isinstance(node, exp.Select):
+        return _select(node, context)
+    if isinstance(node, exp.Subquery):
+        only(node, {"this", *_ENDINGS})
+        table = _bind(node.this, context)
+    elif type(node) is exp.Union:
+        only(node, {"this", "expression", "distinct", *_ENDINGS})
+        table = _union(node, context)
+    else:
+        raise QueryError(f"{node.key.upper()} is not supported. Use UNION ALL, IN or EXISTS.")
+    scope = Scope(context, ())
+    scope.add("", table)
+    scope.relation = table.relation
+    return _sorted(node, table, Selection(exp.select("*"), scope, None))
+
+
+def _with(clause: Node, context: Context) -> Context:
+    """A query of WITH is read each time that it is used, so that its columns are new."""
+    if clause is not None and clause.args.get("recursive"):
+        raise QueryError("WITH RECURSIVE is not supported. Use a window, or a public table.")
+    for query in clause.expressions if clause else ():
+        only(query, {"this", "alias", "materialized"})
+        read: Callable[[], Table] = partial(_named, query, context)
+        context = replace(context, named={**context.named, str(query.alias).lower(): read})
+    return context
+
+
+def _named(query: Node, context: Context) -> Table:
+    table = _bind(query.this, context)
+    names = renamed([name for name, _ in table.outputs], query.args["alias"], table)
+    return replace(table, outputs=[(n, e) for n, (_, e) in zip(names, table.outputs, strict=True)])
+
+
+def _select(select: Node, context: Context) -> Table:
+    for key, value in select.args.items():
+        if value and key not in {"distinct", *_CLAUSES, *_ENDINGS}:
+            raise QueryError(f"{key.upper()} is not supported. See docs/reference/sql.md.")
+    scope, groups = read_rows(select, context), None
+    aggregates, having = aggregate_nodes(select), select.args.get("having")
+    if aggregates or having or select.args.get("group"):
+        groups = Groups(select, scope, aggregates)
+    selection = Selection(select, scope, groups)
+    if having:
+        selection.keep(having.this, "HAVING")
+    outputs = selection.outputs()
+    if qualify := select.args.get("qualify"):
+        selection.keep(qualify.this, "QUALIFY")
+    stage = selection.stage
+    table = Table(stage.relation, outputs, correlated=stage.correlated)
+    if groups:
+        table = replace(table, padded=groups.padded, subtotals=groups.subtotals)
+    if table.correlated:
+        _check_correlated(select, table)
+    elif unique := select.args.get("distinct"):
+        only(unique, ())
+        return _sorted(select, distinct(context.catalog, table), selection, among=table)
+    return _sorted(select, table, selection)
+
+
+def _check_correlated(select: Node, table: Table) -> None:
+    """Its conditions on the outer row come last, so nothing before may turn on them."""
+    clauses = [select.args.get(name) for name in ("limit", "offset", "qualify")]
+    clauses += [select.args.get("having") if table.padded else None]
+    clauses += [item.find(exp.Window) for item in select.expressions]
+    for clause in filter(None, clauses):
+        raise QueryError(
+            f"{written(clause).strip()} is not supported in a subquery that uses the query around "
+            "it. Use an aggregate such as ARG_MAX, or a JOIN."
+        )
+
+
+def _union(node: Node, context: Context) -> Table:
+    parts = [_bind(each, context) for each in (node.this, node.expression)]
+    if len({len(part.outputs) for part in parts}) > 1:
+        raise QueryError("Each side of UNION must select as many columns as the other.")
+    if any(part.correlated for part in parts):
+        raise QueryError("A UNION cannot use the query around it. Put it in a subquery of FROM.")
+    catalog, outputs, values = context.catalog, [], {}
+    for (name, first), (_, second) in zip(*(part.outputs for part in parts), strict=True):
+        both: tuple[Expr, ...]
+        if first.is_null and second.is_null:
+            either, both = first, (first, second)
+        else:
+            either, both = operate("coalesce", first, second), apply("coalesce", first, second).args
+        outputs.append((name, column := catalog.new(name, either)))
+        values[str(column.value)] = both
+    table = Table(Union(tuple(part.relation for part in parts), values), outputs)
+    return distinct(catalog, table) if node.args.get("distinct") else table
+
+
+def _sorted(node: Node, table: Table, selection: Selection, among: Table | None = None) -> Table:
+    """ORDER BY, LIMIT and OFFSET. After DISTINCT, the keys are `among` the outputs before it."""
+    limit, offset = (_row_count(node.args.get(name)) for name in ("limit", "offset"))
+    shown = node.args.get("order") and table.relation.kind is Kind.RELEASED
+    if limit is None and not offset and not shown:
+        return table
+    items = node.args["order"].expressions if node.args.get("order") else ()
+    order = [each for item in items for each in selection.ordering(item)]
+    if among is None:
+        return replace(
+            table, relation=Sort(selection.stage.relation, tuple(order), limit, offset or 0)
+        )
+    order = [_selected(each, among, table) for each in order]
+    return replace(table, relation=Sort(table.relation, tuple(order), limit, offset or 0))
+
+
+def _selected(by: Ordering, before: Table, after: Table) -> Ordering:
+    for (_, old), (_, new) in zip(before.outputs, after.outputs, strict=True):
+        if old == by.expr:
+            return replace(by, expr=new)
+    raise QueryError("After SELECT DISTINCT, ORDER BY can use only what is selected.")
 
 
 def _row_count(clause: Node) -> int | None:
     if clause is None:
         return None
+    if isinstance(clause, exp.Fetch):
+        only(clause, {"count", "direction", "limit_options"})
+        only(clause.args.get("limit_options") or exp.LimitOptions(), {"rows"})
+        return whole_number(clause.args.get("count") or exp.Literal.number(1), clause, MOST_GROUPS)
     only(clause, {"expression"})
-    number = clause.expression
-    if not isinstance(number, exp.Literal) or not number.is_int:
-        raise QueryError(f"{written(clause).strip()} needs a whole number, such as 10.")
-    return min(int(number.to_py()), MOST_GROUPS)
+    return whole_number(clause.expression, clause, MOST_GROUPS)

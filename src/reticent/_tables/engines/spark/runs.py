@@ -10,7 +10,13 @@ from reticent._policy import Policy
 from reticent._sources import Source
 from reticent._tables.checking.before_charge import Check
 from reticent._tables.engines import debits
-from reticent._tables.engines.inputs import Inputs, aliases, are_numbered, wanted_columns
+from reticent._tables.engines.inputs import (
+    Inputs,
+    Loaded,
+    are_numbered,
+    wanted_columns,
+    with_people,
+)
 from reticent._tables.engines.runs import Run, admitted_runs
 from reticent._tables.engines.spark import balances as parquet_balances
 from reticent._tables.engines.spark.frames import SparkFrame
@@ -86,10 +92,11 @@ def _load(
         source = sources[table]
         with _checked(space, table, source, check) if check else nullcontext():
             rows = select(space, source, wanted, numbered=own and numbered)
-        if not own and policy.tables[table].person is None:
+        if not own and policy.tables[table].public:
             rows = shared(rows, space.copied_bytes - before)
-        tables[table] = f"SELECT * FROM {space.view(rows)}"
-    return Inputs(tables, aliases(plans), numbered or policy.person is not None)
+        integers = {name for name, kind in rows.dtypes if kind != "string"}
+        tables[table] = Loaded(f"SELECT * FROM {space.view(rows)}", integers)
+    return with_people(plans, tables)
 
 
 def _checked(
