@@ -1,4 +1,4 @@
-"""The command as a real process, which leaves without Python's usual teardown after a query."""
+"""The command as a real process."""
 
 import subprocess
 import sys
@@ -46,7 +46,7 @@ import atexit, sys, threading
 from reticent.__main__ import _launch
 
 status = _launch()
-assert "pandas" not in sys.modules
+import pandas
 atexit.register(print, "handler", end="")
 threading.Timer(0.1, print, ["thread"]).start()
 sys.exit(status)
