@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test pytest lint package bench paper postgres
+.PHONY: demo test pytest lint package bench paper postgres chromium
 
 demo: .venv/installed
 	@$(BIN)/reticent demo
@@ -9,7 +9,7 @@ demo: .venv/installed
 test: lint pytest
 
 # Tests start many processes: each must keep its compiled imports, and leave the other cores alone.
-pytest: .venv/installed-dev postgres
+pytest: .venv/installed-dev postgres chromium
 	PYTHONDONTWRITEBYTECODE= OMP_NUM_THREADS=1 $(BIN)/pytest -q -n auto --maxprocesses 4 --dist loadgroup
 
 lint: .venv/installed-dev
@@ -20,6 +20,10 @@ lint: .venv/installed-dev
 
 postgres:
 	@scripts/need_postgres.sh
+
+# After postgres, as two runs of apt-get cannot overlap.
+chromium: postgres
+	@scripts/need_chromium.sh
 
 package:
 	scripts/check_package.sh wheel

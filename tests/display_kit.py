@@ -1,6 +1,5 @@
 """Releases of simulated rows, and a reader for the HTML that shows them."""
 
-import json
 import re
 from functools import cache
 from html.parser import HTMLParser
@@ -13,7 +12,7 @@ import tables_kit
 from reticent import Release
 from reticent._cli.release_text import rows_text
 from reticent._tables.render.charts import charts
-from reticent._tables.render.columns import RANGE
+from reticent._tables.render.metadata import RANGE, TOTAL, with_facts
 from reticent._tables.render.page import page
 
 ODD = ["<script>alert(1)</script>", "$\\bad{$", 'it\'s "q" &amp;', "a\x1b[0m\u202e", "_x"]
@@ -60,10 +59,11 @@ def by_hand(rows, possible=None, **keys):
     if pa.float64() in {low.type, high.type}:
         low, high = low.cast(pa.float64()), high.cast(pa.float64())
     made = pa.table({**keys, "n": value, "n_low": low, "n_high": high})
-    if possible:
-        field = made.field("n").with_metadata({RANGE: json.dumps(possible)})
-        made = made.set_column(len(keys), field, value)
-    return Release("by-hand", [made], _receipt())
+    return release_of(with_facts(made, "n", {RANGE: possible, TOTAL: not possible}))
+
+
+def release_of(table):
+    return Release("by-hand", [table], _receipt())
 
 
 def chart_of(release):

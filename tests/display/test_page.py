@@ -94,7 +94,7 @@ def test_a_batch_shows_each_query_with_its_warnings():
     warning = "Warning: too much was cut off."
     release.parts["clamped"].receipt["notes"].insert(0, warning)
     sections = page_of(release).findall(".//section")[:2]
-    assert {text(s.find("h2")): text(s.find("pre")) for s in sections} == asked
+    assert {text(s.find("h2")): text(s.find(".//pre")) for s in sections} == asked
     assert [[text(p) for p in s.findall("*[@class='warning']")] for s in sections] == [
         [warning],
         [],

@@ -1,6 +1,5 @@
 """`census`."""
 
-from collections.abc import Mapping
 from typing import Annotated, Any
 
 import typer
@@ -10,12 +9,15 @@ from reticent._cli import options, results
 from reticent._cli.release_text import receipt_text
 from reticent._cli.terminal import emit, json_text, table_text
 from reticent._errors import QueryError
+from reticent._tables.plan.options import TierOptions
+from reticent._tables.plan.receipt import Receipt
 from reticent._tables.render.wording import to_precision
 
 app = typer.Typer()
 
 
 @app.command()
+@options.paying(TierOptions)
 def census(
     policy: options.Policy,
     levels: Annotated[
@@ -41,19 +43,14 @@ def census(
     plan: Annotated[
         bool, typer.Option("--plan", help="Show the cost and expected error, and spend nothing.")
     ] = False,
-    epsilon: options.Epsilon = None,
-    delta: options.Delta = None,
-    share: options.Share = None,
-    rho: options.Rho = None,
-    tiers: options.Tiers = None,
-    noise: options.Noise = "gaussian",
+    *,
     max_rows: Annotated[
         str | None, typer.Option(metavar="N", help="Rows that one person counts for in full.")
     ] = None,
-    id: options.Id = None,
-    engine: options.Engine = None,
     format: options.RowsFormatted = None,
     output: options.Output = None,
+    title: options.Title = None,
+    **payment: Any,
 ) -> None:
     """Spend budget on counts in nested areas that are whole, non-negative and add up."""
     table = reticent.open(policy)
@@ -63,18 +60,11 @@ def census(
         "geography": geography,
         "weights": _weights(weights),
         "exact": exact,
-        "epsilon": epsilon,
-        "delta": delta,
-        "share": share,
-        "rho": rho,
-        "tiers": tiers,
-        "noise": noise,
         "max_rows": max_rows,
-        "id": id,
-        "engine": engine,
+        **payment,
     }
     if not plan:
-        destination = results.Destination(policy, format, output)
+        destination = results.Destination(policy, format, output, results.presentation(title))
         destination.send(reticent.census(table, levels, plan=False, **asked))
     elif output or format not in {None, "table", "json"}:
         raise QueryError("--plan prints a table or JSON. Drop --output, or use --format json.")
@@ -93,7 +83,7 @@ def _weights(text: str | None) -> dict[str, str] | None:
     return weights
 
 
-def _plan_text(plan: Mapping[str, Any]) -> str:
+def _plan_text(plan: Receipt) -> str:
     def margin(size: float | None) -> str:
         return f"+/- {to_precision(size, size)}" if size else "" if size is None else "exact"
 

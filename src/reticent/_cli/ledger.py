@@ -7,7 +7,7 @@ import typer
 
 import reticent
 from reticent._cli import options
-from reticent._cli.results import Destination
+from reticent._cli.results import Destination, presentation
 from reticent._cli.terminal import emit, json_text, prose, say, table_text
 from reticent._errors import QueryError, suggest, summary
 from reticent._tables.render.wording import amount_text, cost_unit
@@ -184,10 +184,15 @@ def show(
     ] = None,
     format: options.RowsFormatted = None,
     output: options.Output = None,
+    title: options.Title = None,
+    label: options.Labels = None,
+    percent: options.Percent = None,
 ) -> None:
     """Print a stored release again, free."""
     release = reticent.open(policy).show(id)
     if part is not None and part not in release.parts:
         raise QueryError(f"The release has no part {part!r}. {suggest(part, release.parts)}")
     release = release if part is None else release.parts[part]
-    Destination(policy, format, output, several=bool(release.parts)).send(release)
+    wanted = presentation(title, label, percent)
+    wanted.check(release._columns)
+    Destination(policy, format, output, wanted, several=bool(release.parts)).send(release)

@@ -1,9 +1,10 @@
 """Releases, plans and receipts as text for the terminal."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Sequence
 from typing import TYPE_CHECKING, Any
 
 from reticent._cli.terminal import prose, table_text
+from reticent._tables.plan.receipt import ExpectedError, Receipt
 from reticent._tables.render.wording import MARK, cost_caption, cost_grid, own_notes, to_precision
 
 if TYPE_CHECKING:
@@ -30,31 +31,33 @@ def _digits_in_line(numbers: Sequence[str]) -> Sequence[str]:
     return [text if text.endswith(MARK) else f"{text} " for text in numbers]
 
 
-def cost_text(receipt: Mapping[str, Any], *, planned: bool = False) -> str:
+def cost_text(receipt: Receipt, *, planned: bool = False) -> str:
     grid = cost_grid(receipt, planned=planned)
     return prose(f"{cost_caption(receipt)}:") + table_text(grid.header, grid.rows, grid.align)
 
 
-def _notes_text(receipt: Mapping[str, Any], told: Collection[str] = ()) -> str:
+def _notes_text(receipt: Receipt, told: Collection[str] = ()) -> str:
     return "".join(prose(f"- {note}") for note in own_notes(receipt, told))
 
 
-def receipt_text(receipt: Mapping[str, Any], *, planned: bool = False) -> str:
+def receipt_text(receipt: Receipt, *, planned: bool = False) -> str:
     return f"{cost_text(receipt, planned=planned)}\n{_notes_text(receipt)}"
 
 
-def _parts_text(receipt: Mapping[str, Any], tables: Mapping[str, str]) -> str:
-    """Each query's table under its name, with the notes that the others do not share."""
-    return "\n".join(
-        prose(f"{name}:") + table + _notes_text(receipt["parts"][name], receipt["notes"])
-        for name, table in tables.items()
-    )
+def _part_text(heading: str, table: str, own: Receipt, whole: Receipt) -> str:
+    """One query's table, with the notes that the others do not share."""
+    return prose(f"{heading}:") + table + _notes_text(own, whole["notes"])
 
 
 def release_text(release: "Release") -> str:
-    tables = {name: rows_text(part) for name, part in release.parts.items()}
-    answer = _parts_text(release.receipt, tables) if tables else rows_text(release)
-    return f"{answer}\n{receipt_text(release.receipt)}"
+    parts = [
+        _part_text(part._answer.title or name, rows_text(part), part.receipt, release.receipt)
+        for name, part in release.parts.items()
+    ]
+    title = release._presentation.title
+    heading = f"{prose(title)}\n" if title else ""
+    answer = "\n".join(parts) or rows_text(release)
+    return f"{heading}{answer}\n{receipt_text(release.receipt)}"
 
 
 def release_json(release: "Release") -> dict[str, Any]:
@@ -68,19 +71,20 @@ def release_json(release: "Release") -> dict[str, Any]:
     return {"id": release.id, **answer, "receipt": release.receipt}
 
 
-def plan_text(plan: Mapping[str, Any]) -> str:
-    tables = {name: _errors_text(part) for name, part in plan.get("parts", {}).items()}
-    errors = _parts_text(plan, tables) if tables else _errors_text(plan)
+def plan_text(plan: Receipt) -> str:
+    parts = plan.get("parts", {}).items()
+    tables = [_part_text(name, _errors_text(part), part, plan) for name, part in parts]
+    errors = "\n".join(tables) or _errors_text(plan)
     needs = "".join(f"That needs --{unit} {n}.\n\n" for unit, n in plan.get("needs", {}).items())
     return f"{needs}{errors}\n{receipt_text(plan, planned=True)}\nNothing was spent.\n"
 
 
-def _errors_text(plan: Mapping[str, Any]) -> str:
+def _errors_text(plan: Receipt) -> str:
     rows = [[name, *_error_cells(error)] for name, error in plan["errors"].items()]
     return table_text(["column", "expected 95% margin", ""], rows, "<>")
 
 
-def _error_cells(error: Mapping[str, Any]) -> tuple[str, str]:
+def _error_cells(error: ExpectedError) -> tuple[str, str]:
     """The margin, and what it depends on."""
 
     def margin(size: float) -> str:

@@ -1,5 +1,6 @@
 """Where a release goes, and in what format."""
 
+import re
 import tempfile
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -9,6 +10,7 @@ from reticent._cli.release_text import receipt_text, release_json, release_text
 from reticent._cli.terminal import csv_text, emit, json_text, prose, say
 from reticent._errors import QueryError
 from reticent._files import drafted
+from reticent._tables.render.presentation import Presentation, read_presentation
 
 if TYPE_CHECKING:
     from reticent import Release
@@ -23,6 +25,19 @@ _ENDINGS = {
 _ONE_TABLE = {"csv": "CSV", "parquet": "Parquet"}
 
 
+def presentation(
+    title: object, labels: list[str] | None = None, percent: list[str] | None = None
+) -> Presentation:
+    """From --title, --label and --percent."""
+    named = {}
+    for each in labels or ():
+        name, *text = re.split("(?<![<>])=", each, maxsplit=1)  # a key may be ">=65"
+        if not text:
+            raise QueryError(f"Give --label as COLUMN=TEXT or COLUMN:KEY=TEXT, not {each!r}.")
+        named[name] = text[0]
+    return read_presentation(title, named, percent)
+
+
 class Destination:
     """It is checked when made, which is before any charge."""
 
@@ -31,9 +46,11 @@ class Destination:
         policy: Path,
         format: ReleaseFormat | None,
         output: Path | None,
+        presentation: Presentation | None = None,
         *,
         several: bool = False,
     ) -> None:
+        self.presentation = presentation or Presentation()
         self.output = output and _writable(output, policy)
         self.format = _format(format, output)
         if several and self.format in _ONE_TABLE:
@@ -45,7 +62,7 @@ class Destination:
 
     def send(self, release: "Release") -> None:
         try:
-            self._send(release)
+            self._send(release._presented(self.presentation))
         except KeyboardInterrupt:
             say(f"Stopped. Release {release.id!r} is paid for: `reticent show` prints it, free.")
             raise
@@ -69,10 +86,8 @@ class Destination:
         if self.format == "csv":
             return csv_text(release.to_arrow().column_names, (row.values() for row in release.rows))
         if self.format == "html":
-            from reticent._tables.render.page import page
-
             # In ASCII, the page is right whatever the encoding of standard output.
-            return page(release._shown).encode("ascii", "xmlcharrefreplace").decode()
+            return release.to_html().encode("ascii", "xmlcharrefreplace").decode()
         stored = f"- Stored as {release.id}: `reticent show` prints it again, free."
         return release_text(release) + prose(stored)
 

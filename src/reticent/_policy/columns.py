@@ -8,7 +8,7 @@ from datetime import date, datetime
 from typing import Any
 
 from reticent._errors import PolicyError
-from reticent._policy.model import Column
+from reticent._policy.model import LONGEST_LABEL, Column, Labels
 from reticent._policy.sections import ColumnSection, section
 from reticent._sources import Value, ValueType
 
@@ -44,7 +44,47 @@ def read_column(name: str, raw: object) -> Column:
         raise PolicyError(f"A key stands twice in {where}. List each once.")
     if kind in {"number", "integer"} and any(abs(key) > 2**53 for key in column.keys or ()):
         raise PolicyError(f"A key in {where} is too large to compare exactly. Quote the keys.")
-    return Column(kind, bounds, keys)
+    named = _key_labels(column.labels, kind, keys, where)
+    labels = Labels(name, column.label, named) if column.label or named else None
+    return Column(kind, bounds, keys, labels=labels)
+
+
+def _key_labels(
+    given: Mapping[Any, Any], kind: ValueType, keys: Sequence[Value] | None, where: str
+) -> dict[Value, str]:
+    if given and kind == "timestamp":
+        raise PolicyError(f"{where} is a timestamp, which has no keys. Remove `labels`.")
+    labels: dict[Value, str] = {}
+    listed = set(keys) if given and keys else None
+    for written, label in given.items():
+        if not _is_label(label):
+            raise PolicyError(
+                f"In {where}, the label of {written!r} must be text of 1 to {LONGEST_LABEL} "
+                'characters. A key with a dot needs quotes: labels = { "1.5" = "Half" }.'
+            )
+        key = _value(_from_toml_key(written, kind), kind, f"the `labels` of {where}")
+        if listed and key not in listed:
+            raise PolicyError(
+                f"{where} has a label for {written!r}, which is not among its `keys`. Correct it."
+            )
+        if key in labels:
+            raise PolicyError(f"{where} has two labels for the key {written!r}. Keep one.")
+        labels[key] = label
+    return labels
+
+
+def _is_label(text: object) -> bool:
+    return isinstance(text, str) and bool(text.strip()) and len(text) <= LONGEST_LABEL
+
+
+def _from_toml_key(key: object, kind: ValueType) -> object:
+    """In TOML, what stands before the = is always text."""
+    if isinstance(key, str) and kind == "boolean":
+        return {"true": True, "false": False}.get(key, key)
+    if isinstance(key, str) and kind in {"number", "integer"}:
+        with suppress(ValueError):
+            return float(key)
+    return key
 
 
 def _check_count(keys: Sequence[object], where: str) -> None:

@@ -12,8 +12,18 @@ from reticent._sources import FileSource, FrameSource, ReadOptions, Source, Valu
 from reticent._sources.postgres import Location, PostgresSource, is_address
 
 MOST_ROWS = 10**9  # keeps a squared sensitivity within 128 bits
+LONGEST_LABEL = 300
 WHOLE = "all"
 """The name of the census level above the top one, whose one area holds all the others."""
+
+
+@dataclass(frozen=True)
+class Labels:
+    """What readers see in place of a column's name and its keys. No number depends on them."""
+
+    name: str
+    label: str | None
+    keys: Mapping[Value, str]
 
 
 @dataclass(frozen=True)
@@ -23,6 +33,7 @@ class Column:
     keys: tuple[Value, ...] | None
     bounds_from: str | None = None
     """The id of the release that bought the bounds."""
+    labels: Labels | None = field(default=None, compare=False)
 
 
 @dataclass(frozen=True)

@@ -8,10 +8,11 @@ import msgspec
 from msgspec import Meta, Struct
 
 from reticent._errors import PolicyError, suggest
-from reticent._policy.model import MOST_ROWS
+from reticent._policy.model import LONGEST_LABEL, MOST_ROWS
 from reticent._sources import ValueType
 
 _Name = Annotated[str, Meta(min_length=1, pattern=r"^[^\x00]*$")]
+_Label = Annotated[str, Meta(min_length=1, max_length=LONGEST_LABEL)]
 _Rows = Annotated[int, Meta(ge=1, le=MOST_ROWS)]
 _People = Annotated[float, Meta(ge=0, le=1e15)]
 _Pair = Annotated[list[Any], Meta(min_length=2, max_length=2)]
@@ -100,6 +101,8 @@ class ColumnSection(Struct):
     type: ValueType | None = None
     bounds: _Pair | None = None
     keys: Annotated[list[Any], Meta(min_length=1)] | None = None
+    label: _Label | None = None
+    labels: dict[Any, Any] = {}
 
 
 _Section = TypeVar("_Section", bound=Struct)

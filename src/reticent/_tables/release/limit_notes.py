@@ -2,20 +2,20 @@
 
 import math
 from collections.abc import Iterator, Sequence
-from typing import Any
 
 import numpy as np
 
 from reticent._tables.estimate.clipping_loss import Restored
 from reticent._tables.plan.frozen import Plan
+from reticent._tables.plan.receipt import Limits
 
 _CLEAR = 12  # deviations
 
 
-def limits_json(plan: Plan, totals: Sequence[Restored] | None) -> dict[str, Any]:
+def limits_json(plan: Plan, totals: Sequence[Restored] | None) -> Limits:
     """`totals` are those of the release, if it was made."""
-    if plan.limits:
-        return dict(vars(plan.limits))
+    if limits := plan.limits:
+        return {"max_rows": limits.max_rows, "max_rows_per_group": limits.max_rows_per_group}
     chosen = widening = None
     if totals is not None:
         measures = dict(zip(plan.query.labels, plan.answered_by, strict=True))

@@ -1,7 +1,8 @@
 """A published answer, and its stored form."""
 
 import io
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from copy import copy
 from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
@@ -10,12 +11,17 @@ import pyarrow as pa
 
 from reticent._errors import QueryError
 from reticent._extras import require
+from reticent._tables.plan.receipt import Receipt
 from reticent._tables.render.answer import Answer, Asked, Shown
+from reticent._tables.render.metadata import presented
 from reticent._tables.render.notebook import notebook_table
+from reticent._tables.render.presentation import Presentation, read_presentation
 from reticent._tables.render.records import records
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
+
+Labels = Mapping[str, str | Mapping[Any, str]]
 
 
 class Release:
@@ -25,10 +31,11 @@ class Release:
         self,
         id: str,
         tables: Sequence[pa.Table],
-        receipt: dict[str, Any],
+        receipt: Receipt,
         asked: Asked | None = None,
     ) -> None:
         self._asked = asked or Asked()
+        self._presentation = Presentation()
         self.id = id
         self.receipt = receipt
         self.parts: dict[str, Release] = {
@@ -61,24 +68,70 @@ class Release:
     def to_polars(self) -> Any:
         return require("polars").from_arrow(self._table)
 
-    def plot(self, column: str | None = None) -> "Figure":
+    def to_html(
+        self,
+        *,
+        title: str | None = None,
+        labels: Labels | None = None,
+        percent: Iterable[str] | None = None,
+    ) -> str:
+        """A page to publish, which loads nothing. It spends nothing.
+
+        `labels` maps a column to its label, or to a mapping from its keys to theirs, over the
+        policy's. `percent` lists more columns to show as percentages.
+        """
+        from reticent._tables.render.page import page
+
+        return page(self._as_wanted(title, labels, percent)._shown)
+
+    def plot(
+        self,
+        column: str | None = None,
+        *,
+        labels: Labels | None = None,
+        percent: Iterable[str] | None = None,
+    ) -> "Figure":
         """A matplotlib figure of each estimate, or of one `column`, with its intervals.
 
-        A notebook displays it; elsewhere, call its `savefig`. It spends nothing.
+        A notebook displays it; elsewhere, call its `savefig`. It spends nothing. `labels` and
+        `percent` are as in `to_html`.
         """
         require("matplotlib")
         from reticent._tables.render.figure import plot
 
-        return plot(self._shown, column)
+        return plot(self._as_wanted(None, labels, percent)._shown, column)
+
+    def _as_wanted(self, title: object, labels: object, percent: object) -> "Release":
+        wanted = read_presentation(title, labels, percent)
+        wanted.check(self._columns)
+        return self._presented(wanted)
+
+    def _presented(
+        self, whole: Presentation, parts: Mapping[str, Presentation] | None = None
+    ) -> "Release":
+        """The same release, shown in this way. The title of the whole is not its parts'."""
+        other, shared = copy(self), replace(whole, title=None)
+        other._presentation = self._presentation | whole
+        other.parts = {
+            name: part._presented((parts or {}).get(name, Presentation()) | shared)
+            for name, part in self.parts.items()
+        }
+        return other
+
+    @property
+    def _columns(self) -> list[str]:
+        return [name for table in self._tables for name in table.column_names]
 
     @property
     def _answer(self) -> Answer:
-        return Answer(self._asked, self._table, self.receipt)
+        table, title = presented(self._table, self._presentation), self._presentation.title
+        return Answer(self._asked, table, self.receipt, title or self._asked.title)
 
     @property
     def _shown(self) -> Shown:
-        each = self.parts.values() or [self]
-        return Shown(self.id, [release._answer for release in each], self.receipt)
+        answers = [release._answer for release in self.parts.values() or [self]]
+        title = self._presentation.title if self.parts else None
+        return Shown(self.id, answers, self.receipt, title)
 
     def _repr_html_(self) -> str:
         return notebook_table(self._shown)

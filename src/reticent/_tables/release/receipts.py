@@ -2,17 +2,17 @@
 
 from collections.abc import Iterator, Mapping
 from fractions import Fraction
-from typing import Any
 
 from reticent._accounting import Account, movers_note
 from reticent._ledger import MEMORY
 from reticent._tables.measure.private_keys import key_cap, key_threshold
 from reticent._tables.plan.frozen import FULL_WEIGHT, Plan
 from reticent._tables.plan.offers import tiers_text
+from reticent._tables.plan.receipt import Receipt
 from reticent._tables.release.limit_notes import limit_notes, limits_json
 
 
-def receipt(plan: Plan, after: Mapping[str, Account], *, taken: bool = True) -> dict[str, Any]:
+def receipt(plan: Plan, after: Mapping[str, Account], *, taken: bool = True) -> Receipt:
     """`after` has the accounts with this plan paid for. `taken` says whether its steps are."""
     remaining = {name: account.to_json()["remaining"] for name, account in after.items()}
     # Where the groups are tiers, each weight is divided out again.
@@ -40,13 +40,15 @@ def receipt(plan: Plan, after: Mapping[str, Account], *, taken: bool = True) -> 
     }
 
 
-def batch_receipt(parts: Mapping[str, Mapping[str, Any]]) -> dict[str, Any]:
+def batch_receipt(parts: Mapping[str, Receipt]) -> Receipt:
     """What the receipts of one release's queries have in common."""
     receipts = list(parts.values())
     methods = {each["method"] for each in receipts}
     return {
         "method": methods.pop() if len(methods) == 1 else "mixed",
-        **{field: receipts[0][field] for field in ("noise", "paid", "remaining")},
+        "noise": receipts[0]["noise"],
+        "paid": receipts[0]["paid"],
+        "remaining": receipts[0]["remaining"],
         "weights": {
             n: max(each["weights"][n] for each in receipts) for n in receipts[0]["weights"]
         },

@@ -6,6 +6,7 @@ from typing import Any
 
 import pyarrow as pa
 
+from reticent._tables.plan.receipt import Receipt
 from reticent._tables.render.wording import own_notes
 
 _TITLES = {
@@ -50,7 +51,9 @@ class Answer:
 
     asked: Asked
     table: pa.Table
-    receipt: Mapping[str, Any]
+    receipt: Receipt
+    title: str | None = None
+    """None for a query with no title and no name."""
 
     @property
     def finding(self) -> str | None:
@@ -64,7 +67,9 @@ class Shown:
 
     id: str
     answers: list[Answer]
-    receipt: Mapping[str, Any]
+    receipt: Receipt
+    title: str | None = None
+    """The title that the whole was given. That of a lone answer is the answer's own."""
 
     def notes_of(self, answer: Answer) -> list[str]:
         """The notes that the release as a whole does not have."""

@@ -45,7 +45,7 @@ class Axis:
         return [*(tick for tick in kept if self.part(at) - self.part(tick[0]) > clear), self.apart]
 
 
-def round_axis(low: float, high: float, *, whole: bool = False) -> Axis:
+def round_axis(low: float, high: float, *, whole: bool = False, percent: bool = False) -> Axis:
     """An axis that just holds both ends, with steps of 1, 2 or 5 times a power of ten."""
     size = max(abs(low), abs(high))
     if high - low <= size * 1e-13 or size < 1e-300:  # floats could not tell the ticks apart
@@ -59,7 +59,8 @@ def round_axis(low: float, high: float, *, whole: bool = False) -> Axis:
     first, last = math.ceil(low / step), math.floor(high / step)
     if first >= last:  # one tick gives no scale
         first, last = math.floor(low / step), math.ceil(high / step)
-    ticks = [(n * step, _label(n * step, step, size)) for n in range(first, last + 1)]
+    unit = "%" if percent else ""
+    ticks = [(n * step, _label(n * step, step, size) + unit) for n in range(first, last + 1)]
     return Axis(min(low, first * step), max(high, last * step), ticks)
 
 

@@ -2,7 +2,7 @@
 
 import itertools
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pyarrow as pa
@@ -11,7 +11,15 @@ from reticent._tables.render import wording
 from reticent._tables.render.axes import Axis, round_axis
 from reticent._tables.render.cells import estimate_texts
 from reticent._tables.render.census import area_totals
-from reticent._tables.render.columns import Estimate, estimates, has_null_key, key_names
+from reticent._tables.render.columns import (
+    Estimate,
+    estimates,
+    has_null_key,
+    headings,
+    key_names,
+    subtotal_depths,
+    taken,
+)
 from reticent._tables.render.layouts import Layout, Shape, along_a_scale, in_rows
 from reticent._tables.render.wording import printable
 
@@ -89,14 +97,27 @@ def charts(table: pa.Table, kind: str = "query") -> list[Chart]:
         return []
     census = kind == "census"
     table = area_totals(table) if census else table
-    found, keys = estimates(table), key_names(table)
+    found, keys, depths = estimates(table), key_names(table), subtotal_depths(table)
+    # A subtotal would dwarf the groups that it sums up.
+    finest = np.flatnonzero(depths == depths.min())
+    if finest.size < depths.size:
+        table, found = taken(table, finest), [each.among(finest) for each in found]
     # Areas' codes may be numbers, but they are no scale.
     layout = (None if census else along_a_scale(table, keys)) or in_rows(table, keys, found)
-    has_null = has_null_key(table.take(layout.rows))
-    return [_chart(each, layout, keys, has_null=has_null) for each in found]
+    if finest.size < depths.size:
+        layout = replace(layout, caption=f"{layout.caption} Subtotals are not drawn.".strip())
+    heading = headings(table)
+    has_null = has_null_key(taken(table, layout.rows))
+    return [
+        _chart(each, layout, named(table, [heading[each.name]]), has_null=has_null)
+        for each in found
+    ]
 
 
-def named(what: Sequence[str], keys: Sequence[str]) -> str:
+def named(table: pa.Table, what: Sequence[str]) -> str:
+    """A title: what is shown, by the table's keys."""
+    heading = headings(table)
+    keys = [heading[name] for name in key_names(table)]
     return printable(_listed(what) + (f" by {_listed(keys)}" if keys else ""))
 
 
@@ -104,7 +125,7 @@ def _listed(names: Sequence[str]) -> str:
     return " and ".join(filter(None, [", ".join(names[:-1]), *names[-1:]]))
 
 
-def _chart(estimate: Estimate, layout: Layout, keys: Sequence[str], *, has_null: bool) -> Chart:
+def _chart(estimate: Estimate, layout: Layout, title: str, *, has_null: bool) -> Chart:
     rows = layout.rows
     texts = dict(zip(rows, zip(*estimate_texts(estimate, rows), strict=True), strict=True))
 
@@ -118,13 +139,13 @@ def _chart(estimate: Estimate, layout: Layout, keys: Sequence[str], *, has_null:
     if bars:
         low, high = min(low, 0), max(high, 0)
     return Chart(
-        named([estimate.name], keys),
+        title,
         layout.shape,
         {name: [mark(*each) for each in places] for name, places in layout.series.items()},
         layout.keys,
         printable(layout.key_title),
         printable(layout.series_title),
-        round_axis(low, high, whole=estimate.whole),
+        round_axis(low, high, whole=estimate.whole, percent=estimate.percent),
         bars,
         printable(layout.caption),
         has_null,
@@ -138,11 +159,13 @@ def _extent(estimate: Estimate, rows: Sequence[int]) -> tuple[float, float]:
     _, low, high = numbers[:, uncertain]
     if uncertain.all():  # nothing better can set the scale
         finite = numbers[np.isfinite(numbers)]
+        if not finite.size:
+            return 0, 1
         room = _ROOM * (np.abs(finite).max() or 1)
         below, above = room * np.isinf(low).any(), room * np.isinf(high).any()
         return float(finite.min() - below), float(finite.max() + above)
     least, most = numbers[:, ~uncertain].min(), numbers[:, ~uncertain].max()
-    if estimate.possible is None:
+    if not estimate.bounded:
         # That a total is surely above or below all the others is a finding, so its near end shows.
         if (lowest := high.min(initial=least)) < least:
             least = lowest - _ROOM * abs(lowest)

@@ -1,7 +1,7 @@
 """A result's columns by their roles."""
 
-import json
-from dataclasses import dataclass
+from collections import Counter
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -9,15 +9,18 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from reticent._tables.render.metadata import (
+    LABEL,
+    PERCENT,
+    RANGE,
+    ROLE,
+    SUBTOTALS,
+    TOTAL,
+    fact,
+    with_facts,
+)
+from reticent._tables.render.presentation import ENDS
 from reticent._tables.render.uncertainty import Numbers, too_uncertain
-
-MODE = {b"reticent.role": b"mode"}
-"""The metadata of a mode's field. With no interval beside it, it would pass for a key."""
-
-RANGE = b"reticent.range"
-"""In the metadata of a mean, variance or quantile: JSON for the least and the most it can be."""
-
-ENDS = ("_low", "_high")
 
 
 @dataclass(frozen=True)
@@ -26,24 +29,27 @@ class Estimate:
 
     name: str
     columns: tuple[Any, ...]
-    """NumPy arrays: the values, the low ends and the high ends. An open end is infinite."""
-    possible: tuple[float, float] | None
-    """The least and the most that a value can be, where the release says."""
+    """NumPy arrays: the values, the low ends and the high ends. An open end is infinite.
+
+    A value that is undefined, such as a ratio to zero, is NaN, and its interval is open.
+    """
+    bounded: bool
+    """Whether the release says what the least and the most are that a value can be."""
+    uncertain: NDArray[np.bool_]
+    whole: bool
+    """Whether it is a count. Its ends are floats all the same, if one of them is open."""
+    percent: bool
+    """If so, the columns are in hundredths."""
 
     @cached_property
     def floats(self) -> tuple[Numbers, Numbers, Numbers]:
         value, low, high = (np.asarray(each, np.float64) for each in self.columns)
         return value, low, high
 
-    @cached_property
-    def whole(self) -> bool:
-        """Whether it is a count. Its ends are floats all the same, if one of them is open."""
-        ends = self.columns[1:]
-        return self.columns[0].dtype.kind == "i" and all((e == np.floor(e)).all() for e in ends)
-
-    @cached_property
-    def uncertain(self) -> NDArray[np.bool_]:
-        return too_uncertain(*self.floats, self.possible)
+    def among(self, rows: NDArray[np.intp]) -> "Estimate":
+        """Some rows, marked as they are in the whole column."""
+        columns = tuple(each[rows] for each in self.columns)
+        return replace(self, columns=columns, uncertain=self.uncertain[rows])
 
 
 def is_number(column: Any) -> bool:
@@ -51,41 +57,91 @@ def is_number(column: Any) -> bool:
 
 
 def estimates(table: pa.Table) -> list[Estimate]:
+    return [_estimate(table, name) for name in _estimate_names(table)]
+
+
+def _estimate_names(table: pa.Table) -> list[str]:
     numbers = [field.name for field in table.schema if is_number(field)]
-    return [
-        Estimate(
-            name,
-            tuple(table[name + end].to_numpy() for end in ("", *ENDS)),
-            _possible(table.field(name)),
-        )
-        for name in numbers
-        if all(name + end in numbers for end in ENDS)
-    ]
+    return [name for name in numbers if all(name + end in numbers for end in ENDS)]
 
 
-def _possible(field: pa.Field) -> tuple[float, float] | None:
-    if RANGE not in (field.metadata or {}):
-        return None
-    least, most = json.loads(field.metadata[RANGE])
-    return least, most
+def _estimate(table: pa.Table, name: str) -> Estimate:
+    value, low, high = (table[name + end].to_numpy() for end in ("", *ENDS))
+    if (undefined := ~np.isfinite(value)).any() or np.isnan(low).any() or np.isnan(high).any():
+        value = np.where(undefined, np.nan, value)
+        low = np.where(undefined | np.isnan(low), -np.inf, low)
+        high = np.where(undefined | np.isnan(high), np.inf, high)
+    whole = value.dtype.kind == "i" and all((end == np.floor(end)).all() for end in (low, high))
+    possible, percent = fact(table.field(name), RANGE), bool(fact(table.field(name), PERCENT))
+    floats = (np.asarray(each, np.float64) for each in (value, low, high))
+    total = whole or bool(fact(table.field(name), TOTAL))
+    uncertain = too_uncertain(*floats, possible=possible, total=total)
+    columns = tuple(100.0 * each if percent else each for each in (value, low, high))
+    return Estimate(name, columns, possible is not None, uncertain, whole, percent)
 
 
 def plain_names(table: pa.Table) -> list[str]:
-    """The keys and the modes."""
-    taken = {each.name + end for each in estimates(table) for end in ("", *ENDS)}
-    return [name for name in table.column_names if name not in taken]
+    """The columns with no interval, which include the keys."""
+    ranged = {name + end for name in _estimate_names(table) for end in ("", *ENDS)}
+    return [name for name in table.column_names if name not in ranged]
 
 
 def key_names(table: pa.Table) -> list[str]:
     """The columns that say which group a row is."""
-    return [name for name in plain_names(table) if table.field(name).metadata != MODE]
+    return [name for name in plain_names(table) if ROLE not in (table.field(name).metadata or {})]
 
 
 def measured_names(table: pa.Table) -> list[str]:
-    """The estimates and the modes."""
-    modes = [field.name for field in table.schema if field.metadata == MODE]
-    return [each.name for each in estimates(table)] + modes
+    """The estimates, and then the other columns that are no keys."""
+    others = [name for name in plain_names(table) if name not in key_names(table)]
+    return _estimate_names(table) + others
+
+
+def headings(table: pa.Table) -> dict[str, str]:
+    """What readers see for each column: its label, or else its name."""
+    return told_apart({field.name: fact(field, LABEL) or field.name for field in table.schema})
+
+
+def told_apart(labels: dict[str, str]) -> dict[str, str]:
+    """A label that several names share is followed by the name."""
+    uses = Counter(labels.values())
+    return {
+        name: f"{label} [{name}]" if uses[label] > 1 and label != name else label
+        for name, label in labels.items()
+    }
+
+
+def subtotal_rows(table: pa.Table, name: str) -> NDArray[np.bool_]:
+    """Where this key stands for all. `table` may be the first rows of a result."""
+    rows, found = (
+        np.array(fact(table.field(name), SUBTOTALS) or [], int),
+        np.zeros(len(table), bool),
+    )
+    found[rows[rows < len(table)]] = True
+    return found
+
+
+def subtotal_depths(table: pa.Table) -> NDArray[np.intp]:
+    """How many of each row's keys stand for all."""
+    depths = np.zeros(len(table), np.intp)
+    for name in key_names(table):
+        depths += subtotal_rows(table, name)
+    return depths
+
+
+def taken(table: pa.Table, rows: Any) -> pa.Table:
+    """Some rows, whose subtotals are still known."""
+    rows = np.asarray(rows, np.intp)
+    some = table.take(rows)
+    for field in table.schema:
+        if fact(field, SUBTOTALS):
+            kept = np.flatnonzero(subtotal_rows(table, field.name)[rows])
+            some = with_facts(some, field.name, {SUBTOTALS: kept.tolist()})
+    return some
 
 
 def has_null_key(table: pa.Table) -> bool:
-    return any(table[name].null_count for name in key_names(table))
+    """Whether a group is NULL, and not for being a subtotal."""
+    return any(
+        table[name].null_count > subtotal_rows(table, name).sum() for name in key_names(table)
+    )

@@ -14,7 +14,7 @@ from matplotlib.patches import Patch
 from reticent._errors import QueryError, suggest
 from reticent._tables.render.answer import Shown
 from reticent._tables.render.charts import MOST_DOTS, Chart, Mark, charts
-from reticent._tables.render.columns import estimates
+from reticent._tables.render.columns import estimates, headings
 from reticent._tables.render.layouts import COLOURS
 from reticent._tables.render.wording import NO_ROWS, is_warning, printable
 
@@ -70,11 +70,11 @@ def _panels(shown: Shown, column: str | None) -> list[tuple[str, Chart | None]]:
         )
     panels: list[tuple[str, Chart | None]] = []
     for answer, names in found:
-        part = "" if answer.asked.part is None else f"{answer.asked.part}: "
+        part = "" if answer.asked.part is None else f"{answer.title}: "
         drawn = dict(zip(names, charts(answer.table, answer.asked.kind), strict=False))
         for name in names if column is None else {column} & set(names):
             chart = drawn.get(name)
-            panels.append((part + (chart.title if chart else name), chart))
+            panels.append((part + (chart.title if chart else headings(answer.table)[name]), chart))
     return panels
 
 

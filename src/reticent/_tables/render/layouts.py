@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from itertools import compress
 from typing import Any, Literal
 
 import numpy as np
@@ -10,8 +11,9 @@ import pyarrow.compute as pc
 
 from reticent._tables.render.axes import Axis, round_axis
 from reticent._tables.render.cells import key_texts
-from reticent._tables.render.columns import Estimate, is_number
-from reticent._tables.render.wording import NULL, printable
+from reticent._tables.render.columns import Estimate, headings, is_number, taken
+from reticent._tables.render.metadata import KEY_LABELS, SUBTOTALS, fact
+from reticent._tables.render.wording import NULL, key_text, printable
 
 COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9")
 """One a series. Okabe and Ito chose them to stay distinct to colour-blind readers."""
@@ -21,7 +23,7 @@ _MOST_COLUMNS = 36
 _MOST_NUMBERS = 200  # more numeric keys than this are likelier to be codes than a scale
 _MOST_POINTS = 5000
 _LARGEST = 1e100  # keys from the rows can be any float, and an axis must not overflow
-_BETWEEN = " \N{MIDDLE DOT} "
+BETWEEN = " \N{MIDDLE DOT} "
 
 Shape = Literal["rows", "columns", "lines"]
 
@@ -45,15 +47,23 @@ class Layout:
 
 def _labels(table: pa.Table, keys: Sequence[str]) -> list[str]:
     """Each row's keys. Among several, a bare number or truth value needs its column's name."""
-    columns = []
+    columns, heading = [], headings(table)
     for name in keys:
-        bare = len(keys) > 1 and (is_number(table[name]) or table[name].type == pa.bool_())
-        columns.append([f"{name} {text}" if bare else text for text in key_texts(table[name])])
-    return [printable(_BETWEEN.join(each[row] for each in columns)) for row in range(len(table))]
+        coded = is_number(table[name]) or table[name].type == pa.bool_()
+        bare = len(keys) > 1 and coded and not _is_labelled(table, name)
+        columns.append([f"{heading[name]} {t}" if bare else t for t in key_texts(table, name)])
+    return [printable(BETWEEN.join(each[row] for each in columns)) for row in range(len(table))]
+
+
+def _is_labelled(table: pa.Table, name: str) -> bool:
+    """Whether every key has a label. Numbers are then codes, and no scale."""
+    if not (labels := fact(table.field(name), KEY_LABELS)):
+        return False
+    return all(key_text(key) in labels for key in table[name].drop_null().unique().to_pylist())
 
 
 def in_rows(table: pa.Table, keys: Sequence[str], found: Sequence[Estimate]) -> Layout:
-    rows, caption = np.arange(len(table)), ""
+    rows, caption, heading = np.arange(len(table)), "", headings(table)
     if len(table) > _MOST_ROWS:
         share = f"{_TOP_ROWS} of {len(table):,} groups"
         caption = f"The first {share}."
@@ -62,15 +72,18 @@ def in_rows(table: pa.Table, keys: Sequence[str], found: Sequence[Estimate]) -> 
             value, low, _ = first.floats
             # By their values, the groups that are all noise would come out on top.
             rows = np.argsort(-np.where(first.uncertain, low, value), kind="stable")
-            caption = f"The {share} with the highest {first.name}. Noise affects which they are."
+            caption = (
+                f"The {share} with the highest {heading[first.name]}. Noise affects which they are."
+            )
             if first.uncertain.any():
                 caption += " Uncertain numbers rank by their low ends."
         rows = rows[:_TOP_ROWS]
-    labels = _labels(table.take(rows), keys)
+    labels = _labels(taken(table, rows), keys)
     if not keys and len(table) > 1:
         labels = [f"row {row + 1}" for row in rows]
     places = [(int(row), float(at), labels[at]) for at, row in enumerate(rows)]
-    return Layout("rows", {"": places}, _slots(labels), _BETWEEN.join(keys), caption=caption)
+    title = BETWEEN.join(heading[name] for name in keys)
+    return Layout("rows", {"": places}, _slots(labels), title, caption=caption)
 
 
 def _is_sorted(values: Any) -> bool:
@@ -84,8 +97,15 @@ def _slots(labels: Sequence[str]) -> Axis:
 
 def along_a_scale(table: pa.Table, keys: Sequence[str]) -> Layout | None:
     """Dates or numbers from left to right, with a series for each value of the other keys."""
-    scales = [name for name in keys if is_number(table[name]) or table[name].type == pa.date32()]
-    if not scales or len(table) > _MOST_POINTS:
+    if len(table) > _MOST_POINTS or any(fact(table.field(name), SUBTOTALS) for name in keys):
+        return None
+    scales = [
+        name
+        for name in keys
+        if table[name].type == pa.date32()
+        or (is_number(table[name]) and not _is_labelled(table, name))
+    ]
+    if not scales:
         return None
     scale = max(
         scales, key=lambda n: (not is_number(table[n]), pc.count_distinct(table[n]).as_py())
@@ -93,7 +113,8 @@ def along_a_scale(table: pa.Table, keys: Sequence[str]) -> Layout | None:
     column, others = table[scale], [name for name in keys if name != scale]
     dated, null = not is_number(column), pc.is_null(column).to_numpy()
     numbers = (column.cast(pa.int32()) if dated else column).to_numpy().astype(float)
-    names = dict(sorted(zip(numbers[~null].tolist(), key_texts(column.drop_null()), strict=True)))
+    texts = compress(key_texts(table, scale), ~null)
+    names = dict(sorted(zip(numbers[~null].tolist(), map(printable, texts), strict=True)))
     if len(names) < 2:
         return None
     if not dated and (len(names) > _MOST_NUMBERS or not all(abs(n) < _LARGEST for n in names)):
@@ -122,7 +143,10 @@ def along_a_scale(table: pa.Table, keys: Sequence[str]) -> Layout | None:
         name: [(row, places[row], labels[row]) for row in sorted(rows, key=places.__getitem__)]
         for name, rows in members.items()
     }
-    return Layout(shape, series, axis, scale, others[0] if len(others) == 1 else "")
+    heading = headings(table)
+    return Layout(
+        shape, series, axis, heading[scale], heading[others[0]] if len(others) == 1 else ""
+    )
 
 
 def _in_order(numbers: Any, null: Any) -> bool:

@@ -1,8 +1,9 @@
 """HTML built as a tree, so that no text can become markup."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Sequence
 from xml.etree.ElementTree import Element, tostring
 
+from reticent._tables.render.widths import LONGEST_WORD, longest_word
 from reticent._tables.render.wording import MARK, MARK_MEANING, Grid, is_warning, printable
 
 _SIDES = {"<": "left", ">": "right"}
@@ -56,17 +57,33 @@ def number(text: str) -> list[Element | str]:
     return [text.removesuffix(MARK), mark]
 
 
-def grid_table(grid: Grid, *, inline: bool = False) -> Element:
-    """A notebook has a style sheet of its own, so there each cell is aligned `inline`."""
+def grid_table(grid: Grid, *, inline: bool = False, stacked: bool = False) -> Element:
+    """A notebook has a style sheet of its own, so there each cell is aligned `inline`.
 
-    def row(name: str, cells: Iterable[str]) -> Iterator[Element]:
-        for at, (cell, side) in enumerate(zip(cells, grid.align, strict=True)):
-            content = number(cell) if name == "td" and side == ">" else [cell]
-            if inline:
-                yield tag(name, *content, style=f"padding:3px 8px;text-align:{_SIDES[side]}")
-            else:
-                kind = "n" if side == ">" else "i" if grid.is_interval(at) else None
-                yield tag(name, *content, class_=kind)
+    If `stacked`, each interval stands under its number, and a phone shows each row as a list.
+    """
 
-    body = (tag("tr", *row("td", cells)) for cells in grid.rows)
-    return tag("table", tag("thead", tag("tr", *row("th", grid.header))), tag("tbody", *body))
+    def cell(name: str, at: int, text: str, *, subtotal: bool) -> Element:
+        side = grid.align[at]
+        content = number(text) if name == "td" and side == ">" else [text]
+        if inline:
+            bold = ";font-weight:bold" if subtotal else ""
+            return tag(name, *content, style=f"padding:3px 8px;text-align:{_SIDES[side]}{bold}")
+        kinds = ["n"] if side == ">" else ["i"] if grid.is_interval(at) else []
+        kinds += ["unbroken"] if longest_word(text) > LONGEST_WORD else []
+        label = grid.header[at] if stacked and name == "td" and at not in grid.keys else None
+        scope = "col" if name == "th" else None
+        return tag(name, *content, class_=" ".join(kinds) or None, scope=scope, data_label=label)
+
+    def row(name: str, texts: Sequence[str], *, subtotal: bool = False) -> Element:
+        cells: list[Element] = []
+        for at, text in enumerate(texts):
+            if not (stacked and grid.is_interval(at)):
+                cells.append(cell(name, at, text, subtotal=subtotal))
+            elif name == "td":
+                cells[-1].append(tag("span", " ", text, class_="i"))
+        return tag("tr", *cells, class_="subtotal" if subtotal else None)
+
+    head = tag("thead", row("th", grid.header))
+    body = (row("td", texts, subtotal=at in grid.subtotals) for at, texts in enumerate(grid.rows))
+    return tag("table", head, tag("tbody", *body), class_="stacked" if stacked else None)

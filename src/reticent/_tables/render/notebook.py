@@ -14,7 +14,8 @@ _NO_MATHS = "tex2jax_ignore mathjax_ignore"  # or a notebook would typeset what 
 
 
 def notebook_table(shown: Shown) -> str:
-    parts = [*_warnings(shown.receipt["notes"])]
+    parts = [tag("p", tag("strong", shown.title))] if shown.title else []
+    parts += _warnings(shown.receipt["notes"])
     for answer in shown.answers[:_MOST_PARTS]:
         parts += _answer(answer, shown.notes_of(answer))
     if (count := len(shown.answers)) > _MOST_PARTS:
@@ -30,8 +31,8 @@ def notebook_table(shown: Shown) -> str:
 
 
 def _answer(answer: Answer, notes: list[str]) -> Iterator[Element]:
-    if answer.asked.title:
-        yield tag("p", tag("strong", answer.asked.title))
+    if answer.title:
+        yield tag("p", tag("strong", answer.title))
     yield from _warnings(notes)
     grid = rows_grid(answer, _MOST_ROWS)
     yield grid_table(grid, inline=True)

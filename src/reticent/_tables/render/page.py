@@ -1,23 +1,28 @@
 """A release as one page of HTML that needs no network and no script."""
 
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator
 from fractions import Fraction
 from importlib.resources import files
-from typing import Any
 from xml.etree.ElementTree import Element
 
 from reticent._accounting.meaning import risk
+from reticent._tables.plan.receipt import Receipt
 from reticent._tables.render import wording
 from reticent._tables.render.answer import Answer, Shown
 from reticent._tables.render.cells import rows_grid
 from reticent._tables.render.charts import charts, named
-from reticent._tables.render.columns import estimates, key_names, measured_names
+from reticent._tables.render.columns import estimates, headings, key_names, measured_names
 from reticent._tables.render.markup import grid_table, html_text, note_list, number, tag, verbatim
 from reticent._tables.render.svg import figure
+from reticent._tables.render.widths import fitted
 
 _MOST_ROWS = 5000  # over all tables; browsers slow down well before a release's limit
 _OPEN_ROWS = 40  # a longer table starts folded, so that the receipt is not buried
 _NOTHING_LOADS = "default-src 'none'; style-src 'unsafe-inline'"
+_OPEN_SQL_LINES, _OPEN_SQL = 6, 400  # and so does longer SQL
+_FEW = 3  # more estimates would bury the table under charts, and make too long a title
+_MADE = "Made with Reticent, under differential privacy."
+_STACKED = "Under each number is its 95% interval."
 _NOISE = "Random noise was added to these results, to protect the people in the data."
 _INTERVALS = (
     " A 95% interval, drawn as a whisker or a band, shows how far a number may be from the true "
@@ -27,8 +32,9 @@ _INTERVALS = (
 
 
 def page(shown: Shown) -> str:
-    several = len(shown.answers) > 1
-    title = f"Answers to {len(shown.answers)} queries" if several else _title(shown.answers[0])
+    count = len(shown.answers)
+    several = count > 1 or shown.title is not None
+    title = shown.title or (f"Answers to {count} queries" if several else _title(shown.answers[0]))
     head = tag(
         "head",
         tag("meta", charset="utf-8"),
@@ -40,19 +46,20 @@ def page(shown: Shown) -> str:
     intervals = any(estimates(answer.table) for answer in shown.answers)
     main = tag(
         "main",
-        tag("p", "Release ", tag("code", shown.id), class_="quiet"),
         tag("h1", title),
-        tag("p", _NOISE + _INTERVALS * intervals),
+        tag("p", _NOISE + _INTERVALS if intervals else _NOISE),
         *_warnings(shown.receipt["notes"]),
         *(tag("section", *_answer(shown, answer, several)) for answer in shown.answers),
         tag("section", *_receipt(shown)),
-        tag("footer", "Made with Reticent, under differential privacy.", class_="quiet"),
+        tag("footer", "Release ", tag("code", shown.id), f". {_MADE}", class_="quiet"),
     )
     return f"<!DOCTYPE html>\n{html_text(tag('html', head, tag('body', main), lang='en'))}\n"
 
 
 def _title(answer: Answer) -> str:
-    return answer.asked.title or named(measured_names(answer.table), key_names(answer.table))
+    heading = headings(answer.table)
+    what = [heading[name] for name in measured_names(answer.table)]
+    return answer.title or named(answer.table, what if len(what) <= _FEW else ["Statistics"])
 
 
 def _warnings(notes: Iterable[str]) -> Iterator[Element]:
@@ -66,9 +73,6 @@ def _answer(shown: Shown, answer: Answer, several: bool) -> Iterator[Element]:
     if several:
         yield tag("h2", _title(answer))
     yield from _warnings(notes)
-    if sql := answer.asked.sql:
-        yield tag("p", "What was asked", class_="label")
-        yield verbatim("pre", sql)
     if answer.finding:
         yield tag("p", answer.finding, class_="finding")
     if not len(table):
@@ -79,18 +83,26 @@ def _answer(shown: Shown, answer: Answer, several: bool) -> Iterator[Element]:
         yield from _legend(grid.legend)
     else:
         yield from _charts_and_table(answer, max(_MOST_ROWS // len(shown.answers), _OPEN_ROWS))
+    if sql := answer.asked.sql:
+        short = len(sql) <= _OPEN_SQL and sql.count("\n") < _OPEN_SQL_LINES
+        asked = tag("summary", "What was asked"), verbatim("pre", sql)
+        yield tag("details", *asked, class_="asked", open="" if short else None)
     yield from note_list(notes)
 
 
 def _charts_and_table(answer: Answer, most: int) -> Iterator[Element]:
-    told: list[str] = []  # each sign is explained once, where it first appears
-    for chart in charts(answer.table, answer.asked.kind):
+    found, grid = charts(answer.table, answer.asked.kind), rows_grid(answer, most)
+    table_first = len(found) > _FEW and len(answer.table) <= _OPEN_ROWS
+    if table_first:
+        yield from _table(grid, len(answer.table), _legend(grid.legend))
+    told = [*grid.legend] if table_first else []  # each sign is explained where it first appears
+    for chart in found:
         drawn = figure(chart)
         drawn.extend(_legend(chart.legend, told))
         told += chart.legend
         yield drawn
-    grid = rows_grid(answer, most)
-    yield from _table(grid, len(answer.table), _legend(grid.legend, told))
+    if not table_first:
+        yield from _table(grid, len(answer.table), _legend(grid.legend, told))
 
 
 def _legend(lines: Iterable[str], told: Collection[str] = ()) -> list[Element]:
@@ -111,7 +123,10 @@ def _tiles(grid: wording.Grid) -> Element:
 
 
 def _table(grid: wording.Grid, count: int, legend: list[Element]) -> Iterator[Element]:
-    parts = [tag("div", grid_table(grid), class_="scroll", tabindex=0)]
+    blocks, stacked = fitted(grid)
+    parts = [tag("p", _STACKED, class_="signs")] if stacked else []
+    for block in blocks:
+        parts.append(tag("div", grid_table(block, stacked=stacked), class_="scroll", tabindex=0))
     if count <= _OPEN_ROWS:
         yield from parts + legend
         return
@@ -143,9 +158,9 @@ def _receipt(shown: Shown) -> Iterator[Element]:
     yield from (tag("p", text) for text in _meaning(receipt))
 
 
-def _meaning(receipt: Mapping[str, Any]) -> Iterator[str]:
+def _meaning(receipt: Receipt) -> Iterator[str]:
     costs = receipt["paid"].values()
-    epsilon, delta = (max(cost[part] for cost in costs) for part in ("epsilon", "delta"))
+    epsilon, delta = (max(float(cost[part]) for cost in costs) for part in ("epsilon", "delta"))
     figures = risk(Fraction(str(epsilon)), Fraction(str(delta)))
     who = "Everyone paid" if all(c["epsilon"] == epsilon for c in costs) else "Nobody paid over"
     if receipt["remaining"] is None:  # only those whose rows entered the query paid

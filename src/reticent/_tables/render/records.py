@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from reticent._tables.render.columns import ENDS
+from reticent._tables.render.presentation import ENDS
 
 
 def records(table: pa.Table, *, for_json: bool = False) -> list[dict[str, Any]]:

@@ -8,7 +8,7 @@ from xml.etree.ElementTree import Element
 
 from reticent._tables.render.axes import Axis
 from reticent._tables.render.charts import MOST_DOTS, Chart, Mark
-from reticent._tables.render.layouts import COLOURS
+from reticent._tables.render.layouts import BETWEEN, COLOURS
 from reticent._tables.render.markup import number, tag
 from reticent._tables.render.wording import MARK_MEANING
 
@@ -77,13 +77,19 @@ def _rows(chart: Chart) -> Element:
         parts.append(tag("g", _tip(mark), shape, whisker, fill=COLOURS[0]))
     return tag(
         "div",
-        tag(
-            "div", *(tag("div", tag("span", m.label), title=m.label) for m in marks), class_="keys"
-        ),
+        tag("div", *(_row_label(mark.label) for mark in marks), class_="keys"),
         _canvas(chart, height + 22, *parts, *_bottom_labels(axis, height + 16, 0.5)),
         tag("div", *(tag("div", *number(mark.text)) for mark in marks), class_="values"),
         class_="rows",
     )
+
+
+def _row_label(label: str) -> Element:
+    """The last key tells neighbours apart, so a label that is too long is cut before it."""
+    first, between, last = label.rpartition(BETWEEN)
+    if not between:
+        return tag("div", tag("span", label), title=label)
+    return tag("div", tag("span", first), tag("span", between + last), title=label, class_="pair")
 
 
 def _upright(chart: Chart) -> Element:

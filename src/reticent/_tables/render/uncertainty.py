@@ -9,17 +9,24 @@ _NARROW_TOTAL = 10  # a count that is known to within five says much, even if it
 
 
 def too_uncertain(
-    value: Numbers, low: Numbers, high: Numbers, possible: tuple[float, float] | None
+    value: Numbers,
+    low: Numbers,
+    high: Numbers,
+    *,
+    possible: tuple[float, float] | None,
+    total: bool,
 ) -> NDArray[np.bool_]:
     """Whether each interval is wider than its number, or than half of the `possible` range.
 
     Near zero every interval is wider than its number, so a narrow one is let off. An open interval
-    is wider than anything.
+    is wider than anything. `total` says whether the numbers are counts or sums.
     """
-    width = high - low
+    width: Numbers = high - low
+    size: Numbers = np.nan_to_num(np.abs(value))
     if possible is None:
+        # Ten is not narrow for a ratio, so it goes by how high its column surely goes.
+        narrow = _NARROW_TOTAL if total else min(_NARROW_TOTAL, low.max(initial=0) / 10)
         # A column that surely goes far below zero is signed, and zero is just a point on its scale.
-        narrow = max(_NARROW_TOTAL, -high.min(initial=0) / 10)
-        return width > np.maximum(np.abs(value), narrow)
+        return width > np.maximum(size, max(narrow, -high.min(initial=0) / 10))
     span = possible[1] - possible[0]
-    return width > np.clip(np.abs(value), span / 10, span / 2)
+    return width > np.clip(size, span / 10, span / 2)

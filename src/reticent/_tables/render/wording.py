@@ -6,6 +6,8 @@ from dataclasses import dataclass
 from itertools import groupby
 from typing import Any
 
+from reticent._tables.plan.receipt import Amounts, Receipt
+
 NO_ROWS = (
     "No rows: no group passed the query's conditions, or had enough people to show through the "
     "noise. That does not mean that the data has none."
@@ -16,7 +18,8 @@ MARK_MEANING = "too uncertain to take at face value"
 MARK_LEGEND = f"{MARK} marks a number that is {MARK_MEANING}. Read its interval instead."
 HOLLOW_LEGEND = f"A hollow dot or dashed line ({MARK}) is a number {MARK_MEANING}."
 ARROW_LEGEND = "An arrow shows that an interval goes on past the chart's edge."
-NULL = "NULL"
+NULL, ALL = "NULL", "All"
+NO_VALUE = "undefined"
 NULL_LEGEND = f"{NULL} stands for the rows whose group is missing, or is not among the listed keys."
 
 _MOST_TIER_ROWS = 8
@@ -38,6 +41,10 @@ class Grid:
     align: str
     legend: Sequence[str] = ()
     """A line for each sign in the cells that needs explaining."""
+    subtotals: Collection[int] = ()
+    """The rows that sum others up."""
+    keys: Collection[int] = ()
+    """The columns that say which group a row is."""
 
     def is_interval(self, column: int) -> bool:
         """An interval is the text that follows a number."""
@@ -49,6 +56,11 @@ def printable(text: str) -> str:
     if text.isprintable():
         return text
     return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)
+
+
+def one_line(label: str) -> str:
+    """With plain spaces, as `printable` would spell out the no-break ones of a pasted label."""
+    return " ".join(label.split())
 
 
 def to_precision(value: float, margin: float) -> str:
@@ -74,7 +86,7 @@ def key_text(key: object) -> str:
     return str(key).lower() if isinstance(key, bool) else str(key)
 
 
-def amount_text(cost: Mapping[str, Any] | None, *, with_delta: bool = True) -> str:
+def amount_text(cost: Amounts | None, *, with_delta: bool = True) -> str:
     """A cost from a receipt: its epsilon or rho, and its delta if it has one."""
     if cost is None:
         return "private"
@@ -85,18 +97,18 @@ def amount_text(cost: Mapping[str, Any] | None, *, with_delta: bool = True) -> s
     return f"{cost.get('rho', cost['epsilon']):.9g}{delta}"
 
 
-def cost_unit(cost: Mapping[str, Any]) -> str:
+def cost_unit(cost: Amounts) -> str:
     return "rho" if "rho" in cost else "epsilon"
 
 
-def cost_caption(receipt: Mapping[str, Any]) -> str:
+def cost_caption(receipt: Receipt) -> str:
     how = f"{receipt['noise'].capitalize()} noise"
     if len(receipt["paid"]) > 1:
         how += f"; {receipt['method']} method: {_METHODS[receipt['method']]}"
     return f"Privacy cost in {cost_unit(next(iter(receipt['paid'].values())))} ({how})"
 
 
-def cost_grid(receipt: Mapping[str, Any], *, planned: bool = False) -> Grid:
+def cost_grid(receipt: Receipt, *, planned: bool = False) -> Grid:
     """What each tier pays, and what it has left."""
     paid, left, weights = receipt["paid"], receipt["remaining"] or {}, receipt["weights"]
     with_delta = any(cost.get("rho_delta", cost["delta"]) for cost in paid.values())
@@ -122,7 +134,7 @@ def _span(first: str, last: str) -> str:
     return first if first == last else f"{first} to {last}"
 
 
-def own_notes(receipt: Mapping[str, Any], told: Collection[str] = ()) -> list[str]:
+def own_notes(receipt: Receipt, told: Collection[str] = ()) -> list[str]:
     return [note for note in receipt["notes"] if note not in told]
 
 

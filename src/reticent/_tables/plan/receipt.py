@@ -1,0 +1,83 @@
+"""The shape of a receipt. It is plain JSON, stored as it is, and all of it is public."""
+
+from collections.abc import Mapping
+from typing import Literal, NotRequired, TypedDict
+
+Amounts = Mapping[str, float | str]
+"""A cost: `epsilon` and `delta`, and in a zCDP ledger `rho` and `rho_delta`. Unlimited is "inf"."""
+
+
+class Limits(TypedDict):
+    max_rows: int | Literal["auto"]
+    max_rows_per_group: int | None
+    # The rest is for limits that the release chooses. A plan has chosen none yet.
+    norm: NotRequired[str]
+    chosen: NotRequired[dict[str, float] | None]
+    widening: NotRequired[dict[str, float | None] | None]
+
+
+class CutOff(TypedDict):
+    """What scaling or clamping took off some aggregates, with its 95% interval."""
+
+    aggregates: list[str]
+    cause: str
+    unit: str
+    amount: float
+    amount_low: float
+    amount_high: float
+    outweighs_noise: bool
+
+
+class Bias(TypedDict):
+    differ: bool
+    misleads: bool
+    shift: float
+    shift_low: float
+    shift_high: float
+
+
+class ExpectedError(TypedDict, total=False):
+    """A column's 95% margin. It is None while the row limit is unknown."""
+
+    margin: float | None
+    margin_per_row: float
+    unit: str
+    assumed_rows: int
+
+
+class CensusLevel(TypedDict):
+    areas: int
+    share: float
+    total_margin: float
+    cell_margin: float | None
+
+
+class Findings(TypedDict):
+    """What an answer adds to the receipt of its plan."""
+
+    notes: list[str]
+    limits: NotRequired[Limits]
+    """A release of several queries has none but its parts'."""
+    cut_off: NotRequired[list[CutOff]]
+    bias: NotRequired[Bias]
+
+
+class Receipt(Findings):
+    method: str
+    noise: str
+    paid: Mapping[str, Amounts]
+    remaining: Mapping[str, Amounts] | None
+    """None under individual accounting, where it is private."""
+    weights: dict[str, float]
+    parts: NotRequired[dict[str, "Receipt"]]
+    # A census
+    levels: NotRequired[dict[str, CensusLevel]]
+    exact: NotRequired[list[str]]
+    # A plan
+    errors: NotRequired[dict[str, ExpectedError]]
+    needs: NotRequired[Amounts]
+
+
+def with_findings(receipt: Receipt, found: Findings) -> Receipt:
+    """The answer's own notes come first."""
+    return {**receipt, **found, "notes": found["notes"] + receipt["notes"]}

@@ -1,0 +1,88 @@
+"""Subtotals, ratios and other columns that are worked out from the noisy rows."""
+
+import math
+
+import pyarrow as pa
+import pytest
+from display_kit import cells, chart_of, page_of, parsed, printed, release_of, text
+
+from reticent._tables.render.metadata import DERIVED, SUBTOTALS, with_facts
+from reticent._tables.render.wording import MARK_LEGEND, NULL_LEGEND
+
+
+def counts(values, subtotals, **keys):
+    ends = {"n_low": [n - 2 for n in values], "n_high": [n + 2 for n in values]}
+    table = pa.table({**keys, "n": values, **ends})
+    for name, rows in subtotals.items():
+        table = with_facts(table, name, {SUBTOTALS: rows})
+    return release_of(table)
+
+
+def ratios(*rows):
+    value, low, high = (pa.array(each, pa.float64()) for each in zip(*rows, strict=True))
+    keys = [f"g{at}" for at in range(len(rows))]
+    return release_of(pa.table({"g": keys, "r": value, "r_low": low, "r_high": high}))
+
+
+def test_all_is_told_from_null_and_from_a_key_of_that_name():
+    release = counts([1000, 100, 400, 500], {"g": [0]}, g=[None, "All", "b", None])
+    rows, legend = printed(release)
+    assert ([row[0] for row in rows[1:]], legend) == (["All", '"All"', "b", "NULL"], [NULL_LEGEND])
+    page = page_of(release)
+    assert [row.get("class") for row in page.find(".//tbody")] == ["subtotal", None, None, None]
+    chart = chart_of(release)
+    assert [(mark.label, mark.value) for mark in chart.marks[1:]] == [("b", 400), ("NULL", 500)]
+    assert chart.values.high < 600
+
+
+def test_a_scale_is_drawn_without_its_total():
+    release = counts([10, 20, 30], {"year": [2]}, year=[2023, 2024, None])
+    chart = chart_of(release)
+    assert (chart.shape, chart.keys.apart, chart.legend) == ("columns", None, [])
+    assert printed(release)[1] == []
+
+
+def test_where_every_row_is_a_subtotal_the_finest_are_drawn():
+    keys = {"a": [None, 1, 2, None], "b": [None, None, None, "x"]}
+    release = counts([30, 10, 20, 30], {"a": [0, 3], "b": [0, 1, 2]}, **keys)
+    labels = [mark.label.split(" \N{MIDDLE DOT} ") for mark in chart_of(release).marks]
+    assert labels == [["a 1", "All"], ["a 2", "All"], ["a All", "x"]]
+
+
+def test_a_subtotal_beyond_the_rows_that_are_shown():
+    release = counts([50] * 30, {"g": [29]}, g=[*map(str, range(29)), None])
+    assert len(cells(parsed(release._repr_html_()))) == 21
+
+
+def test_a_ratio_is_marked_on_its_own_scale_whether_or_not_it_is_a_percentage():
+    release = ratios((0.8, 0.7, 0.9), (0.9, -1, 3), (0.01, -0.01, 0.03))
+    for percent in [], ["r"]:
+        rows = cells(parsed(release.to_html(percent=percent)))[1:]
+        assert [row[1].endswith("?") for row in rows] == [False, True, False]
+    assert rows[0][1:] == ["80.0%", "70.0% to 90.0%"]
+
+
+def test_a_small_percentage_keeps_its_digits():
+    rows = cells(parsed(ratios((0.00004, 0.00003, 0.00005)).to_html(percent=["r"])))
+    assert rows[1][1:] == ["0.004%", "0.003% to 0.005%"]
+
+
+@pytest.mark.parametrize("others", [[], [(0.8, 0.7, 0.9)]])
+@pytest.mark.parametrize("value", [None, math.nan, math.inf])
+def test_a_ratio_with_no_value(value, others):
+    release = ratios((value, value, value), *others)
+    rows, legend = printed(release)
+    assert (rows[1][1:], legend) == (["undefined?", "any value"], [MARK_LEGEND])
+    drawn = [each for element in page_of(release).iter() for each in element.attrib.values()]
+    assert not [each for each in drawn if "nan" in each or "inf" in each]
+    assert release.plot()._repr_png_()
+
+
+def test_text_that_is_no_key_names_no_group():
+    table = counts([10, 20], {}, g=["a", "b"]).to_arrow()
+    field = pa.field("size", pa.string(), metadata=DERIVED)
+    release = release_of(table.append_column(field, pa.array(["small", None])))
+    rows, legend = printed(release)
+    assert ([row[-1] for row in rows], legend) == (["size", "small", "NULL"], [])
+    assert [mark.label for mark in chart_of(release).marks] == ["a", "b"]
+    assert text(page_of(release).find(".//h1")) == "n and size by g"
