@@ -16,6 +16,7 @@ from reticent._errors import QueryError, suggest
 from reticent._policy import Policy
 from reticent._tables.engines.runs import Run
 from reticent._tables.plan.frozen import Plan
+from reticent._tables.plan.receipt import Receipt
 from reticent._tables.plan.request import Number, Request, TierOptions, read_request
 from reticent._tables.release.published import Release
 from reticent._tables.release.receipts import may_be_missing
@@ -53,7 +54,7 @@ class Job:
 
     def answer(
         self, runs: Sequence[Run], accounts: Mapping[str, Account]
-    ) -> tuple[list[pa.Table], dict[str, Any]]:
+    ) -> tuple[list[pa.Table], Receipt]:
         (run,), census = runs, self.census
         policy = run.plan.policy
         if policy.reading.warnings:
@@ -87,10 +88,10 @@ def census(
 @overload
 def census(
     table: Table, levels: str | Sequence[str], *, plan: Literal[True], **options: Unpack[Options]
-) -> dict[str, Any]: ...
+) -> Receipt: ...
 def census(
     table: Table, levels: str | Sequence[str], *, plan: bool = False, **options: Unpack[Options]
-) -> Release | dict[str, Any]:
+) -> Release | Receipt:
     """Charge the ledger, then count rows in nested areas, crossed with the attributes in `by`.
 
     `levels` are columns of a public table in the policy, from the largest areas down. The counts

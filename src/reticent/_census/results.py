@@ -1,7 +1,6 @@
 """From measurements to the published table and its receipt. All of it is post-processing."""
 
 from collections.abc import Iterator, Mapping
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -14,9 +13,11 @@ from reticent._census.question import COUNT, LEVEL
 from reticent._census.tree import Array
 from reticent._census.whole_numbers import settle
 from reticent._tables.estimate.estimates import rounded_counts
+from reticent._tables.plan.receipt import CensusLevel, Receipt
 from reticent._tables.relation.facts import ENDS
 from reticent._tables.release.groups import key_array, whole_if_all
 from reticent._tables.release.receipts import receipt
+from reticent._tables.render.metadata import column_metadata
 
 
 def census_table(census: Census, measured: Measured, missing: bool) -> pa.Table:
@@ -37,7 +38,13 @@ def census_table(census: Census, measured: Measured, missing: bool) -> pa.Table:
         high = np.full_like(high, np.inf)
     numbers = zip(("", *ENDS), rounded_counts(counts, low, high), strict=True)
     labels = _labels(census, 1 + census.width * crossed)
-    return pa.table(labels | {COUNT + end: column for end, column in numbers})
+    table = pa.table(labels | {COUNT + end: column for end, column in numbers})
+    query = census.charged.query
+    for group in query.groups[1:]:
+        metadata = column_metadata(query.declaration(group.expr), None, name := group.name)
+        field = table.field(name).with_metadata(metadata)
+        table = table.set_column(table.column_names.index(name), field, table[name])
+    return table
 
 
 def _figures(counts: Array, unbiased: Estimate, lost: Array, reach: float) -> Array:
@@ -73,7 +80,7 @@ def _labels(census: Census, rows_each: int) -> dict[str, pa.Array]:
     return labels
 
 
-def census_receipt(census: Census, after: Mapping[str, Account]) -> dict[str, Any]:
+def census_receipt(census: Census, after: Mapping[str, Account]) -> Receipt:
     """It depends on the plan and the accounts alone, so it is the same before the release."""
     usual, levels = receipt(census.charged, after), census.geography.levels
     exact = [] if census.exact is None else levels[: census.exact + 1]
@@ -84,7 +91,7 @@ def census_receipt(census: Census, after: Mapping[str, Account]) -> dict[str, An
     }
 
 
-def _levels(census: Census) -> dict[str, dict[str, Any]]:
+def _levels(census: Census) -> dict[str, CensusLevel]:
     """Each level's areas, share of the budget, and root mean square 95% margins."""
     sizes = census.geography.sizes
     # The variances do not depend on what was measured.

@@ -91,7 +91,7 @@ def _result_columns(table: "reticent.Table", asked: str | dict[str, Any]) -> lis
 
     runner = table._runner
     queries = read_questions(asked).parsed(runner.known_policy(), runner.published)
-    return [name for query, _ in queries for name in query.outputs]
+    return [name for query in queries for name in query.outputs]
 
 
 def _target(margins: list[str] | None) -> str | dict[str, str] | None:

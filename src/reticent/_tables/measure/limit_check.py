@@ -3,7 +3,6 @@
 import math
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
@@ -11,12 +10,13 @@ from reticent._noise import add
 from reticent._tables.engines.rows import MOST_OVERSHOOT
 from reticent._tables.plan.frozen import Plan
 from reticent._tables.plan.measures import Total
+from reticent._tables.plan.receipt import CutOff
 from reticent._tables.relation.query import TOTALS
 from reticent.personal._planner import Floats
 
 
 @dataclass(frozen=True)
-class CutOff:
+class Loss:
     """Over all groups, counted like a measure's totals: in rows, or in rows at the bound."""
 
     measure: int
@@ -35,7 +35,7 @@ def causes(plan: Plan) -> list[tuple[int, str]]:
     ]
 
 
-def measure_cut_offs(plan: Plan, cut_off: Callable[[int, str, int], int]) -> list[CutOff]:
+def measure_cut_offs(plan: Plan, cut_off: Callable[[int, str, int], int]) -> list[Loss]:
     """One noisy number for each cause in each measure. They share `shares.check` equally."""
     asked, found, noise = causes(plan), [], plan.noise
     for at, cause in asked:
@@ -45,7 +45,7 @@ def measure_cut_offs(plan: Plan, cut_off: Callable[[int, str, int], int]) -> lis
         exact = np.array([cut_off(at, cause, most)], dtype=object)
         noisy = int(add(exact, noise.draw(scale, 1))[0])
         found.append(
-            CutOff(at, cause, noisy / unit, noise.critical_value * noise.deviation(scale) / unit)
+            Loss(at, cause, noisy / unit, noise.critical_value * noise.deviation(scale) / unit)
         )
     return found
 
@@ -60,14 +60,14 @@ def _rows_in_full(plan: Plan, at: int) -> int:
 
 
 def findings(
-    plan: Plan, cut_offs: list[CutOff], noisy: list[dict[Total, Floats]]
-) -> tuple[list[dict[str, Any]], list[str]]:
+    plan: Plan, cut_offs: list[Loss], noisy: list[dict[Total, Floats]]
+) -> tuple[list[CutOff], list[str]]:
     """For the receipt: the figures, and a sentence on each."""
     figures = [_figures(plan, each, noisy[each.measure]) for each in cut_offs]
     return figures, list(_notes(figures))
 
 
-def _figures(plan: Plan, lost: CutOff, totals: Mapping[Total, Floats]) -> dict[str, Any]:
+def _figures(plan: Plan, lost: Loss, totals: Mapping[Total, Floats]) -> CutOff:
     measure, spread = plan.measures[lost.measure], plan.error_model(lost.measure)
     members = [at for at, of in enumerate(plan.answered_by) if of == lost.measure]
     kinds = {plan.query.aggregates[at].kind for at in members}
@@ -93,13 +93,13 @@ def _figures(plan: Plan, lost: CutOff, totals: Mapping[Total, Floats]) -> dict[s
     }
 
 
-def _notes(figures: list[dict[str, Any]]) -> Iterator[str]:
+def _notes(figures: list[CutOff]) -> Iterator[str]:
     remedies = {
         "scaling": "Raise --max-rows, or let --max-rows auto choose.",
         "clamping": "Widen the bounds.",
     }
     for each in figures:
-        amount, low, high = (_rounded(each[f"amount{end}"]) for end in ("", "_low", "_high"))
+        amount, low, high = map(_rounded, (each["amount"], each["amount_low"], each["amount_high"]))
         what = f"{amount} rows" if each["unit"] == "rows" else f"{amount} of the sum of values"
         note = (
             f"{each['cause'].capitalize()} cut off about {what} ({low} to {high}) over all "

@@ -13,7 +13,7 @@ from reticent._tables.engines.people import Totals
 from reticent._tables.engines.runs import Run
 from reticent._tables.estimate.clipping_loss import Restored, restored
 from reticent._tables.measure.auto_limits import candidates, choose_limits
-from reticent._tables.measure.limit_check import CutOff, causes, measure_cut_offs
+from reticent._tables.measure.limit_check import Loss, causes, measure_cut_offs
 from reticent._tables.measure.picks import Picks, pick
 from reticent._tables.measure.private_keys import choose_keys, key_cap
 from reticent._tables.plan.frozen import Plan
@@ -35,7 +35,7 @@ class Outcome:
     totals: list[Restored]
     picks: dict[int, Picks]
     """By the position of the measure."""
-    cut_offs: list[CutOff]
+    cut_offs: list[Loss]
 
     @property
     def scaled(self) -> Noisy:

@@ -145,6 +145,12 @@ class Query:
         """Each reading of a table, with the columns that are used."""
         return scans(self.source, self.wanted)
 
+    def declaration(self, expr: Expr) -> Column | None:
+        """The policy's column, if the expression is just that, or a truth value as a number."""
+        if expr.op == "cast" and expr.args[0].type == "boolean" and expr.type == "number":
+            expr = expr.args[0]
+        return self.declared.get(shown(str(expr.value))) if expr.op == "column" else None
+
     def columns(self) -> list[str]:
         """The declared columns that are read."""
         names = (shown(name) for _, used in self.scans() for name in used)

@@ -14,12 +14,12 @@ from reticent._tables.estimate.draws import MOST_ROWS, Noisy, Simulation
 from reticent._tables.measure.steps import Outcome
 from reticent._tables.relation.expressions import Expr
 from reticent._tables.relation.facts import ENDS
-from reticent._tables.relation.query import TOTALS, Aggregate, Lookup, Statement
+from reticent._tables.relation.query import Aggregate, Lookup, Statement
 from reticent._tables.release.calculation import Calculator
 from reticent._tables.release.frames import floats
 from reticent._tables.release.groups import Groups, whole_if_all
 from reticent._tables.release.results import Results
-from reticent._tables.render.columns import MODE, RANGE
+from reticent._tables.render.metadata import DERIVED, SUBTOTALS, column_metadata
 
 
 def result_table(
@@ -42,13 +42,12 @@ def result_table(
         fields, columns = [], []
         for name, expr in statement.outputs.items():
             values, noisy = calculator.column(frame, expr)
-            _, part = statement.origin(expr) or (0, None)
-            roles = metadata(part) if isinstance(part, Aggregate) else None
+            roles = _metadata(statement, name, expr)
             if name in statement.subtotals:
                 flags = floats(calculator.column(frame, statement.subtotals[name])[0])
-                roles = {b"subtotals": json.dumps(np.flatnonzero(flags).tolist()).encode()}
+                roles[SUBTOTALS] = json.dumps(np.flatnonzero(flags).tolist()).encode()
             values = whole_if_all(values) if _is_integer(expr) else values
-            fields.append(pa.field(name, values.type, metadata=roles))
+            fields.append(pa.field(name, values.type, metadata=roles or None))
             columns.append(values)
             if statement.has_interval(expr):
                 ends = _ends(values, noisy or simulation.exact(floats(values)))
@@ -95,13 +94,10 @@ def _ends(values: pa.Array, noisy: Noisy) -> list[pa.Array]:
     return [pa.array(end, mask=null) for end in (low, high)]
 
 
-def metadata(aggregate: Aggregate) -> dict[bytes, bytes] | None:
-    """What the display needs to know of an aggregate's column."""
-    if aggregate.kind == "mode":
-        return MODE
-    if aggregate.kind in TOTALS or aggregate.bounds is None:
-        return None
-    low, high = aggregate.bounds
-    half = (high - low) / 2
-    ends = {"variance": (0, half**2), "stddev": (0, half)}.get(aggregate.kind, (low, high))
-    return {RANGE: json.dumps(ends).encode()}
+def _metadata(statement: Statement, name: str, expr: Expr) -> dict[bytes, bytes]:
+    at, part = statement.origin(expr) or (0, None)
+    if part is not None:
+        column = statement.measurements[at].declaration(part.expr)
+        return column_metadata(column, part if isinstance(part, Aggregate) else None, name)
+    is_noisy = statement.result.facts.is_noisy(expr) or expr.op in ENDS
+    return dict(DERIVED) if is_noisy and not statement.has_interval(expr) else {}

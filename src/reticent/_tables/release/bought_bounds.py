@@ -6,7 +6,6 @@ The release is an ordinary histogram over public bins, in which each person coun
 from collections.abc import Iterable
 from dataclasses import replace
 from fractions import Fraction
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -14,6 +13,7 @@ import pyarrow as pa
 from reticent._errors import QueryError, suggest
 from reticent._policy import Policy
 from reticent._tables.measure.steps import Outcome
+from reticent._tables.plan.receipt import Findings
 from reticent._tables.plan.request import Request
 from reticent._tables.relation.expressions import Expr, apply, binned, constant
 from reticent._tables.relation.query import Group, Query
@@ -57,7 +57,7 @@ def bounds_query(
     return (query, Fraction(1)), replace(request, max_rows=1, max_rows_per_group=None)
 
 
-def bounds_result(outcome: Outcome, missing: bool) -> tuple[pa.Table, dict[str, Any]]:
+def bounds_result(outcome: Outcome, missing: bool) -> tuple[pa.Table, Findings]:
     plan, (column,) = outcome.plan, outcome.plan.query.columns()
     threshold = plan.error_model(0).deviation * plan.noise.tail(_FALSE_ALARM / len(_KEYS))
     reached = np.flatnonzero(outcome.scaled[0]["present"] > threshold)

@@ -24,11 +24,12 @@ from reticent._tables.plan.error_model import ErrorModel
 from reticent._tables.plan.frozen import FULL_WEIGHT, Plan
 from reticent._tables.plan.offers import make_offers, tiers_text
 from reticent._tables.plan.planning import draft, freeze, noises_for
+from reticent._tables.plan.receipt import Bias, Findings
 from reticent._tables.plan.request import Request
 from reticent._tables.plan.tier_weights import Weighting
 from reticent._tables.relation.facts import ENDS
 from reticent._tables.relation.query import Query
-from reticent._tables.release.answers import metadata
+from reticent._tables.render.metadata import column_metadata
 from reticent.personal._planner import LAPLACE_MARGIN
 
 MOST_BANDS = 8
@@ -89,14 +90,14 @@ def _table(plan: Plan, noisy: Noisy, name: str) -> pa.Table:
     table = pa.table(
         {"tier": [tiers_text(band, list(plan.weights)) for band in plan.bands], **columns}
     )
-    field = table.field(name).with_metadata(metadata(plan.query.aggregates[0]) or {})
+    field = table.field(name).with_metadata(column_metadata(None, plan.query.aggregates[0]))
     return table.set_column(1, field, table[name])
 
 
 # Sizes
 
 
-def sizes_result(outcome: Outcome, missing: bool) -> tuple[pa.Table, dict[str, Any]]:
+def sizes_result(outcome: Outcome, missing: bool) -> tuple[pa.Table, Findings]:
     plan, noisy = outcome.plan, outcome.scaled
     whose = ", which count only those who could pay" * missing
     note = f"Later releases are planned with these sizes{whose}."
@@ -138,7 +139,7 @@ def bias_bands(policy: Policy, cut_off: str | None) -> list[list[str]]:
     return [names[:at], names[at:]]
 
 
-def bias_result(outcome: Outcome, missing: bool) -> tuple[pa.Table, dict[str, Any]]:
+def bias_result(outcome: Outcome, missing: bool) -> tuple[pa.Table, Findings]:
     """Each band's average, whether any two differ, and what leaving out the lowest would do."""
     plan, noisy = outcome.plan, outcome.scaled
     cells = range(len(plan.bands))
@@ -183,7 +184,7 @@ def bias_result(outcome: Outcome, missing: bool) -> tuple[pa.Table, dict[str, An
             f"There is no sign that leaving out {lowest} would mislead: it would move the average "
             f"by at most about {max(-low, high):.3g}."
         )
-    finding = {
+    finding: Bias = {
         "differ": differ,
         "misleads": misleads,
         "shift": shift,

@@ -13,8 +13,8 @@ from reticent._tables.plan.frozen import Plan
 from reticent._tables.plan.measures import Measure, share_totals
 from reticent._tables.relation.expressions import TRUE
 from reticent._tables.relation.query import Query
-from reticent._tables.release.questions import read_questions
 from reticent._tables.sql.catalog import Published
+from reticent._tables.sql.parse import parse
 
 _MOST_RELEASES = 100  # that are looked at, newest first
 
@@ -59,7 +59,8 @@ def earlier_limits(ledger: Ledger, policy: Policy, published: Published) -> list
         for name, own in receipt.get("parts", {None: receipt}).items():
             if own["limits"].get("widening"):
                 with suppress(QueryError):  # the policy has changed since
-                    (statement,) = read_questions(asked[name]["sql"]).parsed(policy, published)
+                    weighted = entry.request.get("weighted", True)
+                    statement = parse(asked[name]["sql"], policy, published, weighted=weighted)
                     found += _chosen(id, statement.measurements[0], own["limits"])
     return found
 

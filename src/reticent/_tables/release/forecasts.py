@@ -12,6 +12,7 @@ from reticent._policy import Policy
 from reticent._tables.estimate.estimates import margin
 from reticent._tables.measure.picks import rank_margin
 from reticent._tables.plan.frozen import Plan
+from reticent._tables.plan.receipt import ExpectedError, Receipt
 from reticent._tables.plan.request import Number, Options, Request
 from reticent._tables.relation.query import TOTALS, Aggregate, Statement
 from reticent._tables.release.delta_advice import delta_notes
@@ -30,10 +31,10 @@ Earlier = Callable[[], list[EarlierLimit]]
 
 def forecast(
     queries: Queries, plans: Sequence[Plan], after: Mapping[str, Account], earlier: Earlier
-) -> dict[str, Any]:
+) -> Receipt:
     """The receipt that the release would have, with its expected `errors`."""
 
-    def expected(plan: Plan) -> dict[str, Any]:
+    def expected(plan: Plan) -> Receipt:
         usual = receipt(plan, after, taken=False)
         advice = delta_notes(plan) if queries.request.noise == "auto" else ()
         return usual | {"notes": [*advice, *usual["notes"]]}
@@ -47,7 +48,7 @@ def forecast(
     )
 
 
-def expected_errors(statement: Statement, plans: Sequence[Plan]) -> dict[str, dict[str, Any]]:
+def expected_errors(statement: Statement, plans: Sequence[Plan]) -> dict[str, ExpectedError]:
     """The 95% margin of each column that is an aggregate. That of a ratio turns on its values.
 
     Plans that choose their limits must come from `with_earlier_limits`.
@@ -60,14 +61,14 @@ def expected_errors(statement: Statement, plans: Sequence[Plan]) -> dict[str, di
     return errors
 
 
-def _expected_error(plan: Plan, aggregate: Aggregate) -> dict[str, Any]:
+def _expected_error(plan: Plan, aggregate: Aggregate) -> ExpectedError:
     """Where the margin depends on its group's size, one is assumed."""
     query = plan.query
     people, counted = plan.policy.budget.people or {}, plan.weighted_people()
     rows = max(sum(people.values()) / query.assumed_groups, 1) if counted else _ILLUSTRATION_ROWS
     weighted_rows = rows * counted / sum(people.values()) if counted else rows
     at = plan.answered_by[query.aggregates.index(aggregate)]
-    error: dict[str, Any]
+    error: ExpectedError
     if aggregate.fraction is not None:
         error = {"margin": rank_margin(plan, at, aggregate.fraction, rows), "unit": "ranks"}
     else:
@@ -77,7 +78,7 @@ def _expected_error(plan: Plan, aggregate: Aggregate) -> dict[str, Any]:
     if plan.sample or aggregate.kind not in {*TOTALS, "quantile"}:
         error["assumed_rows"] = round(rows)
     if plan.limits is None and not plan.limits_from[at]:
-        error |= {"margin": None, "margin_per_row": error["margin"]}
+        error |= {"margin": None, "margin_per_row": error["margin"] or 0}
     return error
 
 
@@ -151,10 +152,12 @@ def _against(
         raise QueryError("No column of this query has a margin to aim at. Give a budget instead.")
     for name in wanted.keys() - margins.keys():
         raise QueryError(f"No column {name!r} has a margin. {suggest(str(name), margins)}")
-    for name in wanted:
-        if margins[name] is None:
+    found = []
+    for name, most in wanted.items():
+        if (known := margins[name]) is None:
             raise QueryError(
                 f"The margin of {name!r} depends on a row limit that is not known yet. "
                 + how_to_learn(next(plan for plan in plans if None in plan.limits_from))
             )
-    return [(margins[name], parse_positive(most, "margin")) for name, most in wanted.items()]
+        found.append((known, parse_positive(most, "margin")))
+    return found

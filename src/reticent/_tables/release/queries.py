@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping, Sequence
 from fractions import Fraction
 from functools import cache
-from typing import Any
+from typing import TypeVar
 
 import pyarrow as pa
 
@@ -14,6 +14,7 @@ from reticent._tables.measure.limit_check import findings
 from reticent._tables.measure.steps import Outcome, take_steps
 from reticent._tables.plan.frozen import Plan
 from reticent._tables.plan.planning import make_plans
+from reticent._tables.plan.receipt import Findings, Receipt, with_findings
 from reticent._tables.plan.request import Request
 from reticent._tables.relation.query import Lookup, Statement
 from reticent._tables.release.answers import check_workable, result_table
@@ -22,11 +23,14 @@ from reticent._tables.release.limit_notes import limits_json, loss_notes
 from reticent._tables.release.questions import Questions
 from reticent._tables.release.receipts import batch_receipt, may_be_missing, receipt
 
+Part = TypeVar("Part")
+
 
 class Queries:
     """Keeps the statements that were planned, and the public tables that they read."""
 
     statements: list[Statement]
+    request: Request
 
     def __init__(
         self, questions: Questions, request: Request, published: Callable[[str], Lookup]
@@ -34,7 +38,9 @@ class Queries:
         self.questions, self.request, self.published = questions, request, cache(published)
 
     def read(self, policy: Policy) -> None:
-        self.statements = self.questions.parsed(policy, self.published)
+        self.statements = self.questions.parsed(
+            policy, self.published, weighted=self.request.weighted
+        )
         for statement in self.statements:
             check_workable(statement)
 
@@ -53,14 +59,14 @@ class Queries:
         self.read(policy)
         return self.plans(policy, self.request, accounts)
 
-    def by_statement(self, parts: Sequence[Any]) -> list[tuple[Statement, list[Any]]]:
+    def by_statement(self, parts: Sequence[Part]) -> list[tuple[Statement, list[Part]]]:
         """`parts` has something for each plan."""
         rest = iter(parts)
         return [(each, [next(rest) for _ in each.measurements]) for each in self.statements]
 
     def answer(
         self, runs: Sequence[Run], accounts: Mapping[str, Account]
-    ) -> tuple[list[pa.Table], dict[str, Any]]:
+    ) -> tuple[list[pa.Table], Receipt]:
         missing = runs[0].plan.policy.budget.individual and may_be_missing(accounts)
         tables, receipts = [], []
         for statement, outcomes in self.by_statement([take_steps(run) for run in runs]):
@@ -68,31 +74,27 @@ class Queries:
             receipts.append(joined([self._receipt(each, accounts) for each in outcomes]))
         return tables, self.receipt(receipts)
 
-    def receipt(self, parts: Sequence[dict[str, Any]]) -> dict[str, Any]:
+    def receipt(self, parts: Sequence[Receipt]) -> Receipt:
         named = dict(zip(self.questions.names, parts, strict=False))
         return batch_receipt(named) if named else parts[0]
 
-    def _receipt(self, outcome: Outcome, accounts: Mapping[str, Account]) -> dict[str, Any]:
+    def _receipt(self, outcome: Outcome, accounts: Mapping[str, Account]) -> Receipt:
         plan, totals = outcome.plan, outcome.totals
         usual = receipt(plan, accounts)
         figures, checked = findings(plan, outcome.cut_offs, outcome.scaled)
         advice = delta_notes(plan, totals) if self.request.noise == "auto" else ()
-        notes = [*checked, *loss_notes(plan, totals), *advice, *usual["notes"]]
-        found = {"limits": limits_json(plan, totals), "notes": notes}
-        return usual | found | ({"cut_off": figures} if figures else {})
+        notes = [*checked, *loss_notes(plan, totals), *advice]
+        found: Findings = {"limits": limits_json(plan, totals), "notes": notes}
+        return with_findings(usual, found | {"cut_off": figures} if figures else found)
 
 
-def joined(receipts: Sequence[dict[str, Any]]) -> dict[str, Any]:
+def joined(receipts: Sequence[Receipt]) -> Receipt:
     """Those of one statement's measurements, as one. The notes give each one's limits."""
-    first, *others = receipts
-    if not others:
-        return first
-    notes = dict.fromkeys(note for each in receipts for note in each["notes"])
-    figures = [figure for each in receipts for figure in each.get("cut_off", ())]
-    methods = {each["method"] for each in receipts}
-    return first | {
+    first, methods = receipts[0], {each["method"] for each in receipts}
+    whole = first | {
         "method": methods.pop() if len(methods) == 1 else "mixed",
         "weights": {n: max(each["weights"][n] for each in receipts) for n in first["weights"]},
-        "notes": list(notes),
-        **({"cut_off": figures} if figures else {}),
+        "notes": list(dict.fromkeys(note for each in receipts for note in each["notes"])),
     }
+    figures = [figure for each in receipts for figure in each.get("cut_off", ())]
+    return whole | {"cut_off": figures} if figures else whole

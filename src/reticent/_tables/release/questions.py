@@ -1,7 +1,7 @@
 """One query, or several named ones that are planned and charged as one release."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from fractions import Fraction
 from typing import Any
 
@@ -9,11 +9,13 @@ from reticent._accounting import parse_positive
 from reticent._errors import QueryError, suggest
 from reticent._policy import Policy
 from reticent._tables.relation.query import Statement
+from reticent._tables.render.presentation import Presentation, read_presentation
 from reticent._tables.sql.catalog import Published
 from reticent._tables.sql.parse import parse
 
 _MOST_QUERIES = 1000
 _MOST_UNEQUAL = 10**6
+_SHOWING = ("title", "labels", "percent")
 
 
 @dataclass(frozen=True)
@@ -22,6 +24,8 @@ class Questions:
     """Empty for a query that is asked by itself."""
     texts: tuple[str, ...]
     weights: tuple[Fraction, ...]
+    presentations: Mapping[str, Presentation] = field(default_factory=dict)
+    """By name. They are no part of what is asked."""
 
     def to_json(self) -> dict[str, Any]:
         if not self.names:
@@ -29,11 +33,15 @@ class Questions:
         each = zip(self.names, self.texts, self.weights, strict=True)
         return {"queries": {name: {"sql": sql, "weight": str(w)} for name, sql, w in each}}
 
-    def parsed(self, policy: Policy, published: Published) -> list[Statement]:
+    def parsed(
+        self, policy: Policy, published: Published, *, weighted: bool = True
+    ) -> list[Statement]:
         statements = []
         for at, sql in enumerate(self.texts):
             try:
-                statements.append(parse(sql, policy, published))
+                statements.append(parse(sql, policy, published, weighted=weighted))
+                if self.names:
+                    self.presentations[self.names[at]].check(statements[-1].outputs)
             except QueryError as error:
                 where = f"In the query {self.names[at]!r}: " if self.names else ""
                 raise QueryError(f"{where}{error}") from None
@@ -45,19 +53,20 @@ def read_questions(asked: object) -> Questions:
         return Questions((), (_text(asked),), (Fraction(1),))
     if not 0 < len(asked) <= _MOST_QUERIES:
         raise QueryError(f"A release has 1 to {_MOST_QUERIES:,} queries, not {len(asked):,}.")
-    texts, weights = [], []
+    texts, weights, shown = [], [], {}
     for name, entry in asked.items():
         if not isinstance(name, str) or not 0 < len(name) <= 200 or not name.isprintable():
             raise QueryError(f"The query name {name!r} must be 1 to 200 printable characters.")
         fields = entry if isinstance(entry, Mapping) else {"sql": entry}
-        for key in fields.keys() - {"sql", "weight"}:
-            hint = suggest(str(key), ["sql", "weight"])
+        for key in fields.keys() - {"sql", "weight", *_SHOWING}:
+            hint = suggest(str(key), ["sql", "weight", *_SHOWING])
             raise QueryError(f"Unknown key {key!r} in the query {name!r}. {hint}")
         texts.append(_text(fields.get("sql"), f"The query {name!r}"))
         weights.append(parse_positive(fields.get("weight", 1), f"The weight of {name!r}"))
+        shown[name] = read_presentation(*map(fields.get, _SHOWING))
     if max(weights) > _MOST_UNEQUAL * min(weights):
         raise QueryError("The weights are over a million times apart. Bring them closer.")
-    return Questions(tuple(asked), tuple(texts), tuple(weights))
+    return Questions(tuple(asked), tuple(texts), tuple(weights), shown)
 
 
 def _text(sql: object, whose: str = "The query") -> str:

@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import cache
-from typing import Any
+from typing import Any, cast
 
 import pyarrow as pa
 
@@ -28,6 +28,7 @@ from reticent._tables.engines.runs import Run, started, started_both_ways
 from reticent._tables.engines.spark.frames import SparkFrame, is_spark_frame
 from reticent._tables.measure.steps import Outcome, dry_run, take_steps
 from reticent._tables.plan.frozen import Plan
+from reticent._tables.plan.receipt import Findings, Receipt, with_findings
 from reticent._tables.plan.request import read_id
 from reticent._tables.relation.query import Lookup
 from reticent._tables.release.bought_bounds import with_bought_bounds
@@ -43,9 +44,9 @@ Planner = Callable[[Policy, Mapping[str, Account]], Sequence[Plan]]
 """From public facts to the plans of one release, each with the whole release's charge."""
 Opener = Callable[[str], Source]
 """From a table's name."""
-Answerer = Callable[[Sequence[Run], Mapping[str, Account]], tuple[list[pa.Table], dict[str, Any]]]
+Answerer = Callable[[Sequence[Run], Mapping[str, Account]], tuple[list[pa.Table], Receipt]]
 """From the paid-for runs, and the accounts after paying, to the tables and the receipt."""
-Finisher = Callable[[Outcome, bool], tuple[pa.Table, dict[str, Any]]]
+Finisher = Callable[[Outcome, bool], tuple[pa.Table, Findings]]
 """From an outcome, and whether people may be missing, to the rows and more for the receipt."""
 
 
@@ -54,11 +55,11 @@ def answering(finish: Finisher) -> Answerer:
 
     def answer(
         runs: Sequence[Run], accounts: Mapping[str, Account]
-    ) -> tuple[list[pa.Table], dict[str, Any]]:
+    ) -> tuple[list[pa.Table], Receipt]:
         missing = runs[0].plan.policy.budget.individual and may_be_missing(accounts)
         (outcome,) = map(take_steps, runs)
         (table, found), usual = finish(outcome, missing), receipt(outcome.plan, accounts)
-        return [table], usual | found | {"notes": found["notes"] + usual["notes"]}
+        return [table], with_findings(usual, found)
 
     return answer
 
@@ -134,7 +135,7 @@ class ReleaseRunner:
         sources: Mapping[str, Source],
         answer: Answerer,
         engine: str | None,
-    ) -> tuple[list[pa.Table], dict[str, Any]]:
+    ) -> tuple[list[pa.Table], Receipt]:
         after: dict[str, Account] = {}
 
         def charge() -> None:
@@ -233,7 +234,12 @@ class ReleaseRunner:
             raise QueryError(f"No release has the id {id!r}. `reticent history POLICY` lists them.")
         stored_receipt, body = self.ledger.answer(id)
         try:
-            return Release(id, from_bytes(body), stored_receipt, Asked(entry.kind, entry.request))
+            return Release(
+                id,
+                from_bytes(body),
+                cast(Receipt, stored_receipt),
+                Asked(entry.kind, entry.request),
+            )
         except (pa.ArrowException, OSError):
             raise PolicyError(f"The stored answer {id!r} is damaged. Look in a backup.") from None
 

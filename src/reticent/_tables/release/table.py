@@ -11,6 +11,7 @@ from reticent._errors import QueryError
 from reticent._policy import Policy, read_policy
 from reticent._tables.plan.frozen import Plan
 from reticent._tables.plan.planning import make_plans
+from reticent._tables.plan.receipt import Receipt
 from reticent._tables.plan.request import (
     Options,
     Payment,
@@ -26,6 +27,7 @@ from reticent._tables.release.published import Release
 from reticent._tables.release.queries import Queries
 from reticent._tables.release.questions import read_questions
 from reticent._tables.release.runner import ReleaseRunner, answering
+from reticent._tables.render.presentation import Presentation
 from reticent._tables.sql.parse import parse, quoted
 
 
@@ -60,7 +62,7 @@ class Table:
         asked = questions.to_json() | request.to_json()
         return self._runner.publish(
             "query", asked, id, queries.planner, queries.answer, request.engine
-        )
+        )._presented(Presentation(), questions.presentations)
 
     def plan(
         self,
@@ -68,26 +70,23 @@ class Table:
         *,
         margin: Target | None = None,
         **options: Unpack[Options],
-    ) -> dict[str, Any]:
+    ) -> Receipt:
         """The receipt that `query` would give, plus expected `errors`. Reads no rows; is free.
 
         With `margin`, a 95% margin for every column or a mapping of some by name, the budget is
         worked out instead of given: it is under "needs".
         """
-        questions, needs, policy = read_questions(sql), {}, self._runner.known_policy()
+        questions, needs, policy = read_questions(sql), None, self._runner.known_policy()
         request, _ = read_request(options if margin is None else without_budget(options))
         queries = Queries(questions, request, self._runner.published)
         earlier = cache(lambda: earlier_limits(self._ledger, policy, queries.published))
         if margin is not None:
             accounts = self._ledger.accounts()
-            queries.request, needs["needs"] = least_request(
-                policy, queries, margin, accounts, earlier
-            )
+            queries.request, needs = least_request(policy, queries, margin, accounts, earlier)
         plans = self._runner.plan(queries.planner, request.engine)
-        return (
-            forecast(queries, plans, after_paying(self._ledger.accounts(), plans[0].paid), earlier)
-            | needs
-        )
+        after = after_paying(self._ledger.accounts(), plans[0].paid)
+        planned = forecast(queries, plans, after, earlier)
+        return planned if needs is None else planned | {"needs": needs}
 
     def bounds(self, column: str, **options: Unpack[TierOptions]) -> Release:
         """Buy bounds for a column of numbers that declares none. Later queries use them."""
