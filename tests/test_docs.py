@@ -62,7 +62,8 @@ def test_the_examples_of_many_releases_run(cli, tmp_path, monkeypatch):
 def test_the_examples_of_joins_run(cli, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     Path("visits.toml").write_text(blocks("joins", "toml")[0])
-    Path("visits.csv").write_text("person_id,clinic\n1,elm\n")
+    Path("visits.csv").write_text("person_id,visit_id,clinic,day\n1,7,elm,2024-03-01\n")
+    Path("doses.csv").write_text("visit,mg\n7,20\n")
     Path("clinics.csv").write_text("clinic,region\nelm,north\n")
     Path("bills.csv").write_text("patient,fee\n1,20\n")
     run_examples(cli, "joins")

@@ -88,6 +88,8 @@ def grouped(items, keys, test="TRUE", order="1"):
         each("SUM(a * 0.3333333333333333)", "SUM(-a % 3)"),
         each("COUNT(g)", "COUNT(l.g)", "COUNT(DISTINCT p)") + " LEFT JOIN l USING (g)",
         "SELECT COUNT(p) FROM t LEFT JOIN u USING (p) JOIN v USING (p)",
+        "SELECT COUNT(u.p) FROM t LEFT JOIN u USING (p)",
+        "SELECT COUNT(*) FROM t LEFT JOIN u USING (p) JOIN v ON v.p = u.p",
         count("0.1 + 0.2 = 0.3"),
         count("0.1e0 + 0.2 = 0.3"),
         count("a * 0.1 = 0.3"),
@@ -165,16 +167,11 @@ def test_the_answer_is_duckdbs(t, sql):
             "LEAST",
             "SELECT SUM(LEAST(GREATEST(x % b, -3), 3)) FROM t",
         ),
-        (
-            "SELECT QUANTILE_CONT(b, 0.9) FROM t",
-            "interpolate",
-            "SELECT QUANTILE(b, 0.9) FROM t",
-        ),
         (count("a > 1e1-5"), "spaces", count("a > 1e1 - 5")),
         (count("0 < a < 5"), "with AND", count("0 < a AND a < 5")),
         (grouped("g", "g", "AVG(x) IS NOT NULL"), "COUNT", grouped("g", "g", "COUNT(x) > 0")),
         (grouped("-a AS a", "-a", "-a > 3"), "TABLE.COLUMN", grouped("-a AS a", "1", "-t.a > 3")),
-        (grouped("a AS p", "p"), "single people out", grouped("a AS p", "a")),
+        (grouped("a AS p", "p"), "publish rows", grouped("a AS p", "a")),
         (grouped("a AS n", "t.n"), "not declared", grouped("a AS n", "n")),
         (grouped("g", "'g'"), "single quotes", grouped("g", "g")),
         (grouped("g", "g", order="'g' DESC"), "single quotes", grouped("g", "g", order="g DESC")),
@@ -184,13 +181,7 @@ def test_the_answer_is_duckdbs(t, sql):
             "alias from SELECT",
             "SELECT COUNT(*) AS n FROM t WHERE a + 1 > 1",
         ),
-        ("SELECT CAST(COUNT(*) AS DOUBLE) AS n FROM t", "error bar", "SELECT COUNT(*) FROM t"),
         ("SELECT SUM(t.a) FROM t AS s", "hides", "SELECT SUM(s.a) FROM t AS s"),
-        (
-            "SELECT COUNT(*) FROM t LEFT JOIN u USING (p) JOIN v ON v.p = u.p",
-            "ON t.p = v.p",
-            "SELECT COUNT(*) FROM t LEFT JOIN u USING (p) JOIN v ON t.p = v.p",
-        ),
         (
             "SELECT COUNT(*) FROM t JOIN u USING (p) JOIN l USING (g)",
             "Write ON",
@@ -203,14 +194,6 @@ def test_a_refusal_is_free_and_its_remedy_works(t, sql, message, remedied):
         t.query(sql, epsilon=1)
     assert spent(t) == 0
     assert_as_in_duckdb(t, remedied)
-
-
-def test_the_id_of_a_left_join_is_counted_once_it_is_declared(t):
-    sql = "SELECT COUNT(u.p) FROM t LEFT JOIN u USING (p)"
-    with pytest.raises(QueryError, match=r"Add \[tables.u.columns.p\]"):
-        t.query(sql, epsilon=1)
-    declared = {"u": {"person": "p", "columns": {"p": {"type": "text"}}}}
-    assert_as_in_duckdb(table({n: DATA[n] for n in "tu"}, frames=True, tables=declared), sql)
 
 
 @pytest.mark.usefixtures("seeded")

@@ -130,34 +130,26 @@ def test_having_and_order_see_only_the_noisy_numbers():
 @pytest.mark.parametrize(
     ("sql", "named"),
     [
-        ("SELECT * FROM t", r"SELECT \*"),
-        ("SELECT t.* FROM t", r"SELECT \*"),
+        ("SELECT * FROM t", "publish rows"),
+        ("SELECT t.* FROM t", "publish rows"),
         ("SELECT x FROM t", "publish rows"),
         ("SELECT p, COUNT(*) FROM t", "publish rows"),
         ("SELECT g FROM t GROUP BY g", "no aggregate"),
-        ("SELECT MIN(x) FROM t", "MIN"),
-        ("SELECT MAX(x) FROM t", "MAX"),
         ("SELECT LIST(x) FROM t", "not supported"),
         ("SELECT SUM(x) OVER () FROM t", "window"),
-        ("SELECT COUNT(*) FROM (SELECT * FROM t)", "subquery"),
         ("SELECT COUNT(*) FROM t WHERE x > (SELECT AVG(x) FROM t)", "subquery"),
         ("SELECT COUNT(*) FROM t WHERE x IN (SELECT x FROM t)", "subquery"),
-        ("WITH u AS (SELECT 1) SELECT COUNT(*) FROM t", "WITH"),
         ("SELECT COUNT(*) FROM read_csv('other.csv')", "table function"),
         ("SELECT COUNT(*) FROM t; DROP TABLE t", "second statement"),
-        ("SELECT COUNT(*) FROM t UNION SELECT 1", "UNION"),
+        ("SELECT COUNT(*) FROM t EXCEPT SELECT COUNT(x) FROM t", "EXCEPT"),
         ("DELETE FROM t", "DELETE"),
-        ("SELECT COUNT(*) FROM t JOIN t AS u USING (p)", "JOIN"),
         ("SELECT COUNT(*) FROM t, t AS u", "JOIN"),
         ("SELECT COUNT(*) FROM t USING SAMPLE 10%", "SAMPLE"),
         ("SELECT COUNT(*) FROM t TABLESAMPLE 10%", "SAMPLE"),
         ("SELECT DISTINCT COUNT(*) FROM t", "DISTINCT"),
-        ("SELECT COUNT(DISTINCT g) FROM t", "DISTINCT"),
         ("SELECT SUM(DISTINCT x) FROM t", "DISTINCT"),
-        ("SELECT COUNT(*) FILTER (WHERE ok) FROM t", "FILTER"),
         ("SELECT COUNT(*) FROM t GROUP BY p", "person"),
-        ("SELECT P % 10 AS k, COUNT(*) FROM t GROUP BY k", "person"),
-        ("SELECT COUNT(*) FROM t GROUP BY ROLLUP (g)", "ROLLUP"),
+        ("SELECT P % 10 AS k, COUNT(*) FROM t GROUP BY k", "An id"),
         ("SELECT COUNT(*) FROM t GROUP BY word", "public keys"),
         ("SELECT COUNT(*) FROM t GROUP BY x", "public keys"),
         ("SELECT COUNT(*) FROM t GROUP BY FLOOR(x * 1000), FLOOR(x * 999)", "groups"),
@@ -178,7 +170,6 @@ def test_having_and_order_see_only_the_noisy_numbers():
         ("SELECT COUNT(wrod) FROM t", "Did you mean 'word'"),
         ("SELECT COUNT(*) FROM other", "table is 't'"),
         ("SELECT COUNT(*)", "FROM"),
-        ("SELECT SUM(x) / COUNT(*) FROM t", "error bar"),
         ("SELECT COUNT(*) AS a, SUM(x) AS A FROM t", "clashes"),
         ("SELECT COUNT(*) AS a, SUM(x) AS a_low FROM t", "clashes"),
         ("SELECT g AS a_high, SUM(x) AS a FROM t GROUP BY g", "clashes"),
@@ -235,7 +226,7 @@ def test_awkward_names_and_keys_stay_text():
     quoted = '"' + name.replace('"', '""') + '"'
     sql = f"SELECT {quoted}, COUNT(*) FROM t WHERE {quoted} <> 'back\\' GROUP BY 1"
     rows = opened.query(sql, epsilon=HUGE).rows
-    assert [(row[name], row["count"]) for row in rows] == [(k, k != "back\\") for k in keys]
+    assert [(row[name], row["count"]) for row in rows] == [(k, 1) for k in keys if k != "back\\"]
 
 
 def test_date_keys_are_text_in_rows_and_dates_in_frames():

@@ -12,7 +12,7 @@ from reticent._policy import Policy
 from reticent._tables.estimate.estimates import margin
 from reticent._tables.measure.picks import rank_margin
 from reticent._tables.plan.frozen import Plan
-from reticent._tables.plan.receipt import ExpectedError, Receipt
+from reticent._tables.plan.receipt import ExpectedError, Receipt, with_findings
 from reticent._tables.plan.request import Number, Options, Request
 from reticent._tables.relation.query import TOTALS, Aggregate, Statement
 from reticent._tables.release.delta_advice import delta_notes
@@ -37,7 +37,7 @@ def forecast(
     def expected(plan: Plan) -> Receipt:
         usual = receipt(plan, after, taken=False)
         advice = delta_notes(plan) if queries.request.noise == "auto" else ()
-        return usual | {"notes": [*advice, *usual["notes"]]}
+        return with_findings(usual, {"notes": [*advice]})
 
     parts = queries.by_statement([with_earlier_limits(plan, earlier) for plan in plans])
     return queries.receipt(
