@@ -104,7 +104,12 @@ def assert_as_in_duckdb(sql, data=DATA, asked=None, **options):
     expected = plain(sql, data)
     if "ORDER BY" not in sql.rpartition(")")[2]:
         found, expected = sorted(found, key=_order), sorted(expected, key=_order)
-    assert found == [pytest.approx(row, rel=1e-4, abs=1e-3) for row in expected]
+    assert found == [tuple(map(_about, row)) for row in expected]
+
+
+def _about(value):
+    close = isinstance(value, float)
+    return pytest.approx(value, rel=1e-4, abs=1e-3, nan_ok=True) if close else value
 
 
 def _order(row):

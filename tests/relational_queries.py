@@ -91,7 +91,7 @@ AFTER_THE_NOISE = [
     "SELECT 'visits' AS what, COUNT(*) FROM t UNION ALL SELECT 'doses', COUNT(*) FROM doses "
     "ORDER BY 1",
     "SELECT ward, n > 0, COUNT(*), AVG(x), STDDEV(x), GROUPING(ward, n > 0) FROM t "
-    "GROUP BY ROLLUP (ward, n > 0)",
+    "GROUP BY ROLLUP (ward, (n > 0))",
     "SELECT ward, n > 0, SUM(x) / COUNT(*) FROM t GROUP BY CUBE (1, 2)",
     "SELECT ward, n, SUM(x) FROM t WHERE n <> 0 GROUP BY GROUPING SETS ((ward), (n), ())",
     f"SELECT ward, SUM(k) FROM ({COUNTS}) GROUP BY ROLLUP (ward)",

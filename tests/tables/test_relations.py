@@ -69,7 +69,7 @@ def test_the_answer_is_duckdbs(clinic, sql):
         ("SELECT COUNT(*) FROM wards", "public tables only"),
         ("SELECT COUNT(*) FROM other.t", "schema"),
         ("WITH RECURSIVE r AS (SELECT * FROM t) SELECT COUNT(*) FROM r", "RECURSIVE"),
-        ("SELECT COUNT(*) FROM t GROUP BY CUBE (n, ward, x > 1, x > 2, x > 3, x > 4, x > 5)", "64"),
+        ("SELECT COUNT(*) FROM t GROUP BY CUBE (n, ward, day, x, -x, -n, ABS(n))", "64"),
         ("SELECT SUM(x) / COUNT(*) FROM t GROUP BY day, FLOOR(x), n", "100,000 groups"),
         (
             "WITH a AS (SELECT p FROM t UNION ALL SELECT p FROM t), "

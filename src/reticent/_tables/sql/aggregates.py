@@ -26,6 +26,7 @@ from reticent._tables.relation.expressions import (
     not_null,
 )
 from reticent._tables.sql.numerics import as_double, operate
+from reticent._tables.sql.syntax import is_any_value
 from reticent._tables.sql.translate import Node, only, written
 
 _FINEST_FRACTION = 10**6
@@ -224,6 +225,7 @@ def read_ordering(item: Node, value_of: Callable[[Node], Expr]) -> Ordering:
 
 def _taken_apart(node: Node) -> tuple[Node, list[Node], list[Node]]:
     """The function, its values and its ORDER BY."""
+    node = node.this if is_any_value(node) else node
     function = node.this if isinstance(node, exp.WithinGroup) else node
     if type(function) not in _AGGREGATES:
         raise QueryError(

@@ -37,6 +37,7 @@ class Groups:
     def __init__(self, select: Node, scope: Scope, aggregates: Sequence[Node]) -> None:
         self._scope, self._catalog = scope, scope.catalog
         self._written: dict[Expr, str] = {}
+        self._with_subquery: dict[Node, Expr] = {}  # reading one again would add it again
         sets = self._sets(select)
         self.padded = bool(scope.correlated) and not select.args.get("group")
         inner = self._correlated_keys()
@@ -82,6 +83,8 @@ class Groups:
 
     def column(self, node: Node) -> Expr | None:
         """The key that the node is, if it is one."""
+        if self._with_subquery and node in self._with_subquery:
+            return self.keys[self._with_subquery[node]]
         if node.find(exp.Column) and is_plain(node):
             with suppress(QueryError):  # then it is no key, and its operands are tried in turn
                 return self.keys.get(self._scope.row(node))
@@ -127,13 +130,16 @@ class Groups:
 
         nodes = list(clause.iter_expressions())
         if clause.args.get("all") and not nodes:
-            return [tuple(self._key(n) for n in items if is_plain(n) and n.find(exp.Column))]
+            return [tuple(self._key(n) for n in items if _is_key(n))]
         if any(isinstance(n, exp.Rollup | exp.Cube) and not n.expressions for n in nodes):
             raise QueryError("WITH ROLLUP is not supported. Write GROUP BY ROLLUP (a, b).")
         return _crossed(list(map(sets, nodes)))
 
     def _key(self, node: Node) -> Expr:
-        self._written.setdefault(expr := self._scope.row(node), written(node))
+        expr = self._with_subquery.get(node) or self._scope.row(node)
+        self._written.setdefault(expr, written(node))
+        if node.find(exp.Query):
+            self._with_subquery[node] = expr
         return expr
 
     def _correlated_keys(self) -> list[Expr]:
@@ -216,6 +222,11 @@ def aggregate_nodes(select: Node) -> list[Node]:
     later = [select.args.get(name) for name in ("having", "qualify", "order")]
     clauses = [*select.expressions, *(select.args.get("windows") or ()), *later]
     return [node for clause in clauses if clause for node in aggregates_in(clause)]
+
+
+def _is_key(item: Node) -> bool:
+    """For GROUP BY ALL."""
+    return bool(item.find(exp.Column)) and not (any(aggregates_in(item)) or item.find(exp.Window))
 
 
 def _subqueries(node: Node) -> list[Node]:

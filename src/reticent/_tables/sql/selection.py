@@ -71,8 +71,11 @@ class Selection:
         if isinstance(node, exp.EQ) and not self._groups:  # its names may be aliases
             return None
         context = self._scope.context
-        found = context.subquery(node, context, self.stage, value_of)
-        return found or self.stage.resolve(node)
+        if self._groups:
+            return self._groups.resolve(node) or context.subquery(
+                node, context, self.stage, value_of
+            )
+        return context.subquery(node, context, self.stage, value_of) or self._scope.resolve(node)
 
     def _expression(self, node: Node) -> Expr:
         return translate(node, self._with_aliases, self._catalog.columns)

@@ -10,9 +10,14 @@ from reticent._tables.sql.translate import Node, written
 
 
 def is_aggregate(node: Node) -> bool:
-    wrapped = isinstance(node, exp.Filter | exp.WithinGroup)
+    wrapped = isinstance(node, exp.Filter | exp.WithinGroup) or is_any_value(node)
     anonymous = isinstance(node, exp.Anonymous) and node.name.lower() == "mean"
     return wrapped or anonymous or (isinstance(node, exp.AggFunc) and not is_grouping(node))
+
+
+def is_any_value(node: Node) -> bool:
+    """sqlglot spells out that it skips NULL."""
+    return isinstance(node, exp.IgnoreNulls) and isinstance(node.this, exp.AnyValue)
 
 
 def is_grouping(node: Node) -> bool:
