@@ -16,6 +16,18 @@ from common import best_seconds, rival_python, run_json, scratch, verdict
 from visits import PLAIN, SQL, policy, visits_file
 
 ROWS, ROUNDS = 10_000_000, 5
+MEDIANS = "SELECT region, MEDIAN(amount) FROM visits GROUP BY region"
+PLAIN_MEDIANS = (
+    "SELECT region, COUNT(DISTINCT person_id), MEDIAN(amount) FROM visits GROUP BY region"
+)
+# For each kind of work: its SQL, its noise, its baseline, and the most times that it may take.
+WORK = {
+    "laplace": (SQL, "laplace", "plain", 1.0),
+    "gaussian": (SQL, "gaussian", "plain", 1.5),
+    "private keys": (SQL, "gaussian", "plain", 1.5),
+    "medians": (MEDIANS, "auto", "plain medians", 1.5),
+}
+BASELINES = {"plain": PLAIN, "plain medians": PLAIN_MEDIANS}
 
 
 def measure(side, rows=ROWS, memory_gb=None):
@@ -31,11 +43,14 @@ def measure(side, rows=ROWS, memory_gb=None):
     with scratch() as folder:
         tempfile.tempdir, ledger = folder, Path(folder) / "ledger"
         start = time.perf_counter()
-        if side == "plain":
-            duckdb.read_parquet(str(source)).query("visits", PLAIN).to_arrow_table()
+        if side in BASELINES:
+            duckdb.read_parquet(str(source)).query("visits", BASELINES[side]).to_arrow_table()
         else:
-            table = open(policy(source, ledger, epsilon=10) | {"memory_gb": memory_gb})
-            table.query(SQL, epsilon=1, delta=1e-6, noise=side)
+            settings = policy(source, ledger, epsilon=10) | {"memory_gb": memory_gb}
+            if side == "private keys":
+                settings["columns"]["region"] = {"type": "text"}
+            sql, noise, *_ = WORK[side]
+            open(settings).query(sql, epsilon=1, delta=1e-6, noise=noise)
         seconds = time.perf_counter() - start
         kept = {ledger.name, ".reticent-record", "reticent"}
         assert {file.name for file in Path(folder).iterdir()} <= kept, "a spill was left behind"
@@ -55,17 +70,17 @@ def row(work, seconds, baseline, target, *, most=None, least=None, more=""):
 
 
 def price():
-    runs = {side: [] for side in ("plain", "laplace", "gaussian")}
+    runs = {side: [] for side in (*BASELINES, *WORK)}
     for _ in range(ROUNDS):
         for side, found in runs.items():
             found.append(fresh(side))
-    for side, most in ("laplace", 1.0), ("gaussian", 1.5):
+    for side, (_, _, baseline, most) in WORK.items():
         peak = f"; {max(memory for _, memory in runs[side]):.1f} GB"
         target = f"at most {most} times plain DuckDB"
         row(
             f"10M rows, {side}",
             min(runs[side])[0],
-            min(runs["plain"])[0],
+            min(runs[baseline])[0],
             target,
             most=most,
             more=peak,

@@ -9,7 +9,7 @@ from tables_kit import policy
 
 import reticent as rt
 from reticent._tables.engines.inputs import wanted_columns
-from reticent._tables.engines.spark.runs import started
+from reticent._tables.engines.spark.runs import read
 
 QUICK_JVM = (
     "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC "
@@ -21,8 +21,8 @@ QUICK_JVM = (
 @contextmanager
 def run_on_spark(opened, plan, secret=""):
     sources = {name: opened._runner.source(name) for name in wanted_columns([plan])}
-    with started([plan], sources, None, secret) as (run,):
-        yield run
+    with read([plan], sources) as start:
+        yield start(None, secret)[0]
 
 
 def as_lists(totals):

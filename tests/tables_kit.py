@@ -9,8 +9,8 @@ import pyarrow as pa
 
 import reticent as rt
 from reticent._tables.engines.duckdb import partitioning
+from reticent._tables.engines.duckdb.runs import read
 from reticent._tables.engines.inputs import wanted_columns
-from reticent._tables.engines.runs import started
 from reticent._tables.plan.planning import make_plans
 from reticent._tables.plan.request import read_request
 from reticent._tables.sql.parse import parse
@@ -76,8 +76,8 @@ def plan_of(opened, sql, **options):
 @contextmanager
 def run_of(opened, plan, secret=""):
     sources = {name: opened._runner.source(name) for name in wanted_columns([plan])}
-    with started([plan], sources, None, secret) as (run,):
-        yield run
+    with read([plan], sources) as start:
+        yield start(None, secret)[0]
 
 
 def in_sql():

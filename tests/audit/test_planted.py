@@ -12,9 +12,10 @@ import pytest
 
 from reticent._accounting import Cost
 from reticent._audit import suite
-from reticent._tables.engines import bounding, debits, rows
+from reticent._tables.engines import bounding, debits, keys, rows
 from reticent._tables.engines.duckdb import bounding as partition_bounding
 from reticent._tables.engines.duckdb.people import PartitionedPeople
+from reticent._tables.engines.sql_tree import call
 from reticent._tables.measure import auto_limits, picks, private_keys, steps
 from reticent._tables.plan import charges, noises, planning
 from reticent._tables.plan.frozen import FULL_WEIGHT
@@ -67,9 +68,9 @@ def no_scaling(real, weights, *arguments):
     return weights
 
 
-@fault(bounding, "_factor", "tables/every-step", REPLAY)
+@fault(bounding, "_factor", "tables/every-step-sql", REPLAY)
 def no_scaling_in_sql(real, *arguments):
-    return "weight"
+    return bounding.WEIGHT
 
 
 @fault(partition_bounding, "_split", "tables/count", REPLAY)
@@ -78,14 +79,30 @@ def layers_of_opposite_signs(real, weights, factors, multiples):
     return real(weights, factors, multiples)[0], 2 * factors
 
 
-@fault(bounding, "_split", "tables/median-tiers", REPLAY)
+@fault(bounding, "_split", "tables/median-tiers-sql", REPLAY)
 def layers_of_opposite_signs_in_sql(real, *arguments):
-    return real(*arguments).replace("least(", "4 * least(")
+    layer, upper = real(*arguments)
+    return layer, upper * 4
 
 
 @fault(steps, "choose_keys", "tables/keys", DRAWS, "drew noise 0 times")
 def keys_taken_from_the_rows(real, plan, candidates, totals):
     return candidates
+
+
+@fault(keys, "key_shares", "tables/every-step-gaussian", REPLAY)
+def full_weight_given_to_every_key(real, cap):
+    return [FULL_WEIGHT] * cap
+
+
+@fault(keys, "key_shares", "tables/every-step-gaussian-sql", REPLAY)
+def full_weight_given_to_every_key_in_sql(real, cap):
+    return [FULL_WEIGHT] * cap
+
+
+@fault(partition_bounding, "row_mass", "tables/median", REPLAY)
+def rows_unscaled_in_a_histogram(real, factors):
+    return real(np.full_like(factors, FULL_WEIGHT))
 
 
 @fault(private_keys, "key_threshold", "tables/keys", DRAWS, REPLAY)
@@ -98,7 +115,7 @@ def threshold_applied_without_noise(real, totals, noise):
     return totals
 
 
-@fault(partition_bounding, "rows_are_cells", "tables/count-gaussian", REPLAY)
+@fault(partition_bounding, "rows_stand_alone", "tables/count-gaussian", REPLAY)
 def l2_norm_taken_over_rows_and_not_groups(real, plan):
     return True
 
@@ -125,17 +142,17 @@ def highest_tier_of_a_persons_rows(real, owners, tiers, count):
     return -real(owners, -tiers, count)
 
 
-@fault(bounding, "members_sql", "tables/median-tiers", "names two tiers")
-def highest_tier_in_sql(real, *arguments):
-    return real(*arguments).replace("min(lowest)", "max(lowest)")
+@fault(bounding, "_lowest", "tables/median-tiers-sql", "names two tiers")
+def highest_tier_in_sql(real, tier):
+    return call("max", tier)
 
 
-@fault(bounding, "_weight", "tables/median-tiers", REPLAY)
+@fault(bounding, "_weight", "tables/median-tiers-sql", REPLAY)
 def weight_rounded_up_in_sql(real, *arguments):
-    return f"least(({real(*arguments)} // 4 + 1) * 4, {FULL_WEIGHT})"
+    return call("least", (real(*arguments) // 4 + 1) * 4, FULL_WEIGHT)
 
 
-@fault(PartitionedPeople, "cut_off", "tables/checked", REPLAY)
+@fault(PartitionedPeople, "clipping_loss", "tables/checked", REPLAY)
 def loss_to_the_limits_not_capped(real, people, at, cause, most):
     return real(people, at, cause, 2**62)
 

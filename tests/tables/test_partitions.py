@@ -81,7 +81,8 @@ def test_scaling_rounds_toward_zero_exactly(most):
 
 @pytest.mark.parametrize("most", [2**48 - 1, 2**48, 2**62])
 def test_keys_are_sorted_whether_or_not_their_places_fit_beside_them(most):
-    order, found = arithmetic.sorted_with_order(keys := of_every_size(most, 6))
+    keys = of_every_size(most, 6)
+    found, order = arithmetic.sorted_with(keys, np.arange(keys.size))
     assert found.tolist() == keys[order].tolist() == sorted(keys.tolist())
     assert sorted(order) == list(range(keys.size))
 
@@ -110,7 +111,7 @@ def cramped(monkeypatch):
         memory.threads, memory.room = 4, 10**9
 
     monkeypatch.setattr(partitioning, "_BATCH_ROWS", 4096)
-    monkeypatch.setattr(partitioning, "_PILE_ROWS", 3000)
+    monkeypatch.setattr(partitioning, "_PARTITION_ROWS", 3000)
     monkeypatch.setattr(MemoryBudget, "__init__", with_little_room)
 
 
@@ -120,7 +121,7 @@ def answers(opened, plan):
         settled = replace(plan, bounds=tuple(candidates(plan, at)[9] for at in range(3)))
         found += [{name: v.tolist() for name, v in each.items()} for each in run.totals(settled)]
         found += [
-            run.cut_off(at, cause, most)
+            run.clipping_loss(at, cause, most)
             for at in range(2)
             for cause in ("scaling", "clamping")
             for most in (3 * 2**30 + 1, 2**63 - 1)
@@ -201,7 +202,7 @@ def test_a_batch_is_answered_whichever_of_its_queries_one_person_makes_too_large
 
 
 @pytest.mark.parametrize("way", [PartitionedPeople, SqlPeople])
-@pytest.mark.parametrize("step", ["members", "admit", "people_above", "totals", "cut_off"])
+@pytest.mark.parametrize("step", ["members", "admit", "people_above", "totals", "clipping_loss"])
 def test_a_fault_in_either_way_shows_before_the_charge(monkeypatch, way, step):
     def broken(*_):
         raise duckdb.BinderException

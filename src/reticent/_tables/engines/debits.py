@@ -8,21 +8,33 @@ import math
 from collections.abc import Iterable
 from fractions import Fraction
 
-import pyarrow as pa
-
 from reticent._accounting import Account, Amount, Cost
 from reticent._errors import QueryError
-from reticent._ledger.balances import DELTA_UNITS, EPSILON_UNITS, Balances, Spending
+from reticent._ledger.balances import DELTA_UNITS, EPSILON_UNITS, Balances
 from reticent._policy import Policy
 from reticent._policy.readers import LEFT_OUT, tier_reader
-from reticent._sources import Reader, Source, connect, literal, select
+from reticent._sources import Reader, Source, connect, literal
 from reticent._sources.cells import identity
-from reticent._tables.engines.rows import by_rank
-from reticent._tables.engines.workspace import DuckSpace, Workspace
+from reticent._tables.engines.bounding import PERSON, TIER, by_tier
+from reticent._tables.engines.sql_tree import (
+    ALL,
+    Alias,
+    Join,
+    Rows,
+    Select,
+    Term,
+    UnionAll,
+    all_of,
+    call,
+    column,
+    raw,
+)
+from reticent._tables.engines.workspace import Workspace, fetched
 from reticent._tables.plan.frozen import Plan
 
 # In units. A finite limit is held below this, and spending stops rising at it.
 _CEILING = 10**37
+_ID, _SPENT = column("id"), (column("epsilon"), column("delta"))
 
 
 def check_payable(plan: Plan, balances: Balances) -> None:
@@ -36,16 +48,16 @@ def _parts(cost: Cost) -> dict[str, Amount]:
     return {"epsilon": cost.epsilon + cost.rho, "delta": cost.delta}
 
 
-def paying_sql(
-    space: Workspace, plan: Plan, balances: Balances, entered: str, old: str, key: str
-) -> str:
+def paying(
+    space: Workspace, plan: Plan, balances: Balances, entered: Rows, old: str, key: str
+) -> Select:
     """Each (person, tier) in `entered` who can pay, with their `id` and their spending after it."""
-    by_tier = balances.accounts()
-    accounts = [by_tier[name] for name in plan.paid]
+    by_name = balances.accounts()
+    accounts = [by_name[name] for name in plan.paid]
     costs = [*map(Account.counted, accounts, plan.paid.values())]
 
-    def per_tier(units: Iterable[int]) -> str:
-        return by_rank(space.sql, [0, *units], "DECIMAL(38, 0)")
+    def per_tier(units: Iterable[int]) -> Term:
+        return by_tier([0, *units], "DECIMAL(38, 0)")
 
     amounts, tests = [], []
     for part, units in ("epsilon", EPSILON_UNITS), ("delta", DELTA_UNITS):
@@ -54,44 +66,28 @@ def paying_sql(
             _CEILING if room.infinite else min(math.floor(_parts(room)[part] * units), _CEILING - 1)
             for room in (account.remaining for account in accounts)
         )
-        amounts.append(f"least(COALESCE(old.{part}, 0) + {charge}, {_CEILING}) AS {part}")
-        tests.append(f"{part} <= {limit}")
-    id = _hidden(space, key, "CAST(person AS STRING)")
-    entrants = f"(SELECT person, tier, {id} AS id FROM ({entered}))"
-    return (
-        f"SELECT * FROM (SELECT person, tier, id, {', '.join(amounts)} FROM {entrants} "
-        f"LEFT JOIN {old} AS old USING (id)) WHERE {' AND '.join(tests)}"
-    )
+        amounts.append(call("least", column(part, "old").or_else(0) + charge, _CEILING).named(part))
+        tests.append(column(part) <= limit)
+    id = keyed_hash(space, key, PERSON.cast("STRING"))
+    entrants = Select([PERSON, TIER, _id(id).named("id")], entered)
+    after = Select([PERSON, TIER, _ID, *amounts], Join(entrants, Alias(old, "old"), "id", "LEFT"))
+    return Select([ALL], after, where=all_of(*tests))
 
 
-def debit(space: Workspace, balances: Balances, plan: Plan, entered: str) -> str:
-    """Debit each (person, tier) in `entered` once. Returns the table of those who could pay."""
-
-    def update(spending: Spending) -> pa.Table:
-        old = space.register("old", spending.table)
-        paying = paying_sql(space, plan, balances, entered, old, spending.key)
-        space.stage("debited", paying, stored=True)
-        return space.fetch(
-            "SELECT id, epsilon, delta FROM debited UNION ALL FROM old ANTI JOIN debited USING (id)"
-        )
-
-    balances.debit(update)
-    return "debited"
+def new_spending(old: str, debited: str) -> UnionAll:
+    """Everyone's, given the table of those who are `paying`."""
+    columns = [_ID, *_SPENT]
+    return UnionAll([Select(columns, debited), Select(columns, Join(old, debited, "id", "ANTI"))])
 
 
-def _hidden(space: Workspace, key: str, person: str) -> str:
-    return f"unhex(left({space.sql.sha256(f'{space.secret(key)} || {person}')}, 32))"
+def keyed_hash(space: Workspace, key: str, text: Term) -> Term:
+    """In hexadecimal. Nobody can foresee it without the key."""
+    secret = space.secret(key)
+    return Term(lambda sql, value: sql.sha256(f"{secret} || {value}"), text)
 
 
-def look_up(
-    policy: Policy, source: Source, spending: Spending, person: str
-) -> tuple[Cost, str | None]:
-    """What one person has spent, and their tier in the source now, if they have one. Private."""
-    wanted = own_columns(policy, source)
-    with connect() as db:
-        space, rows = DuckSpace(db), f"({select(db, source, wanted)})"
-        old = space.register("old", spending.table)
-        return found_in(space, policy, rows, old, spending.key, person)
+def _id(hashed: Term) -> Term:
+    return call("unhex", call("left", hashed, 32))
 
 
 def own_columns(policy: Policy, source: Source) -> dict[str, tuple[str, Reader]]:
@@ -104,15 +100,16 @@ def own_columns(policy: Policy, source: Source) -> dict[str, tuple[str, Reader]]
 
 
 def found_in(
-    space: Workspace, policy: Policy, rows: str, old: str, key: str, person: str
+    space: Workspace, policy: Policy, rows: Rows, old: str, key: str, person: str
 ) -> tuple[Cost, str | None]:
-    """`look_up`, given the tables of the source's `own_columns` and of everyone's spending."""
+    """`Engine.look_up`, given the source's `own_columns` and the table of everyone's spending."""
     with connect() as db:
         ((id,),) = db.sql(f"SELECT COALESCE({identity(literal(person), 'varchar')}, '')").fetchall()
-    who, tier = space.secret(id), "tier" if policy.budget.column else "0"
-    own = space.fetch(f"SELECT epsilon, delta FROM {old} WHERE id = {_hidden(space, key, who)}")
-    epsilon, delta = (Fraction(column[0].as_py() if len(own) else 0) for column in own.columns)
-    ranks = space.fetch(f"SELECT min({tier}) FROM {rows} WHERE CAST(person AS STRING) = {who}")
+    who, tier = raw(space.secret(id)), TIER if policy.budget.column else 0
+    own = fetched(space, Select(_SPENT, old, where=_ID.equals(_id(keyed_hash(space, key, who)))))
+    epsilon, delta = (Fraction(part[0].as_py() if len(own) else 0) for part in own.columns)
+    theirs = PERSON.cast("STRING").equals(who)
+    ranks = fetched(space, Select([call("min", tier)], rows, where=theirs))
     rank = ranks[0][0].as_py()
     name = None if rank in {None, LEFT_OUT} else list(policy.budget.limits)[rank]
     main, delta = epsilon / EPSILON_UNITS, delta / DELTA_UNITS

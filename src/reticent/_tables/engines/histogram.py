@@ -6,12 +6,21 @@ import numpy as np
 from numpy.typing import NDArray
 
 from reticent._noise import Integers
+from reticent._tables.engines.amounts import Number
+
+MASS_BITS = 10
+"""Masses are this much coarser than totals, so that their running sums fit 64 bits."""
 
 
 @dataclass(frozen=True)
 class Histogram:
     """The mass of rows on each candidate of each group, where there is any, in rising order."""
 
-    cells: NDArray[np.int64]
+    group_ids: NDArray[np.int64]
     candidates: NDArray[np.int64]
     masses: Integers
+
+
+def row_mass(factor: Number) -> Number:
+    """What a row puts on its value. Its amount is a unit, which is a full weight."""
+    return factor >> MASS_BITS

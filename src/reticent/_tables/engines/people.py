@@ -1,95 +1,170 @@
-"""The answers that need each person's norm, worked out in SQL on any engine."""
+"""The answers that need each person's rows together, and SQL that gives them on any engine."""
 
 from collections.abc import Sequence
+from functools import cached_property
+from typing import Protocol
 
 import numpy as np
 import pyarrow as pa
 
 from reticent._noise import Integers, widen
 from reticent._sources.cell_sql import bisection
-from reticent._tables.engines import bounding
-from reticent._tables.engines.histogram import Histogram
-from reticent._tables.engines.workspace import Workspace
+from reticent._tables.engines import bounding, keys
+from reticent._tables.engines.bounding import GROUP_ID, PERSON, TIER, WEIGHT
+from reticent._tables.engines.histogram import Histogram, row_mass
+from reticent._tables.engines.sql_tree import (
+    ALL,
+    TRUE,
+    Join,
+    Query,
+    Rows,
+    Select,
+    Term,
+    UnionAll,
+    all_but,
+    all_of,
+    call,
+    column,
+    element,
+    raw,
+    source_text,
+    wide_sum,
+)
+from reticent._tables.engines.workspace import Workspace, fetched, integers, staged
 from reticent._tables.plan.frozen import FULL_WEIGHT, Plan
 from reticent._tables.plan.measures import Total
 
 Totals = list[dict[Total, Integers]]
 """For each measure and each of its totals, one integer for each layer and group."""
 
-VOTE_BITS = 10
-"""Votes are this much coarser than totals, so that their running sums fit 64 bits."""
+
+class People(Protocol):
+    """A back end of a `Run`, which says what each answer means. All give the same integers."""
+
+    def members(self) -> Rows:
+        """As `bounding.members` gives them, though those who entered no group may be missing."""
+
+    def admit(self, test: Term) -> None:
+        """From now on, only the people count whose `person` passes."""
+
+    def key_totals(self, cap: int) -> tuple[pa.Table, Integers]: ...
+
+    def use_keys(self, plan: Plan) -> None: ...
+
+    def people_above(self, at: int, bounds: Sequence[int]) -> Integers: ...
+
+    def totals(self, plan: Plan) -> Totals: ...
+
+    def histogram(self, at: int) -> Histogram: ...
+
+    def clipping_loss(self, at: int, cause: str, most: int) -> int: ...
 
 
 class SqlPeople:
-    """`Run` says what each answer means."""
+    def __init__(self, space: Workspace, plan: Plan, rows: Query, tag: str, debited: bool) -> None:
+        self._space, self._plan, self._tag, self._admitted = space, plan, tag, TRUE
+        reread = bool(plan.query.private_groups) or plan.has_picks
+        # Stages that several statements use are tables. One statement alone is quicker without.
+        self._stored = bool(reread or debited or plan.shares.limits or plan.shares.check)
+        self._rows: Rows = self._stage("rows", rows) if reread else rows
 
-    def __init__(self, space: Workspace, plan: Plan, rows: str, tag: str, *, stored: bool) -> None:
-        self._space, self._sql, self._fetch = space, space.sql, space.fetch
-        self._plan, self._rows, self._tag, self._stored = plan, rows, tag, stored
-        cells = self._stage("cells", bounding.cells_sql(self._sql, plan, rows))
-        self._cells = bounding.amounts_sql(self._sql, plan, cells)
-        people = bounding.people_sql(self._sql, plan, self._cells)
-        self._people = self._stage("people", people) if stored else f"({people})"
+    def members(self) -> Rows:
+        return self._key_holders if self._plan.query.private_groups else self._people
 
-    def members(self) -> str:
-        return self._people
+    def admit(self, test: Term) -> None:
+        self._admitted = test
 
-    def admit(self, test: str) -> None:
-        self._people = f"(SELECT * FROM {self._people} WHERE {test})"
+    def key_totals(self, cap: int) -> tuple[pa.Table, Integers]:
+        plan, members = self._plan, self._among_admitted(self._key_holders)
+        columns, held = keys.key_columns(plan), column("held")
+        pairs = keys.held_keys(plan, self._rows)
+        holders = staged(self._space, f"run{self._tag}_holders", pairs, stored=False)
+        kept = [PERSON, held, *columns]
+        few = Select(kept, holders, where=held <= cap)  # who need no hash
+        many = keys.capped(plan, cap, Select(kept, holders, where=held > cap), kept)
+        share = element(keys.key_shares(cap), "BIGINT", call("least", held, cap))
+        total = wide_sum(keys.given(share, WEIGHT)).named("total")
+        weighed = Join(UnionAll([few, many]), members, "person")
+        return keys.in_order(
+            self._space, plan, Select([*columns, total], weighed, group_by=columns)
+        )
+
+    def use_keys(self, plan: Plan) -> None:
+        joined, chosen = keys.with_chosen(self._space, plan, self._rows, f"chosen{self._tag}")
+        group_id = (chosen * plan.query.public_count + GROUP_ID).named("group_id")
+        self._plan, self._rows = plan, Select([all_but("group_id"), group_id], joined)
 
     def people_above(self, at: int, bounds: Sequence[int]) -> Integers:
         rung = bisection(
             f"norm{at}", [str(bound + 1) for bound in bounds], [*map(str, range(len(bounds) + 1))]
         )
-        found = self._fetch(
-            f"SELECT {rung} AS group_id, {self._sql.wide_sum('weight')} AS total "
-            f"FROM {self._people} GROUP BY 1"
-        )
-        passed = by_group(found["total"], found["group_id"].to_numpy(), len(bounds) + 1)
+        columns = [raw(rung).named("rung"), wide_sum(WEIGHT).named("total")]
+        people = self._among_admitted(self._people)
+        found = fetched(self._space, Select(columns, people, group_by=[raw("1")]))
+        passed = by_group(found["total"], found["rung"].to_numpy(), len(bounds) + 1)
         return np.cumsum(passed[::-1].astype(object))[::-1][1:]
 
     def totals(self, plan: Plan) -> Totals:
-        self._settled = plan
-        self._factors = self._stage("factors", bounding.factors_sql(self._sql, plan, self._people))
-        cells = f"{self._cells} JOIN {self._factor_columns()} USING (person)"
-        return summed(self._space, plan, cells)
+        factors = bounding.factors(plan, self._among_admitted(self._people))
+        self._plan, self._factors = plan, self._stage("factors", factors)
+        return summed(self._space, plan, self._with_factors(self._amounts))
 
     def histogram(self, at: int) -> Histogram:
-        """Each row votes for its value with its person's factor, since a unit is a full weight."""
-        mass = self._sql.shifted(f"factor{at}", VOTE_BITS)
-        found = self._fetch(
-            f"SELECT group_id, v{at} AS candidate, sum({mass}) AS mass FROM "
-            f"{self._rows} JOIN {self._factor_columns()} USING (person) "
-            f"WHERE group_id IS NOT NULL AND v{at} IS NOT NULL GROUP BY 1, 2 ORDER BY 1, 2"
+        value, mass = column(f"v{at}"), row_mass(column(f"factor{at}"))
+        masses = Select(
+            [GROUP_ID, value, call("sum", mass).named("mass")],
+            self._with_factors(self._rows),
+            where=all_of(GROUP_ID.not_null(), value.not_null(), mass > 0),
+            group_by=[GROUP_ID, value],
+            order_by=[GROUP_ID, value],
         )
-        return Histogram(*map(integers, found.columns))
+        return Histogram(*map(integers, fetched(self._space, masses).columns))
 
-    def cut_off(self, at: int, cause: str, most: int) -> int:
-        sql, wide = self._sql, self._sql.wide
-        scaled = (
-            f"least(CAST(size{at} AS {wide}) * (weight - factor{at}), "
-            f"CAST({most} AS {wide}) * weight)"
-        )
-        clamped = f"least(greatest(COALESCE(over{at}, 0), {-most}), {most}) * weight"
-        lost = scaled if cause == "scaling" else clamped
-        total = sql.wide_sum(f"{lost} {sql.over} {FULL_WEIGHT}")
-        found = self._fetch(f"SELECT COALESCE({total}, 0) FROM {self._factors}")
-        return int(found[0][0].as_py())
+    def clipping_loss(self, at: int, cause: str, most: int) -> int:
+        if cause == "scaling":
+            scaled_off = column(f"size{at}").widened() * (WEIGHT - column(f"factor{at}"))
+            lost = call("least", scaled_off, WEIGHT.widened() * most)
+        else:
+            over = column(f"over{at}").or_else(0)
+            lost = call("least", call("greatest", over, -most), most) * WEIGHT
+        total = wide_sum(lost // FULL_WEIGHT).or_else(0)
+        return int(fetched(self._space, Select([total], self._factors))[0][0].as_py())
 
-    def _factor_columns(self) -> str:
-        factors = "".join(f", factor{at}" for at in range(len(self._plan.measures)))
-        factors += "".join(f", layer{at}, upper{at}" for at in bounding.layered(self._settled))
-        return (
-            f"(SELECT {self._sql.hashed(self._factors)} person, tier{factors} FROM {self._factors})"
-        )
+    @cached_property
+    def _key_holders(self) -> str:
+        """The members, before there are groups to take their norms over."""
+        return self._stage("members", bounding.members(self._plan, self._rows))
 
-    def _stage(self, name: str, sql: str) -> str:
-        return self._space.stage(f"run{self._tag}_{name}", sql, stored=self._stored)
+    @cached_property
+    def _amounts(self) -> Select:
+        rows = self._space.sql.by_person(source_text(self._rows, self._space.sql))
+        person_groups = self._stage("person_groups", bounding.person_groups(self._plan, rows))
+        return bounding.with_amounts(self._plan, person_groups)
+
+    @cached_property
+    def _people(self) -> Rows:
+        people = bounding.people(self._plan, self._amounts)
+        return self._stage("people", people) if self._stored else people
+
+    def _among_admitted(self, people: Rows) -> Select:
+        return Select([ALL], people, where=self._admitted)
+
+    def _with_factors(self, rows: Rows) -> Join:
+        names = [f"factor{at}" for at in range(len(self._plan.measures))]
+        names += [
+            f"{name}{at}" for at in bounding.layered(self._plan) for name in ("layer", "upper")
+        ]
+        hinted = raw(f"{self._space.sql.hashed(self._factors)} person")
+        return Join(rows, Select([hinted, TIER, *map(column, names)], self._factors), "person")
+
+    def _stage(self, name: str, query: Query) -> str:
+        # A source has tables of its own, so the name says whose this is.
+        return staged(self._space, f"run{self._tag}_{name}", query, stored=self._stored)
 
 
-def summed(space: Workspace, plan: Plan, cells: str) -> Totals:
-    """The totals of cells that have their factors."""
-    found = space.fetch(bounding.sums_sql(space.sql, plan, cells))
+def summed(space: Workspace, plan: Plan, scalable: Rows) -> Totals:
+    """The totals of person-groups that have their amounts and factors."""
+    found = fetched(space, bounding.sums(plan, scalable))
     groups = found["group_id"].to_numpy()
 
     def by_layer(at: int, total: Total) -> Integers:
@@ -110,15 +185,8 @@ def summed(space: Workspace, plan: Plan, cells: str) -> Totals:
     ]
 
 
-def integers(sums: pa.ChunkedArray) -> Integers:
-    try:
-        return np.asarray(sums.cast(pa.int64()).to_numpy())
-    except pa.ArrowInvalid:  # beyond 64 bits
-        return np.asarray(np.frompyfunc(int, 1, 1)(sums.cast(pa.string()).to_numpy()))
-
-
-def by_group(sums: pa.ChunkedArray, cells: Integers, count: int) -> Integers:
+def by_group(sums: pa.ChunkedArray, group_ids: Integers, count: int) -> Integers:
     values = integers(sums)
     totals = np.zeros(count, dtype=values.dtype)
-    totals[cells] = values
+    totals[group_ids] = values
     return totals

@@ -4,100 +4,105 @@ Guarantees, for every answer here, that it is a sum over people of what their ow
 """
 
 import math
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import replace
-from functools import cached_property, partial
+from functools import cached_property
+from typing import Protocol
 
-import numpy as np
 import pyarrow as pa
 
+from reticent._accounting import Cost
 from reticent._ledger.balances import Balances
 from reticent._noise import Integers
-from reticent._sources import Source, connect
+from reticent._policy import Policy
+from reticent._sources import Source
 from reticent._tables.checking.before_charge import Check
-from reticent._tables.engines import bounding, debits
-from reticent._tables.engines.duckdb.memory import MemoryBudget
-from reticent._tables.engines.duckdb.partitioning import TooManyRows
-from reticent._tables.engines.duckdb.people import PartitionedPeople
+from reticent._tables.engines import bounding
+from reticent._tables.engines.bounding import PERSON, TIER, WEIGHT
+from reticent._tables.engines.debits import keyed_hash
 from reticent._tables.engines.histogram import Histogram
-from reticent._tables.engines.inputs import Inputs, load
-from reticent._tables.engines.people import SqlPeople, Totals, integers, summed
+from reticent._tables.engines.inputs import Inputs
+from reticent._tables.engines.people import People, SqlPeople, Totals, summed
 from reticent._tables.engines.rendering import render
 from reticent._tables.engines.rows import rows_sql
-from reticent._tables.engines.workspace import DuckSpace, Workspace
-from reticent._tables.plan.frozen import FULL_WEIGHT, WEIGHT_BITS, Plan
+from reticent._tables.engines.sql_tree import (
+    ALL,
+    Alias,
+    Join,
+    Query,
+    RawQuery,
+    Rows,
+    Select,
+    Term,
+    UnionAll,
+    all_of,
+    call,
+    column,
+    literal,
+    raw,
+)
+from reticent._tables.engines.workspace import Workspace, fetched
+from reticent._tables.plan.frozen import Plan
+
+Start = Callable[[Balances | None, str], list["Run"]]
+"""From the balances, if people have them, and a secret for the sample, to `admitted_runs`."""
+BackEnd = Callable[[Workspace, Plan, Query, str, bool], People]
+"""Called as `SqlPeople` is."""
 
 
-@contextmanager
-def started(
-    plans: Sequence[Plan],
-    sources: Mapping[str, Source],
-    balances: Balances | None,
-    secret: str,
-    check: Check | None = None,
-    charge: Callable[[], None] = lambda: None,
-) -> Iterator[list["Run"]]:
-    """The queries of one release, over the people who pay for it and are in its sample.
+class Engine(Protocol):
+    """The modules `duckdb.runs` and `spark.runs`."""
 
-    The sources are checked and read, which no query's expression has a part in, and then comes the
-    `charge`. With `balances`, each person is debited next, once, and only those debited go on. The
-    sample is drawn afterwards, so that a balance does not tell who was in it.
-    """
-    with connect(plans[0].policy.memory_gb) as db, MemoryBudget(db, len(plans)) as memory:
-        space, inputs = DuckSpace(db), load(db, plans, sources, check)
-        charge()
-        debit = partial(debits.debit, space, balances, plans[0]) if balances else None
-        yield admitted_runs(space, plans, inputs, debit, secret, memory)
+    def read(
+        self, plans: Sequence[Plan], sources: Mapping[str, Source], check: Check | None = None
+    ) -> AbstractContextManager[Start]:
+        """Check and read the sources, which no query's expression has a part in.
 
+        Within the block, charge for the release and only then start it.
+        """
 
-@contextmanager
-def started_both_ways(plans: Sequence[Plan], blanks: Mapping[str, Source]) -> Iterator[list["Run"]]:
-    """For a dry run. Rows decide between partitions and SQL, so a fault in either must show now."""
-    policy = plans[0].policy
-    with connect(policy.memory_gb) as db, MemoryBudget(db, len(plans)) as memory:
-        space, inputs = DuckSpace(db), load(db, plans, blanks)
-        debit = (lambda entered: f"({entered})") if policy.budget.individual else None
-        either = [plan for plan in plans if inputs.identified and _suits_partitions(plan)]
-        yield [
-            *admitted_runs(space, plans, inputs, debit, ""),
-            *(admitted_runs(space, either, inputs, debit, "", memory) if either else ()),
-        ]
-
-
-def _suits_partitions(plan: Plan) -> bool:
-    return not (plan.sample or plan.has_picks)
+    def look_up(
+        self, policy: Policy, source: Source, balances: Balances, person: str
+    ) -> tuple[Cost, str | None]:
+        """What one person has spent, and their tier in the source now, if any. Private."""
 
 
 def admitted_runs(
     space: Workspace,
     plans: Sequence[Plan],
     inputs: Inputs,
-    debit: Callable[[str], str] | None,
+    debit: Callable[[Query], Rows] | None,
     secret: str,
-    memory: MemoryBudget | None = None,
+    back_end: BackEnd = SqlPeople,
+    prefix: str = "",
 ) -> list["Run"]:
-    """`started`, on any engine. `debit` goes from SQL for who enters to a table of who paid."""
-    way = "p" if memory else ""  # a rehearsal has the tables of both ways in one workspace
+    """The queries of one release, over the people who pay for it and are in its sample.
+
+    `debit` goes from who enters to who paid. Each person is debited once, and the sample is drawn
+    afterwards, so that a balance does not tell who was in it. `prefix` sets the tables apart.
+    """
     runs = [
-        Run(space, plan, inputs, f"{at}{way}", bool(debit), memory) for at, plan in enumerate(plans)
+        Run(space, plan, inputs, f"{prefix}{at}", bool(debit), back_end)
+        for at, plan in enumerate(plans)
     ]
     tests = []
     if debit:
-        entered = " UNION ".join(
-            f"SELECT person, tier FROM {run.members} WHERE entered AND weight > 0" for run in runs
-        )
-        tests.append(f"person IN (SELECT person FROM {debit(entered)})")
+        counts = all_of(column("entered"), WEIGHT > 0)
+        each = [Select([PERSON, TIER], run.members(), where=counts) for run in runs]
+        entered = Select([ALL], UnionAll(each), distinct=len(each) > 1)
+        tests.append(PERSON.among(Select([PERSON], debit(entered))))
     if rate := plans[0].sample:
-        coin = space.sql.sha256(f"{space.secret(secret)} || CAST(person AS STRING)")
-        tests.append(f"substr({coin}, 1, 16) < '{math.floor(rate * 2**64):016x}'")
-    for run in runs:
-        run.admitted = " AND ".join(tests) or "TRUE"
+        coin = call("substr", keyed_hash(space, secret, PERSON.cast("STRING")), 1, 16)
+        tests.append(coin < literal(f"{math.floor(rate * 2**64):016x}"))
+    if tests:
+        for run in runs:
+            run.admit(all_of(*tests))
     return runs
 
 
 class Run:
-    """Call `use_keys` first if keys are private, and `totals` before `votes` or `cut_off`."""
+    """Ask in the order of the methods here, and for `use_keys` and `totals` only once."""
 
     def __init__(
         self,
@@ -106,122 +111,61 @@ class Run:
         inputs: Inputs,
         tag: str,
         debited: bool,
-        memory: MemoryBudget | None,
+        back_end: BackEnd,
     ) -> None:
-        self.plan, self.admitted = plan, "TRUE"
-        self._space, self._sql, self._fetch = space, space.sql, space.fetch
-        self._tag, self._inputs, self._debited, self._memory = tag, inputs, debited, memory
-        self._reread = bool(plan.query.private_groups) or plan.has_picks
-        rows = rows_sql(space, plan, inputs, tag)
-        self._rows = self._store("rows", rows) if self._reread else f"({rows})"
+        self.plan, self._space, self._inputs, self._tag = plan, space, inputs, tag
+        self._debited, self._back_end = debited, back_end
+        self._rows = RawQuery(rows_sql(space, plan, inputs, tag))
 
-    @cached_property
-    def members(self) -> str:
-        """A table as `bounding.members_sql` gives it."""
-        if self.plan.query.private_groups:
-            return self._store("members", bounding.members_sql(self._sql, self.plan, self._rows))
+    def members(self) -> Rows:
         return self._people.members()
 
-    def key_totals(self, cap: int) -> tuple[pa.Table, Integers]:
-        """The private keys that anyone holds, in order, and the weight that their holders give.
+    def admit(self, test: Term) -> None:
+        self._people.admit(test)
 
-        A person gives weight / sqrt(k) to each of k keys, k at most `cap`: an L2 norm of `weight`.
-        A key may be NULL in some of its parts, but not in all.
-        """
-        keys = ", ".join(self._key_columns())
-        sql, groups = self._sql, self.plan.query.private_groups
-        # A row's number depends on other people's rows, so it may not decide which keys are kept.
-        hashed = ["CAST(person AS STRING)"] * (self.plan.policy.person is not None)
-        hashed += [sql.written(f"k{at}", group.expr.type) for at, group in enumerate(groups)]
-        rising = ", ".join(f"{key} NULLS LAST" for key in self._key_columns())
-        order = f"PARTITION BY person ORDER BY md5(concat_ws(',', {', '.join(hashed)})), {rising}"
-        keyed = " OR ".join(f"{key} IS NOT NULL" for key in self._key_columns())
-        shares = [math.isqrt(FULL_WEIGHT**2 // held) for held in range(1, cap + 1)]
-        share = sql.element(shares, "BIGINT", f"least(held, {cap})")
-        given = sql.wide_sum(sql.shifted(f"({share} * weight)", WEIGHT_BITS))
-        found = self._fetch(
-            f"WITH holders AS (SELECT *, count(*) OVER (PARTITION BY person) AS held FROM "
-            f"(SELECT DISTINCT person, {keys} FROM {self._rows} "
-            f"WHERE group_id IS NOT NULL AND ({keyed}))), "
-            f"capped AS (SELECT *, 1 AS place FROM holders WHERE held <= {cap} UNION ALL "
-            f"SELECT *, row_number() OVER ({order}) AS place FROM holders WHERE held > {cap}) "
-            f"SELECT * FROM (SELECT {keys}, {given} "
-            f"AS total FROM capped JOIN (SELECT * FROM {self.members} WHERE {self.admitted}) "
-            "USING (person) "
-            f"WHERE place <= {cap} GROUP BY {keys}) WHERE total > 0 ORDER BY {rising}"
-        )
-        return found.drop_columns("total"), integers(found["total"])
+    def key_totals(self, cap: int) -> tuple[pa.Table, Integers]:
+        """The private keys that anyone holds, in order, and the weight that their holders give."""
+        return self._people.key_totals(cap)
 
     def use_keys(self, keys: pa.Table) -> Plan:
         """Number the groups by these keys first, then by the public ones. Returns the new plan.
 
         Rows with any other key come last, under NULL.
         """
-        coded = keys.rename_columns([f"chosen_{key}" for key in self._key_columns()])
-        coded = coded.append_column("code", pa.array(np.arange(keys.num_rows)))
-        name = self._space.register(f"chosen{self._tag}", coded)
-        on = " AND ".join(f"{k} IS NOT DISTINCT FROM chosen_{k}" for k in self._key_columns())
-        group_id = f"COALESCE(code, {keys.num_rows}) * {self.plan.query.public_count} + group_id"
-        self._rows = (
-            f"(SELECT {self._sql.without('group_id')}, {group_id} AS group_id FROM {self._rows} "
-            f"LEFT JOIN {name} ON {on})"
-        )
-        self.plan = replace(self.plan, keys=keys)
-        return self.plan
+        settled = replace(self.plan, keys=keys)
+        self._people.use_keys(settled)
+        self.plan = settled
+        return settled
 
     def people_above(self, at: int, bounds: Sequence[int]) -> Integers:
         """For each of the rising bounds, the weight of the people whose norm is above it."""
-        return self._admitted_people.people_above(at, bounds)
+        return self._people.people_above(at, bounds)
 
     def totals(self, plan: Plan) -> Totals:
-        """`plan` is this run's, with its keys and limits settled. Call this once."""
+        """`plan` is this run's, with its keys and limits settled."""
         if self._inputs.identified:
-            return self._admitted_people.totals(plan)
-        return summed(self._space, plan, bounding.single_rows_sql(self._sql, plan, self._rows))
+            return self._people.totals(plan)
+        return summed(self._space, plan, bounding.single_rows(plan, self._rows))
 
     def histogram(self, at: int) -> Histogram:
-        assert isinstance(self._admitted_people, SqlPeople)
-        return self._admitted_people.histogram(at)
+        """Of a measure's values, where each row has the `row_mass` of its person's factor."""
+        return self._people.histogram(at)
 
-    def cut_off(self, at: int, cause: str, most: int) -> int:
+    def clipping_loss(self, at: int, cause: str, most: int) -> int:
         """The units lost to "scaling" or "clamping", with each person's within +- most x weight."""
-        return self._admitted_people.cut_off(at, cause, most)
+        return self._people.clipping_loss(at, cause, most)
 
     def unlisted(self, at: int) -> int:
         """The rows whose value for a public group is none of its keys. This is exact and unbounded:
         it is for a private warning, and may go nowhere else."""
-        group, inputs = self.plan.query.groups[at], self._inputs
-        keys = self._space.register(f"listed{self._tag}", pa.table({"key": pa.array(group.keys)}))
-        rows, value = (
-            inputs.tables[self.plan.policy.name].render(self._sql),
-            render(group.expr, inputs.aliases[self.plan.policy.name], self._sql),
-        )
-        found = self._fetch(
-            f"SELECT count(*) FROM ({rows}) AS own LEFT JOIN {keys} ON {value} = {keys}.key "
-            f"WHERE {keys}.key IS NULL"
-        )
-        return int(found[0][0].as_py())
+        group, inputs, space = self.plan.query.groups[at], self._inputs, self._space
+        keys = space.register(f"listed{self._tag}", pa.table({"key": pa.array(group.keys)}))
+        name = self.plan.policy.name
+        own, key = Alias(inputs.tables[name], "own"), column("key", keys)
+        listed = raw(render(group.expr, inputs.aliases[name], space.sql)).equals(key)
+        count = Select([call("count", ALL)], Join(own, keys, listed, "LEFT"), where=key.is_null())
+        return int(fetched(space, count)[0][0].as_py())
 
     @cached_property
-    def _people(self) -> PartitionedPeople | SqlPeople:
-        """Both give the same integers, so it tells nothing that the choice depends on the rows."""
-        plan, space = self.plan, self._space
-        if self._memory and _suits_partitions(plan):
-            with suppress(TooManyRows):  # nothing that was read is used, so reading again is safe
-                return PartitionedPeople(space, self._memory, plan, self._rows, self._tag)
-        # Stages that several statements use are tables. One statement alone is quicker without.
-        stored = bool(self._reread or self._debited or plan.shares.limits or plan.shares.check)
-        return SqlPeople(space, plan, self._rows, self._tag, stored=stored)
-
-    @cached_property
-    def _admitted_people(self) -> PartitionedPeople | SqlPeople:
-        if self.admitted != "TRUE":
-            self._people.admit(self.admitted)
-        return self._people
-
-    def _key_columns(self) -> list[str]:
-        return [f"k{at}" for at in range(len(self.plan.query.private_groups))]
-
-    def _store(self, name: str, sql: str) -> str:
-        # A source has tables of its own, so the name says whose this is.
-        return self._space.stage(f"run{self._tag}_{name}", sql, stored=True)
+    def _people(self) -> People:
+        return self._back_end(self._space, self.plan, self._rows, self._tag, self._debited)

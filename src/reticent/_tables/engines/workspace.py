@@ -1,12 +1,13 @@
-"""Where a release's SQL runs: all that `runs` asks of an engine, and DuckDB's way to give it."""
+"""Where a release's SQL runs: all that `runs` asks of an engine."""
 
 from typing import Protocol
 
-import duckdb
+import numpy as np
 import pyarrow as pa
 
-from reticent._sources import literal
-from reticent._tables.engines.dialect import DUCKDB, Dialect
+from reticent._noise import Integers
+from reticent._tables.engines.dialect import Dialect
+from reticent._tables.engines.sql_tree import Query
 
 
 class Workspace(Protocol):
@@ -24,27 +25,16 @@ class Workspace(Protocol):
     def fetch(self, sql: str) -> pa.Table: ...
 
 
-class DuckSpace:
-    sql = DUCKDB
+def staged(space: Workspace, name: str, query: Query, *, stored: bool) -> str:
+    return space.stage(name, query.render(space.sql), stored=stored)
 
-    def __init__(self, db: duckdb.DuckDBPyConnection) -> None:
-        self._db, self._pending = db, list[str]()
 
-    def register(self, name: str, table: pa.Table) -> str:
-        self._db.register(name, table)
-        return name
+def fetched(space: Workspace, query: Query) -> pa.Table:
+    return space.fetch(query.render(space.sql))
 
-    def secret(self, text: str) -> str:
-        return literal(text)
 
-    def stage(self, name: str, sql: str, *, stored: bool) -> str:
-        if stored:
-            self._db.execute(f"CREATE TEMP TABLE {name} AS {sql}")
-        else:  # one statement alone is quicker without a table
-            self._pending.append(f"{name} AS MATERIALIZED ({sql})")
-        return name
-
-    def fetch(self, sql: str) -> pa.Table:
-        stages = f"WITH {', '.join(self._pending)} " if self._pending else ""
-        self._pending.clear()  # they were for this statement alone
-        return self._db.sql(stages + sql).to_arrow_table()
+def integers(sums: pa.ChunkedArray) -> Integers:
+    try:
+        return np.asarray(sums.cast(pa.int64()).to_numpy())
+    except pa.ArrowInvalid:  # beyond 64 bits
+        return np.asarray(np.frompyfunc(int, 1, 1)(sums.cast(pa.string()).to_numpy()))

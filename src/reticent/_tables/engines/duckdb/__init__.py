@@ -1,1 +1,1 @@
-"""Bounding people in NumPy, a partition of them at a time. It is far quicker than joins in SQL."""
+"""DuckDB as an engine. It bounds people in NumPy where it can, which is far quicker than SQL."""

@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from reticent._tables.engines.amounts import scaled_in_halves
 from reticent._tables.plan.frozen import FULL_WEIGHT, WEIGHT_BITS
 
 Int64s = NDArray[np.int64]
@@ -48,13 +49,37 @@ def totalled(owners: Int64s, values: Int64s, count: int) -> Int64s:
     return totals
 
 
-def sorted_with_order(keys: Int64s) -> tuple[Int64s, Int64s]:
-    """The places of the keys in rising order, and the keys so sorted. None is negative."""
-    bits = len(keys).bit_length()
-    if keys.max() >> 63 - bits:
-        return (order := np.argsort(keys)), keys[order]
-    packed = np.sort(keys << bits | np.arange(len(keys)))  # a third of the time of argsort
-    return packed & (2**bits - 1), packed >> bits
+def sorted_with(keys: Int64s, values: Int64s) -> tuple[Int64s, Int64s]:
+    """The keys in rising order, and their values. None of either is negative."""
+    bits = int(values.max(initial=0)).bit_length()
+    if keys.max(initial=0) >> 63 - bits:
+        return keys[order := np.argsort(keys)], values[order]
+    packed = keys << bits  # sorting both as one number takes a third of the time of argsort
+    packed |= values
+    packed.sort()
+    keys = packed >> bits
+    packed &= 2**bits - 1
+    return keys, packed
+
+
+def ends_of_runs(keys: Int64s) -> Int64s:
+    """The place of the last of each run of equal keys."""
+    last = np.ones(len(keys), bool)
+    np.not_equal(keys[1:], keys[:-1], out=last[:-1])
+    return np.flatnonzero(last)
+
+
+def run_sums(values: Int64s, ends: Int64s) -> Int64s:
+    running = np.cumsum(values)[ends]
+    running[1:] -= running[:-1]
+    return running
+
+
+def sums_by_key(keys: Int64s, values: Int64s) -> tuple[Int64s, Int64s]:
+    """The distinct keys in rising order, and the sum of each one's values. None is negative."""
+    keys, values = sorted_with(keys, values)
+    ends = ends_of_runs(keys)
+    return keys[ends], run_sums(values, ends)
 
 
 def sum_of_squares(amounts: Sequence[Int64s], total: Callable[[Int64s], Int64s]) -> Wide:
@@ -94,5 +119,4 @@ def scaled(amounts: Int64s, factors: Int64s) -> Int64s:
         return np.asarray(np.sign(amounts) * scaled(np.abs(amounts), factors))
     if amounts.max(initial=0) < 4 * FULL_WEIGHT:
         return amounts * factors >> WEIGHT_BITS
-    low = (amounts & (FULL_WEIGHT - 1)) * factors >> WEIGHT_BITS
-    return np.asarray((amounts >> WEIGHT_BITS) * factors + low)
+    return scaled_in_halves(amounts, factors)

@@ -1,4 +1,4 @@
-"""One partition's rows -> cells -> people -> factors: `engines.bounding`, to the same integers.
+"""One partition's rows -> person-groups -> people -> factors, as `engines.bounding` in SQL.
 
 Guarantees that a person's whole contribution depends on their own rows alone, and has a norm of at
 most bound x weight in each measure.
@@ -6,38 +6,57 @@ most bound x weight in each measure.
 
 import math
 from collections.abc import Callable, Iterator, Sequence
+from functools import cached_property
 
 import numpy as np
 import pyarrow as pa
 
 from reticent._policy.readers import LEFT_OUT
-from reticent._tables.engines.bounding import clamped, rows_are_cells, tier_bands
+from reticent._tables.engines import sql_tree
+from reticent._tables.engines.amounts import (
+    Sums,
+    amount,
+    clamped,
+    rows_stand_alone,
+    squared,
+    tier_bands,
+    tier_weights,
+)
+from reticent._tables.engines.bounding import GROUP_ID, PERSON, TIER
 from reticent._tables.engines.duckdb.arithmetic import (
     Int64s,
     Wide,
     add_up,
+    ends_of_runs,
     root_up,
+    run_sums,
     scaled,
     share_of,
-    sorted_with_order,
+    sorted_with,
     sum_of_squares,
     totalled,
 )
+from reticent._tables.engines.histogram import row_mass
+from reticent._tables.engines.keys import key_columns
+from reticent._tables.engines.sql_tree import Query, Select, case
 from reticent._tables.plan.frozen import FULL_WEIGHT, Plan
 from reticent._tables.plan.measures import Total
 
 _NONE = -(2**31)  # stands for NULL, and is on no grid
 
 
-def columns_sql(plan: Plan, rows: str) -> str:
-    """What a `Partition` needs of the rows, in few bytes and with no NULL."""
-    columns = ["person", *["tier"] * plan.tiered, *(f"over{at}" for at in clamped(plan))]
-    kind = "SMALLINT" if plan.group_count < 2**15 else "INTEGER"
-    columns.append(f"CAST(COALESCE(group_id, -1) AS {kind}) AS group_id")
+def narrowed(plan: Plan, rows: Query) -> Select:
+    """What a `Partition` needs of the rows, in few bytes and with no NULL but in private keys."""
+    columns = [PERSON, TIER] if plan.tiered else [PERSON]
+    columns += [*key_columns(plan), *(sql_tree.column(f"over{at}") for at in clamped(plan))]
+    type = "SMALLINT" if plan.group_count < 2**15 else "INTEGER"
+    columns.append(GROUP_ID.or_else(-1).cast(type).named("group_id"))
     for at, measure in enumerate(plan.measures):
-        value = f"v{at}" if measure.grid else f"CASE WHEN v{at} IS NOT NULL THEN 0 END"
-        columns.append(f"CAST(COALESCE({value}, {_NONE}) AS INTEGER) AS v{at}")
-    return f"SELECT {', '.join(columns)} FROM {rows}"
+        value = sql_tree.column(f"v{at}")
+        if not (measure.grid or measure.candidates):
+            value = case((value.not_null(), 0))
+        columns.append(value.or_else(_NONE).cast("INTEGER").named(f"v{at}"))
+    return Select(columns, rows)
 
 
 def column(rows: pa.Table | pa.RecordBatch, name: str) -> Int64s:
@@ -47,17 +66,34 @@ def column(rows: pa.Table | pa.RecordBatch, name: str) -> Int64s:
 class Partition:
     """Its people, numbered as they first appear. Assumes that it has all the rows of each."""
 
-    def __init__(self, plan: Plan, rows: pa.Table) -> None:
+    def __init__(self, plan: Plan, rows: pa.Table, key_places: Int64s | None = None) -> None:
+        """`key_places` has the place of each `key` among the private keys that were chosen."""
+        self._public_count, self._key_places = plan.query.public_count, key_places
         coded = rows["person"].combine_chunks().dictionary_encode()
         self.ids, self.size = coded.dictionary, len(coded.dictionary)
         self.owners, self.rows = np.asarray(coded.indices.to_numpy(), np.int64), rows
         self.tiers, self.weights = np.zeros(self.size, np.int64), np.full(self.size, FULL_WEIGHT)
         if plan.tiered:
             self.tiers = _lowest(self.owners, column(rows, "tier"), self.size)
-            self.weights = np.array([0, *plan.weights.values()])[self.tiers - LEFT_OUT]
+            self.weights = np.array(tier_weights(plan))[self.tiers - LEFT_OUT]
             # A row in no group has had its say in its person's tier, and counts for nothing else.
             if not (entered := rows["group_id"].to_numpy() >= 0).all():
                 self.rows, self.owners = rows.filter(entered), self.owners[entered]
+
+    @cached_property
+    def groups(self) -> Int64s:
+        public = column(self.rows, "group_id")
+        if self._key_places is None:
+            return public
+        return self._key_places[column(self.rows, "key")] * self._public_count + public
+
+    def masses(self, at: int, factors: Int64s, bits: int) -> dict[str, Int64s]:
+        """Of the rows that have any: it, and their place, which has the candidate in `bits`."""
+        values, masses = column(self.rows, f"v{at}"), row_mass(factors)[self.owners]
+        places = self.groups << bits | values
+        if not (counted := (values != _NONE) & (masses > 0)).all():
+            places, masses = places[counted], masses[counted]
+        return {"place": places, "mass": masses}
 
     def overshoots(self, at: int) -> Int64s:
         return totalled(self.owners, column(self.rows, f"over{at}"), self.size)
@@ -69,15 +105,15 @@ def _lowest(owners: Int64s, tiers: Int64s, count: int) -> Int64s:
     return lowest
 
 
-class Cells:
+class PersonGroups:
     """A partition's people in their groups, with what each adds to each total before scaling."""
 
     def __init__(self, plan: Plan, partition: Partition) -> None:
         self._plan, self._partition = plan, partition
-        self.owners, self.groups = partition.owners, column(partition.rows, "group_id")
+        self.owners, self.groups = partition.owners, partition.groups
         self._summed: Callable[[Int64s], Int64s] = lambda values: values
         self._rows = np.ones_like(self.owners)
-        if len(self.owners) and not rows_are_cells(plan):
+        if len(self.owners) and not rows_stand_alone(plan):
             self._merge()
         if plan.bands and plan.tiered:
             self.groups = np.array(tier_bands(plan))[partition.tiers - LEFT_OUT][self.owners]
@@ -96,7 +132,7 @@ class Cells:
     def added(
         self, at: int, factors: Int64s, multiples: Sequence[int]
     ) -> Iterator[tuple[Total, Int64s, Int64s]]:
-        """What the scaled cells add to each total, and where: by layer, and then by group."""
+        """What they add to each total once scaled, and where: by layer, and then by group."""
         each, places, weights = factors[self.owners], self.groups, self._partition.weights
         if layered := len(multiples) > 1 and bool((factors < weights).any()):
             layers, uppers = _split(weights, factors, multiples)
@@ -119,31 +155,24 @@ class Cells:
         return [*map(np.abs, amounts)] if self._plan.measures[at].signed else [*amounts]
 
     def _merge(self) -> None:
-        order, keys = sorted_with_order(self.owners * self._plan.group_count + self.groups)
-        lasts = np.append(np.flatnonzero(keys[1:] != keys[:-1]), len(keys) - 1)
-        self.owners, self.groups = self.owners[order[lasts]], self.groups[order[lasts]]
-        self._rows = np.diff(lasts, prepend=-1)
-        self._summed = lambda values: np.diff(np.cumsum(values[order])[lasts], prepend=0)
+        pairs = self.owners * self._plan.group_count + self.groups
+        pairs, order = sorted_with(pairs, np.arange(len(pairs)))
+        ends = ends_of_runs(pairs)
+        lasts = order[ends]
+        self.owners, self.groups = self.owners[lasts], self.groups[lasts]
+        self._rows = np.diff(ends, prepend=-1)
+        self._summed = lambda values: run_sums(values[order], ends)
 
     def _amounts(self, at: int) -> dict[Total, Int64s]:
         measure, values = self._plan.measures[at], column(self._partition.rows, f"v{at}")
         unit, rows, present = measure.unit, self._rows, self._rows
         if (absent := values == _NONE).any():
             values, present = np.where(absent, 0, values), rows - self._summed(absent.astype(int))
-        value = self._summed(values)
-        square = self._summed(values * values // unit) if "square" in measure.totals else value
-        amounts: dict[Total, Callable[[], Int64s]] = {
-            "people": lambda: np.full_like(rows, unit),
-            "sum": lambda: value,
-            "above": lambda: value,
-            "below": lambda: present * unit - value,
-            "square": lambda: square,
-            "cross": lambda: 2 * (value - square),
-            "complement": lambda: present * unit - value - (value - square),
-            "present": lambda: present * unit,
-            "missing": lambda: (rows - present) * unit,
-        }
-        return {total: amounts[total]() for total in measure.totals}
+        unused = np.broadcast_to(0, rows.shape)
+        value = self._summed(values) if measure.grid else unused
+        square = self._summed(squared(values, unit)) if "square" in measure.totals else unused
+        sums = Sums(np.broadcast_to(1, rows.shape), rows, present, value, square)
+        return {total: amount(total, sums, unit) for total in measure.totals}
 
 
 def factors(weights: Int64s, norms: Wide, bound: int, power: int) -> Int64s:

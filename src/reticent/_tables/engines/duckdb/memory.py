@@ -22,6 +22,6 @@ class MemoryBudget(ExitStack):
         self.db, self.room, self._queries = db, memory_limit(db) // 7, queries
 
     def spill_buffer(self) -> SpillBuffer:
-        """A query has two: for its rows, and for its people."""
+        """A query has two: for its rows, and for what is worked out from them."""
         self.callback((buffer := SpillBuffer(self.room // self._queries, self._folder)).clear)
         return buffer

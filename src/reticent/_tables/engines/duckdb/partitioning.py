@@ -4,7 +4,7 @@ A partition is small enough to be worked on in the processor's cache, and by a t
 """
 
 from collections.abc import Callable, Generator
-from contextlib import closing, suppress
+from contextlib import ExitStack, closing, suppress
 from itertools import pairwise
 from typing import TypeVar
 
@@ -12,40 +12,53 @@ import numpy as np
 import pyarrow as pa
 
 from reticent._sources.connection import stream
+from reticent._tables.engines.dialect import DUCKDB
 from reticent._tables.engines.duckdb.arithmetic import MOST_ROWS
 from reticent._tables.engines.duckdb.memory import MemoryBudget
 from reticent._tables.engines.duckdb.spill import Sections
+from reticent._tables.engines.sql_tree import ALL, Query, Select, call, column
 from reticent._threads import mapped
 
 _SECTIONS = 256
 _BATCH_ROWS = 1 << 19
-_PILE_ROWS = 1 << 17  # small sections are put together, up to about this many
+_PARTITION_ROWS = 1 << 17  # small sections are put together, up to about this many
 
 Result = TypeVar("Result")
 
 
 class TooManyRows(Exception):
-    """One section has more rows than the arithmetic, or the memory, allows."""
+    """One section has more rows than the arithmetic allows, or memory is short."""
 
 
 class Partitions:
-    def __init__(self, memory: MemoryBudget, rows: str, bytes_a_row: int) -> None:
-        """`person` is the first column of `rows`. Work takes `bytes_a_row` beyond their copies."""
+    def __init__(
+        self,
+        memory: MemoryBudget,
+        rows: Query,
+        bytes_a_row: int,
+        narrowed: Callable[[pa.RecordBatch], pa.RecordBatch] = lambda batch: batch,
+    ) -> None:
+        """`person` is the first column of `rows`, and each batch is kept as `narrowed` gives it.
+
+        Work takes `bytes_a_row` beyond the copies of the rows.
+        """
         self._buffer, self._batches = memory.spill_buffer(), list[Sections]()
         sizes, held = np.zeros(_SECTIONS, int), 0
-        section = f"CAST(hash(person) & {_SECTIONS - 1} AS UTINYINT) AS section"
+        section = (call("hash", column("person")) & (_SECTIONS - 1)).cast("UTINYINT")
+        sql = Select([ALL, section.named("section")], rows).render(DUCKDB)
         at_once = min(max(memory.room // (4 * bytes_a_row), _SECTIONS), _BATCH_ROWS)
-        with closing(stream(memory.db, f"SELECT *, {section} FROM ({rows})", at_once)) as batches:
+        with ExitStack() as failing, closing(stream(memory.db, sql, at_once)) as batches:
+            failing.callback(self.clear)
             for batch in batches:
-                dealt, starts = _by_section(batch)
-                sizes, held = sizes + np.diff(starts), held + dealt.nbytes
+                ordered, starts = _by_section(narrowed(batch))
+                sizes, held = sizes + np.diff(starts), held + ordered.nbytes
                 fitting = memory.room // (bytes_a_row + 3 * held // max(int(sizes.sum()), 1))
                 if sizes.max() > min(fitting, MOST_ROWS):
-                    self.clear()
                     raise TooManyRows
-                self._batches.append(self._buffer.keep(dealt, starts))
+                self._batches.append(self._buffer.keep(ordered, starts))
+            failing.pop_all()
         largest = max(int(sizes.max()), 1)
-        together = max(min(_PILE_ROWS, fitting) // largest, 1)
+        together = max(min(_PARTITION_ROWS, fitting) // largest, 1)
         self._spans = list(pairwise([*range(0, _SECTIONS, together), _SECTIONS]))
         self._threads = min(memory.threads, len(self._spans), fitting // (largest * together))
 

@@ -8,28 +8,43 @@ import numpy as np
 import pyarrow as pa
 
 from reticent._noise import Integers
-from reticent._tables.engines import bounding as in_sql
+from reticent._tables.engines import sql_tree
+from reticent._tables.engines.amounts import clamped
 from reticent._tables.engines.duckdb import bounding
 from reticent._tables.engines.duckdb.arithmetic import MOST_ROWS, Int64s, Wide, scaled
-from reticent._tables.engines.duckdb.bounding import Cells, Partition, column
+from reticent._tables.engines.duckdb.bounding import Partition, PersonGroups, column
+from reticent._tables.engines.duckdb.histograms import candidate_bits, merged
+from reticent._tables.engines.duckdb.keys import Holdings, KeyCodes
 from reticent._tables.engines.duckdb.memory import MemoryBudget
 from reticent._tables.engines.duckdb.partitioning import Partitions
 from reticent._tables.engines.duckdb.spill import Sections
+from reticent._tables.engines.histogram import Histogram
 from reticent._tables.engines.people import Totals
-from reticent._tables.engines.workspace import Workspace
+from reticent._tables.engines.sql_tree import Query, Select, Term
+from reticent._tables.engines.workspace import Workspace, fetched
 from reticent._tables.plan.frozen import Plan
+
+Summaries = dict[str, dict[str, Int64s]]
+"""Tables by name, such as one with a row for each person of a partition."""
 
 
 class PartitionedPeople:
     """Raises `TooManyRows` at the start or never. Totals fit 64 bits, as the rows are few."""
 
     def __init__(
-        self, space: Workspace, memory: MemoryBudget, plan: Plan, rows: str, tag: str
+        self, space: Workspace, memory: MemoryBudget, plan: Plan, rows: Query, tag: str
     ) -> None:
         self._space, self._plan, self._name = space, plan, f"run{tag}_partitioned"
         bytes_a_row = 100 + 40 * sum(len(measure.totals) for measure in plan.measures)
-        self._partitions = Partitions(memory, bounding.columns_sql(plan, rows), bytes_a_row)
-        self._buffer, self._summaries = memory.spill_buffer(), list[Sections]()
+        rows, self._room = bounding.narrowed(plan, rows), memory.room
+        if plan.query.private_groups:
+            self._keys = KeyCodes(space, plan, f"run{tag}_keys", memory.room)
+            self._partitions = Partitions(memory, rows, bytes_a_row, self._keys.numbered)
+            self._keys.close()
+        else:
+            self._partitions = Partitions(memory, rows, bytes_a_row)
+        self._buffer, self._summaries = memory.spill_buffer(), dict[str, list[Sections]]()
+        self._key_places: Int64s | None = None
         self._admitted: list[Integers] | None = None
         self._counts: Sequence[int] = ()
 
@@ -47,21 +62,31 @@ class PartitionedPeople:
         self._counts, tables = zip(*self._partitions.map(listed), strict=True)
         return self._space.register(self._name, pa.concat_tables(tables))
 
-    def admit(self, test: str) -> None:
+    def admit(self, test: Term) -> None:
         if not self._counts:
             self.members()
-        found = self._space.fetch(f"SELECT place FROM {self._name} WHERE {test}")
+        found = fetched(self._space, Select([sql_tree.column("place")], self._name, where=test))
         partitions, places = np.divmod(column(found, "place"), MOST_ROWS)
         starts = np.cumsum([0, *self._counts])
         admitted = np.zeros(starts[-1], np.int8)
         admitted[starts[partitions] + places] = 1
         self._admitted = np.split(admitted, starts[1:-1])
 
+    def key_totals(self, cap: int) -> tuple[pa.Table, Integers]:
+        def holdings(number: int, rows: pa.Table) -> Holdings:
+            return self._keys.holdings(self._partition(number, rows), cap)
+
+        with closing(self._partitions.map(holdings)) as found:
+            return self._keys.totals(found, cap)
+
+    def use_keys(self, plan: Plan) -> None:
+        self._plan, self._key_places = plan, self._keys.places(plan)
+
     def people_above(self, at: int, bounds: Sequence[int]) -> Integers:
         if not self._summaries:
             self._keep(self._norms)
         above = np.zeros(len(bounds), object)
-        for people in self._kept():
+        for people in self._kept("people"):
             norms = Wide(column(people, f"high{at}"), column(people, f"low{at}"))
             weights = column(people, "weight")
             for rung, bound in enumerate(bounds):
@@ -80,28 +105,45 @@ class PartitionedPeople:
         ]
         adding = threading.Lock()
 
-        def add(number: int, rows: pa.Table) -> dict[str, Int64s]:
+        def add(number: int, rows: pa.Table) -> Summaries:
             partition = self._partition(number, rows)
-            cells, people = Cells(self._plan, partition), {"weight": partition.weights}
+            person_groups, people = (
+                PersonGroups(self._plan, partition),
+                {"weight": partition.weights},
+            )
+            summaries = {"people": people} if plan.shares.check else {}
             for at, bound in enumerate(plan.bounds):
                 factors = bounding.factors(
-                    partition.weights, cells.norms(at), bound, plan.noise.power
+                    partition.weights, person_groups.norms(at), bound, plan.noise.power
                 )
-                for total, places, added in cells.added(at, factors, plan.multiples(at)):
+                for total, places, added in person_groups.added(at, factors, plan.multiples(at)):
                     with adding:
                         np.add.at(totals[at][total].reshape(-1), places, added)
+                if candidates := plan.measures[at].candidates:
+                    bits = candidate_bits(candidates)
+                    summaries[f"masses{at}"] = partition.masses(at, factors, bits)
                 if plan.shares.check:
-                    people[f"scaling{at}"] = scaled(cells.sizes(at), partition.weights - factors)
-            people |= {f"clamping{at}": partition.overshoots(at) for at in in_sql.clamped(plan)}
-            return people if plan.shares.check else {}
+                    people[f"scaling{at}"] = scaled(
+                        person_groups.sizes(at), partition.weights - factors
+                    )
+            people |= {f"clamping{at}": partition.overshoots(at) for at in clamped(plan)}
+            return summaries
 
         self._keep(add)
         self._partitions.clear()
         return totals
 
-    def cut_off(self, at: int, cause: str, most: int) -> int:
+    def histogram(self, at: int) -> Histogram:
+        candidates = self._plan.measures[at].candidates
+        assert candidates is not None
+        parts = (
+            (column(rows, "place"), column(rows, "mass")) for rows in self._kept(f"masses{at}")
+        )
+        return merged(parts, candidate_bits(candidates), self._room)
+
+    def clipping_loss(self, at: int, cause: str, most: int) -> int:
         total = 0
-        for people in self._kept():
+        for people in self._kept("people"):
             weights, lost = column(people, "weight"), column(people, f"{cause}{at}")
             if cause == "clamping":
                 lost = scaled(lost, weights)
@@ -111,25 +153,28 @@ class PartitionedPeople:
         return total
 
     def _partition(self, number: int, rows: pa.Table) -> Partition:
-        partition = Partition(self._plan, rows)
+        partition = Partition(self._plan, rows, self._key_places)
         if self._admitted is not None:
             partition.weights *= self._admitted[number]
         return partition
 
-    def _norms(self, number: int, rows: pa.Table) -> dict[str, Int64s]:
+    def _norms(self, number: int, rows: pa.Table) -> Summaries:
         partition = self._partition(number, rows)
-        cells, people = Cells(self._plan, partition), {"weight": partition.weights}
+        person_groups, people = PersonGroups(self._plan, partition), {"weight": partition.weights}
         for at in range(len(self._plan.measures)):
-            people[f"high{at}"], people[f"low{at}"] = cells.norms(at)
-        return people
+            people[f"high{at}"], people[f"low{at}"] = person_groups.norms(at)
+        return {"people": people}
 
-    def _keep(self, summary: Callable[[int, pa.Table], dict[str, Int64s]]) -> None:
-        """Keep a row for each person of each partition, in place of what was kept before."""
+    def _keep(self, summarise: Callable[[int, pa.Table], Summaries]) -> None:
+        """Keep the summaries of each partition, in place of what was kept before."""
         self._summaries.clear()
         self._buffer.clear()
-        with closing(self._partitions.map(summary)) as found:
-            for batch in map(pa.record_batch, found):
-                self._summaries.append(self._buffer.keep(batch, [0, len(batch)]))
+        with closing(self._partitions.map(summarise)) as found:
+            for summaries in found:
+                for name, columns in summaries.items():
+                    batch = pa.record_batch(columns)
+                    kept = self._buffer.keep(batch, [0, len(batch)])
+                    self._summaries.setdefault(name, []).append(kept)
 
-    def _kept(self) -> Iterator[pa.RecordBatch]:
-        return (batch for sections in self._summaries for batch in sections(0, 1))
+    def _kept(self, name: str) -> Iterator[pa.RecordBatch]:
+        return (batch for sections in self._summaries[name] for batch in sections(0, 1))

@@ -8,9 +8,11 @@ from contextlib import suppress
 
 from reticent._errors import PolicyError
 from reticent._ledger.balances import Balances, ParquetFiles, Spending
-from reticent._tables.engines.debits import paying_sql
+from reticent._tables.engines.debits import new_spending, paying
 from reticent._tables.engines.spark.session import failures
 from reticent._tables.engines.spark.workspace import SparkSpace
+from reticent._tables.engines.sql_tree import ALL, Query, Select, call
+from reticent._tables.engines.workspace import fetched, staged
 from reticent._tables.plan.frozen import Plan
 
 _SCHEMA = "id BINARY, epsilon DECIMAL(38, 0), delta DECIMAL(38, 0)"
@@ -35,19 +37,16 @@ def check(space: SparkSpace, balances: Balances) -> None:
             spent(space, balances, spending)
 
 
-def debit(space: SparkSpace, balances: Balances, plan: Plan, entered: str) -> str:
+def debit(space: SparkSpace, balances: Balances, plan: Plan, entered: Query) -> str:
     """Debit each (person, tier) in `entered` once. Returns the table of those who could pay."""
-    entered = f"SELECT * FROM {space.stage('entered', entered, stored=True)}"
-    space.fetch(f"SELECT count(*) FROM ({entered})")  # bound people before others must wait
+    entrants = staged(space, "entered", entered, stored=True)
+    fetched(space, Select([call("count", ALL)], entrants))  # bound people before others must wait
     with balances.held() as (spending, commit):
         old = spent(space, balances, spending)
-        paying = paying_sql(space, plan, balances, entered, old, spending.key)
+        payers = paying(space, plan, balances, entrants, old, spending.key)
         # A copy, since the old files will be gone when the totals need to know who paid.
-        debited = space.view(space.copied(space.session.sql(paying)))
-        new = space.session.sql(
-            f"SELECT id, epsilon, delta FROM {debited} UNION ALL "
-            f"SELECT id, epsilon, delta FROM {old} ANTI JOIN {debited} USING (id)"
-        )
+        debited = space.view(space.copied(space.session.sql(payers.render(space.sql))))
+        new = space.session.sql(new_spending(old, debited).render(space.sql))
         family = f"balances-{spending.fingerprint}-"
         name = f"{family}{spending.debits + 1}-{secrets.token_hex(4)}"
         (folder := space.private(space.home / name)).write(new)

@@ -1,4 +1,4 @@
-"""What a release asks of Spark: a free check, the runs of a paid query, and a person's balance."""
+"""Spark as an `Engine`, and a free check that it can answer."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
@@ -17,7 +17,7 @@ from reticent._tables.engines.inputs import (
     wanted_columns,
     with_people,
 )
-from reticent._tables.engines.runs import Run, admitted_runs
+from reticent._tables.engines.runs import Run, Start, admitted_runs
 from reticent._tables.engines.spark import balances as parquet_balances
 from reticent._tables.engines.spark.frames import SparkFrame
 from reticent._tables.engines.spark.scans import first_rows
@@ -30,21 +30,18 @@ _CHECKED_ROWS = 100_000  # of a Spark DataFrame, which come to the driver
 
 
 @contextmanager
-def started(
-    plans: Sequence[Plan],
-    sources: Mapping[str, Source],
-    balances: Balances | None,
-    secret: str,
-    check: Check | None = None,
-    charge: Callable[[], None] = lambda: None,
-) -> Iterator[list[Run]]:
-    """As `engines.runs.started`."""
+def read(
+    plans: Sequence[Plan], sources: Mapping[str, Source], check: Check | None = None
+) -> Iterator[Start]:
     policy = plans[0].policy
     with opened(_session(policy, *sources.values()), policy, paid=True) as space:
         inputs = _load(space, plans, sources, check)
-        charge()
-        debit = partial(parquet_balances.debit, space, balances, plans[0]) if balances else None
-        yield admitted_runs(space, plans, inputs, debit, secret)
+
+        def start(balances: Balances | None, secret: str) -> list[Run]:
+            debit = partial(parquet_balances.debit, space, balances, plans[0]) if balances else None
+            return admitted_runs(space, plans, inputs, debit, secret)
+
+        yield start
 
 
 def check(
@@ -66,7 +63,6 @@ def check(
 def look_up(
     policy: Policy, source: Source, balances: Balances, person: str
 ) -> tuple[Cost, str | None]:
-    """As `debits.look_up`."""
     wanted = debits.own_columns(policy, source)
     with opened(_session(policy, source), policy, paid=True) as space:
         rows = space.view(select(space, source, wanted))
