@@ -5,6 +5,7 @@ import math
 import subprocess
 import sys
 import tempfile
+from contextlib import nullcontext
 from dataclasses import replace
 from pathlib import Path
 
@@ -13,12 +14,17 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
+from generated import crowds
+from hypothesis import given, settings
+from tables.test_steps import Watched, assert_as_the_reference, cases, extra_rows
 from tables_kit import TIERS, in_sql, plan_of, run_of, spent, table, values
 
-from reticent import DataError
+from reticent import DataError, QueryError
 from reticent._sources import connect
 from reticent._sources.connection import stream
+from reticent._tables.engines.bounding import PERSON
 from reticent._tables.engines.duckdb import arithmetic, partitioning
+from reticent._tables.engines.duckdb import keys as partition_keys
 from reticent._tables.engines.duckdb.arithmetic import MOST_ROWS, Wide
 from reticent._tables.engines.duckdb.memory import MemoryBudget
 from reticent._tables.engines.duckdb.people import PartitionedPeople
@@ -151,6 +157,90 @@ def test_partitions_on_disk_and_on_several_threads_give_the_answers_of_sql(noise
     assert all(found[6:])
 
 
+def keyed_crowd():
+    rows, rng = crowd(), np.random.default_rng(8)
+    columns = {
+        "w": np.strings.add("é", (rng.zipf(1.3, len(rows)) % 900).astype(str)),
+        "n": rng.choice([0.0, -0.0, math.nan, math.inf, 1.5, 1e300], len(rows)),
+        "d": rng.integers(0, 3, len(rows)).astype("datetime64[D]"),
+    }
+    for name, each in columns.items():
+        rows = rows.append_column(name, pa.array(each, mask=rng.random(len(rows)) < 0.2))
+    return rows
+
+
+def keyed_answers(opened, plan, cap):
+    with run_of(opened, plan) as run:
+        run.admit(PERSON.cast("BIGINT") & 3 > 0)
+        keys, weights = run.key_totals(cap)
+        settled = run.use_keys(keys.take(np.arange(0, len(keys), 2)))
+        found = [keys, weights.tolist()]
+        found += [{name: v.tolist() for name, v in each.items()} for each in run.totals(settled)]
+        found += [[each.tolist() for each in vars(run.histogram(at)).values()] for at in (1, 2)]
+        return type(run._people), found
+
+
+@pytest.mark.usefixtures("cramped")
+@pytest.mark.parametrize(
+    ("keys", "cap", "budget"),
+    [("w", 3, TIERS), ("n, g, w, d", 10, TIERS), ("d, n", 100, {"epsilon": 1, "delta": 1e-3})],
+)
+def test_partitions_give_the_private_keys_and_the_histograms_of_sql(monkeypatch, keys, cap, budget):
+    monkeypatch.setattr(partition_keys, "_HASHED_AT_ONCE", 2000)
+    columns = {"x": {"bounds": [0, 100]}, "g": {"keys": ["a", "b"]}}
+    columns |= {"w": {"type": "text"}, "n": {"type": "number"}, "d": {"type": "date"}}
+    opened = table(keyed_crowd(), budget=budget, columns=columns)
+    sql = f"SELECT AVG(x), MEDIAN(x), MODE(g) FROM t WHERE COALESCE(x, 0) < 150 GROUP BY {keys}"
+    plan = plan_of(opened, sql, share=0.1)
+    if plan.tiered:
+        plan = replace(plan, weights=dict(zip(plan.weights, [0, 12_345, FULL_WEIGHT], strict=True)))
+    way, found = keyed_answers(opened, plan, cap)
+    with in_sql():
+        assert keyed_answers(opened, plan, cap) == (SqlPeople, found)
+    assert way is PartitionedPeople
+    assert len(found[0]) > 10
+    assert all(masses for _, _, masses in found[-2:])
+
+
+@settings(max_examples=25)
+@given(cases(), crowds, extra_rows([1, 2, 3, 8, None]))
+def test_in_sql_too_the_reference_gives_exactly_what_each_step_is_given(case, rows, extra):
+    with in_sql():
+        assert_as_the_reference(Watched(case, rows, extra))
+
+
+def test_keys_too_many_for_the_memory_are_weighed_in_sql():
+    people = np.arange(400_000)
+    opened = table({"p": people, "n": people}, columns={"n": {"type": "number"}}, memory_gb=0.25)
+    plan = plan_of(opened, "SELECT COUNT(*) FROM t GROUP BY n", epsilon=1, delta=1e-6)
+    with run_of(opened, plan) as run:
+        keys, weights = run.key_totals(100)
+        assert type(run._people) is SqlPeople
+    assert np.array_equal(keys[0], people)
+    assert set(weights) == {FULL_WEIGHT}
+
+
+def test_a_databases_collation_joins_no_keys_and_no_people_in_either_way(tmp_path):
+    with duckdb.connect(file := tmp_path / "t.duckdb") as db:
+        db.execute("CREATE TABLE t (p VARCHAR COLLATE NOCASE, w VARCHAR COLLATE NOCASE)")
+        db.execute("INSERT INTO t VALUES ('a1', 'k'), ('A1', 'K'), ('b2', 'k')")
+    opened = table(source=str(file), read={"table": "t"}, columns={"w": {"type": "text"}})
+    plan = plan_of(opened, "SELECT COUNT(*) FROM t GROUP BY w", epsilon=1, delta=1e-6)
+    for way in nullcontext(), in_sql():
+        with way, run_of(opened, plan) as run:
+            keys, weights = run.key_totals(100)
+        assert (keys[0].to_pylist(), list(weights // FULL_WEIGHT)) == (["K", "k"], [1, 2])
+
+
+def test_groups_that_cannot_fit_the_memory_are_refused_for_free():
+    columns = {"x": {"bounds": [0, 100]}, "a": {"keys": range(1000)}, "b": {"keys": range(1000)}}
+    opened = table({"p": [1], "x": [1], "a": [1], "b": [1]}, columns=columns, memory_gb=0.3)
+    with pytest.raises(QueryError, match=r"1,002,001 groups .* may take 0.3 GB.*raise memory_gb"):
+        opened.query("SELECT AVG(x) FROM t GROUP BY a, b", epsilon=1)
+    assert spent(opened) == 0
+    assert len(opened.query("SELECT AVG(x) FROM t GROUP BY a", epsilon=1).rows) >= 1000
+
+
 @pytest.mark.usefixtures("cramped")
 def test_in_every_partition_exactly_the_people_who_paid_are_counted():
     people = np.arange(20_000)
@@ -202,15 +292,28 @@ def test_a_batch_is_answered_whichever_of_its_queries_one_person_makes_too_large
 
 
 @pytest.mark.parametrize("way", [PartitionedPeople, SqlPeople])
-@pytest.mark.parametrize("step", ["members", "admit", "people_above", "totals", "clipping_loss"])
+@pytest.mark.parametrize(
+    "step",
+    [
+        "members",
+        "admit",
+        "key_totals",
+        "use_keys",
+        "histogram",
+        "people_above",
+        "totals",
+        "clipping_loss",
+    ],
+)
 def test_a_fault_in_either_way_shows_before_the_charge(monkeypatch, way, step):
     def broken(*_):
         raise duckdb.BinderException
 
-    opened = table(budget={"epsilon": 1, "accounting": "individual"}, limits={})
+    budget = {"epsilon": 1, "delta": 1e-3, "accounting": "individual"}
+    opened = table(budget=budget, limits={}, columns={"x": {"bounds": [0, 100]}})
     monkeypatch.setattr(way, step, broken)
     with pytest.raises(DataError):
-        opened.query("SELECT SUM(x) FROM t", epsilon=1, check_limits=True)
+        opened.query("SELECT SUM(x), MEDIAN(x) FROM t GROUP BY x", share=0.5, check_limits=True)
     assert opened.history() == []
 
 

@@ -87,13 +87,12 @@ class Partition:
             return public
         return self._key_places[column(self.rows, "key")] * self._public_count + public
 
-    def masses(self, at: int, factors: Int64s, bits: int) -> dict[str, Int64s]:
-        """Of the rows that have any: it, and their place, which has the candidate in `bits`."""
+    def masses(self, at: int, factors: Int64s) -> tuple[Int64s, Int64s, Int64s]:
+        """The group, the value and the mass of each row that has any."""
         values, masses = column(self.rows, f"v{at}"), row_mass(factors)[self.owners]
-        places = self.groups << bits | values
-        if not (counted := (values != _NONE) & (masses > 0)).all():
-            places, masses = places[counted], masses[counted]
-        return {"place": places, "mass": masses}
+        if (counted := (values != _NONE) & (masses > 0)).all():
+            return self.groups, values, masses
+        return self.groups[counted], values[counted], masses[counted]
 
     def overshoots(self, at: int) -> Int64s:
         return totalled(self.owners, column(self.rows, f"over{at}"), self.size)

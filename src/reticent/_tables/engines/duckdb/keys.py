@@ -1,5 +1,6 @@
 """Private keys as small integers, so that partitions can weigh them as `engines.keys` says."""
 
+import threading
 from collections.abc import Iterable
 from typing import NamedTuple
 
@@ -31,21 +32,26 @@ class Holdings(NamedTuple):
 
 
 class KeyCodes:
-    """A row's `key` is its place among the keys of all batches in turn. Equal keys share a code."""
+    """A row's `key` is its place among the keys of all batches in turn. Equal keys share a code.
+
+    Assumes that keys which SQL takes as equal have the same bytes: no NaN, -0.0 or collation.
+    """
 
     def __init__(self, space: Workspace, plan: Plan, name: str, room: int) -> None:
         self._space, self._plan, self._name, self._room = space, plan, name, room
         self._names, self._listed, self._count = keys.key_names(plan), list[pa.RecordBatch](), 0
+        self._listing = threading.Lock()
 
     def numbered(self, batch: pa.RecordBatch) -> pa.RecordBatch:
-        """The batch with `key` in place of its key columns."""
+        """The batch with `key` in place of its key columns. Any thread may call it."""
         places, distinct = _told_apart(batch.select(self._names))
-        first, self._count = self._count, self._count + len(distinct)
-        self._room -= 2 * distinct.nbytes + _BYTES_A_KEY * len(distinct)
-        if self._room < 0 or self._count >= 2**31:
-            raise TooManyRows
-        self._listed.append(distinct)
-        places = (places + first).astype(np.int16 if self._count < 2**15 else np.int32)
+        with self._listing:
+            first, self._count = self._count, self._count + len(distinct)
+            self._room -= 2 * distinct.nbytes + _BYTES_A_KEY * len(distinct)
+            if self._room < 0 or self._count >= 2**31:
+                raise TooManyRows
+            self._listed.append(distinct)
+        places = (places + first).astype(np.int16 if first + len(distinct) < 2**15 else np.int32)
         return batch.drop_columns(self._names).append_column("key", pa.array(places))
 
     def close(self) -> None:

@@ -10,6 +10,7 @@ from typing import TypeVar
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from reticent._sources.connection import stream
 from reticent._tables.engines.dialect import DUCKDB
@@ -21,6 +22,7 @@ from reticent._threads import mapped
 
 _SECTIONS = 256
 _BATCH_ROWS = 1 << 19
+_MOST_HELPERS = 2  # threads that sort batches into sections; more would wait for the reading
 _PARTITION_ROWS = 1 << 17  # small sections are put together, up to about this many
 
 Result = TypeVar("Result")
@@ -46,11 +48,16 @@ class Partitions:
         sizes, held = np.zeros(_SECTIONS, int), 0
         section = (call("hash", column("person")) & (_SECTIONS - 1)).cast("UTINYINT")
         sql = Select([ALL, section.named("section")], rows).render(DUCKDB)
-        at_once = min(max(memory.room // (4 * bytes_a_row), _SECTIONS), _BATCH_ROWS)
-        with ExitStack() as failing, closing(stream(memory.db, sql, at_once)) as batches:
+        helpers = min(memory.threads, _MOST_HELPERS)
+        in_hand = 2 * helpers + 2  # batches, as `mapped` works ahead
+        at_once = min(max(memory.room // (in_hand * bytes_a_row), _SECTIONS), _BATCH_ROWS)
+        with (
+            ExitStack() as failing,
+            closing(stream(memory.db, sql, at_once)) as read,
+            closing(mapped(lambda batch: _by_section(narrowed(batch)), read, helpers)) as batches,
+        ):
             failing.callback(self.clear)
-            for batch in batches:
-                ordered, starts = _by_section(narrowed(batch))
+            for ordered, starts in batches:
                 sizes, held = sizes + np.diff(starts), held + ordered.nbytes
                 fitting = memory.room // (bytes_a_row + 3 * held // max(int(sizes.sum()), 1))
                 if sizes.max() > min(fitting, MOST_ROWS):
@@ -60,7 +67,8 @@ class Partitions:
         largest = max(int(sizes.max()), 1)
         together = max(min(_PARTITION_ROWS, fitting) // largest, 1)
         self._spans = list(pairwise([*range(0, _SECTIONS, together), _SECTIONS]))
-        self._threads = min(memory.threads, len(self._spans), fitting // (largest * together))
+        self.count = len(self._spans)
+        self.threads = min(memory.threads, self.count, fitting // (largest * together))
 
     def map(self, work: Callable[[int, pa.Table], Result]) -> Generator[Result, None, None]:
         """What `work` makes of each partition's number and rows. Both keep their order."""
@@ -73,7 +81,7 @@ class Partitions:
         # Once it has freed a block this large, glibc keeps smaller ones for reuse. Otherwise it
         # returns each partition's arrays to the system, which takes half the time.
         np.empty(30 << 20, np.uint8)
-        return mapped(on_partition, range(len(self._spans)), self._threads)
+        return mapped(on_partition, range(self.count), self.threads)
 
     def clear(self) -> None:
         self._batches.clear()
@@ -87,4 +95,5 @@ def _by_section(batch: pa.RecordBatch) -> tuple[pa.RecordBatch, list[int]]:
     if (ids := batch[0]).type == pa.int64():
         with suppress(pa.ArrowInvalid):  # most fit 32 bits, and each byte kept takes time
             batch = batch.set_column(0, "person", ids.cast(pa.int32()))
-    return batch.drop_columns("section").take(order), [*firsts.tolist(), len(batch)]
+    ordered = pc.take(batch.drop_columns("section"), order, boundscheck=False)
+    return ordered, [*firsts.tolist(), len(batch)]

@@ -13,7 +13,7 @@ from reticent._tables.engines.amounts import clamped
 from reticent._tables.engines.duckdb import bounding
 from reticent._tables.engines.duckdb.arithmetic import MOST_ROWS, Int64s, Wide, scaled
 from reticent._tables.engines.duckdb.bounding import Partition, PersonGroups, column
-from reticent._tables.engines.duckdb.histograms import candidate_bits, merged
+from reticent._tables.engines.duckdb.histograms import HistogramParts
 from reticent._tables.engines.duckdb.keys import Holdings, KeyCodes
 from reticent._tables.engines.duckdb.memory import MemoryBudget
 from reticent._tables.engines.duckdb.partitioning import Partitions
@@ -24,9 +24,6 @@ from reticent._tables.engines.sql_tree import Query, Select, Term
 from reticent._tables.engines.workspace import Workspace, fetched
 from reticent._tables.plan.frozen import Plan
 
-Summaries = dict[str, dict[str, Int64s]]
-"""Tables by name, such as one with a row for each person of a partition."""
-
 
 class PartitionedPeople:
     """Raises `TooManyRows` at the start or never. Totals fit 64 bits, as the rows are few."""
@@ -36,14 +33,14 @@ class PartitionedPeople:
     ) -> None:
         self._space, self._plan, self._name = space, plan, f"run{tag}_partitioned"
         bytes_a_row = 100 + 40 * sum(len(measure.totals) for measure in plan.measures)
-        rows, self._room = bounding.narrowed(plan, rows), memory.room
+        rows = bounding.narrowed(plan, rows)
         if plan.query.private_groups:
             self._keys = KeyCodes(space, plan, f"run{tag}_keys", memory.room)
             self._partitions = Partitions(memory, rows, bytes_a_row, self._keys.numbered)
             self._keys.close()
         else:
             self._partitions = Partitions(memory, rows, bytes_a_row)
-        self._buffer, self._summaries = memory.spill_buffer(), dict[str, list[Sections]]()
+        self._buffer, self._summaries = memory.spill_buffer(), list[Sections]()
         self._key_places: Int64s | None = None
         self._admitted: list[Integers] | None = None
         self._counts: Sequence[int] = ()
@@ -86,7 +83,7 @@ class PartitionedPeople:
         if not self._summaries:
             self._keep(self._norms)
         above = np.zeros(len(bounds), object)
-        for people in self._kept("people"):
+        for people in self._kept():
             norms = Wide(column(people, f"high{at}"), column(people, f"low{at}"))
             weights = column(people, "weight")
             for rung, bound in enumerate(bounds):
@@ -103,15 +100,19 @@ class PartitionedPeople:
             {t: np.zeros((len(plan.multiples(at)), plan.group_count), np.int64) for t in m.totals}
             for at, m in enumerate(plan.measures)
         ]
+        self._histograms = {
+            at: HistogramParts(measure.candidates, self._partitions, self._buffer)
+            for at, measure in enumerate(plan.measures)
+            if measure.candidates
+        }
         adding = threading.Lock()
 
-        def add(number: int, rows: pa.Table) -> Summaries:
+        def add(number: int, rows: pa.Table) -> dict[str, Int64s]:
             partition = self._partition(number, rows)
             person_groups, people = (
                 PersonGroups(self._plan, partition),
                 {"weight": partition.weights},
             )
-            summaries = {"people": people} if plan.shares.check else {}
             for at, bound in enumerate(plan.bounds):
                 factors = bounding.factors(
                     partition.weights, person_groups.norms(at), bound, plan.noise.power
@@ -119,31 +120,25 @@ class PartitionedPeople:
                 for total, places, added in person_groups.added(at, factors, plan.multiples(at)):
                     with adding:
                         np.add.at(totals[at][total].reshape(-1), places, added)
-                if candidates := plan.measures[at].candidates:
-                    bits = candidate_bits(candidates)
-                    summaries[f"masses{at}"] = partition.masses(at, factors, bits)
+                if at in self._histograms:
+                    self._histograms[at].add(*partition.masses(at, factors))
                 if plan.shares.check:
                     people[f"scaling{at}"] = scaled(
                         person_groups.sizes(at), partition.weights - factors
                     )
             people |= {f"clamping{at}": partition.overshoots(at) for at in clamped(plan)}
-            return summaries
+            return people if plan.shares.check else {}
 
         self._keep(add)
         self._partitions.clear()
         return totals
 
     def histogram(self, at: int) -> Histogram:
-        candidates = self._plan.measures[at].candidates
-        assert candidates is not None
-        parts = (
-            (column(rows, "place"), column(rows, "mass")) for rows in self._kept(f"masses{at}")
-        )
-        return merged(parts, candidate_bits(candidates), self._room)
+        return self._histograms[at].merged()
 
     def clipping_loss(self, at: int, cause: str, most: int) -> int:
         total = 0
-        for people in self._kept("people"):
+        for people in self._kept():
             weights, lost = column(people, "weight"), column(people, f"{cause}{at}")
             if cause == "clamping":
                 lost = scaled(lost, weights)
@@ -158,23 +153,20 @@ class PartitionedPeople:
             partition.weights *= self._admitted[number]
         return partition
 
-    def _norms(self, number: int, rows: pa.Table) -> Summaries:
+    def _norms(self, number: int, rows: pa.Table) -> dict[str, Int64s]:
         partition = self._partition(number, rows)
         person_groups, people = PersonGroups(self._plan, partition), {"weight": partition.weights}
         for at in range(len(self._plan.measures)):
             people[f"high{at}"], people[f"low{at}"] = person_groups.norms(at)
-        return {"people": people}
+        return people
 
-    def _keep(self, summarise: Callable[[int, pa.Table], Summaries]) -> None:
-        """Keep the summaries of each partition, in place of what was kept before."""
+    def _keep(self, summary: Callable[[int, pa.Table], dict[str, Int64s]]) -> None:
+        """Keep a row for each person of each partition, in place of what was kept before."""
         self._summaries.clear()
         self._buffer.clear()
-        with closing(self._partitions.map(summarise)) as found:
-            for summaries in found:
-                for name, columns in summaries.items():
-                    batch = pa.record_batch(columns)
-                    kept = self._buffer.keep(batch, [0, len(batch)])
-                    self._summaries.setdefault(name, []).append(kept)
+        with closing(self._partitions.map(summary)) as found:
+            for batch in map(pa.record_batch, found):
+                self._summaries.append(self._buffer.keep(batch, [0, len(batch)]))
 
-    def _kept(self, name: str) -> Iterator[pa.RecordBatch]:
-        return (batch for sections in self._summaries[name] for batch in sections(0, 1))
+    def _kept(self) -> Iterator[pa.RecordBatch]:
+        return (batch for sections in self._summaries for batch in sections(0, 1))

@@ -43,6 +43,7 @@ def started_both_ways(plans: Sequence[Plan], blanks: Mapping[str, Source]) -> It
     """For a dry run. Rows decide between partitions and SQL, so a fault in either must show now."""
     policy = plans[0].policy
     with connect(policy.memory_gb) as db, MemoryBudget(db, len(plans)) as memory:
+        memory.check_groups(plans)
         space, inputs = DuckSpace(db), load(db, plans, blanks)
         debit = (lambda entered: entered) if policy.budget.individual else None
         runs = admitted_runs(space, plans, inputs, debit, "")

@@ -24,7 +24,7 @@ class SpillBuffer:
     def __init__(self, room: int, folder: str) -> None:
         self._room, self._used, self._folder = room, 0, folder
         self._file: IO[bytes] | None = None
-        self._seeking = threading.Lock()
+        self._lock = threading.Lock()
 
     def keep(self, batch: pa.RecordBatch, starts: Sequence[int]) -> Sections:
         """`starts` has the first row of each section, and then the number of rows."""
@@ -32,9 +32,10 @@ class SpillBuffer:
         def between(start: int, end: int) -> pa.RecordBatch:
             return batch.slice(start, end - start)
 
-        if self._used + batch.nbytes <= self._room:
-            self._used += batch.nbytes
-            return lambda first, stop: [between(starts[first], starts[stop])]
+        with self._lock:
+            if self._used + batch.nbytes <= self._room:
+                self._used += batch.nbytes
+                return lambda first, stop: [between(starts[first], starts[stop])]
         messages = [between(*ends).serialize() for ends in pairwise(starts)]
         with self._opened() as file:
             offsets = list(accumulate(map(len, messages), initial=file.seek(0, os.SEEK_END)))
@@ -61,7 +62,7 @@ class SpillBuffer:
     @contextmanager
     def _opened(self) -> Iterator[IO[bytes]]:
         try:
-            with self._seeking:
+            with self._lock:
                 self._file = self._file or tempfile.TemporaryFile(dir=self._folder)  # noqa: SIM115
                 yield self._file
         except OSError:
