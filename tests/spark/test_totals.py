@@ -56,7 +56,7 @@ def test_generated_queries(spark):
     ],
     ids=["every-step", "one-row-each"],
 )
-def test_private_keys_limits_joins_ballots_and_samples(spark, changes, sql, options):
+def test_private_keys_limits_joins_picks_and_samples(spark, changes, sql, options):
     policy = {"budget": TIERS, "columns": COLUMNS} | changes
     assert_engines_agree((policy, sql, {"share": "0.3"} | options, 2))
 

@@ -146,8 +146,8 @@ def _measure(members: Sequence[Aggregate]) -> Measure:
     if bounds is None:
         measure = Measure(expr, ("people",) if kinds == ["people"] else ("present",))
     elif fractions := sorted(member.fraction for member in members if member.fraction):
-        ballot = Candidates(Grid.decimal(*bounds, whole=first.whole), tuple(fractions))
-        measure = Measure(expr, ("present",), candidates=ballot)
+        picked = Candidates(Grid.decimal(*bounds, whole=first.whole), tuple(fractions))
+        measure = Measure(expr, ("present",), candidates=picked)
     elif kinds == ["sum"]:
         measure = Measure(expr, ("sum",), Grid.spanning(*bounds, origin=0.0))
     else:

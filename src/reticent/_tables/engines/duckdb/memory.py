@@ -37,8 +37,8 @@ class MemoryBudget(ExitStack):
             raise QueryError(
                 f"{sum(plan.group_count for plan in plans):,} groups take about "
                 f"{math.ceil(needed / 1e7) / 100:g} GB of memory, and a query may take "
-                f"{round(self.room / 1e8, 2):g} GB. Ask for fewer groups or aggregates, or raise memory_gb "
-                "in the policy."
+                f"{round(self.room / 1e8, 2):g} GB. Ask for fewer groups or aggregates, or raise "
+                "memory_gb in the policy."
             )
 
     def spill_buffer(self) -> SpillBuffer:
