@@ -58,9 +58,9 @@ def one_draw_for_all_groups(real, noise, scale, count):
     return np.resize(real(noise, scale, 1), count)
 
 
-@fault(rows, "_value", "tables/sum-single-rows", DRAWS, REPLAY)
-def no_clamp(real, sql, measure, names):
-    return real(sql, replace(measure, grid=replace(measure.grid, high=1e3)), names)
+@fault(rows, "_on_grid", "tables/sum-single-rows", DRAWS, REPLAY)
+def no_clamp(real, value, grid):
+    return real(value, replace(grid, high=1e3))
 
 
 @fault(partition_bounding, "factors", "tables/count-over-limit", DRAWS, REPLAY)
