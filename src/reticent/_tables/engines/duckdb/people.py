@@ -8,15 +8,20 @@ import numpy as np
 import pyarrow as pa
 
 from reticent._noise import Integers
-from reticent._tables.engines import bounding as in_sql
+from reticent._tables.engines import sql_tree
+from reticent._tables.engines.amounts import clamped
 from reticent._tables.engines.duckdb import bounding
 from reticent._tables.engines.duckdb.arithmetic import MOST_ROWS, Int64s, Wide, scaled
-from reticent._tables.engines.duckdb.bounding import Cells, Partition, column
+from reticent._tables.engines.duckdb.bounding import Partition, PersonGroups, column
+from reticent._tables.engines.duckdb.histograms import HistogramParts
+from reticent._tables.engines.duckdb.keys import Holdings, KeyCodes
 from reticent._tables.engines.duckdb.memory import MemoryBudget
 from reticent._tables.engines.duckdb.partitioning import Partitions
 from reticent._tables.engines.duckdb.spill import Sections
+from reticent._tables.engines.histogram import Histogram
 from reticent._tables.engines.people import Totals
-from reticent._tables.engines.workspace import Workspace
+from reticent._tables.engines.sql_tree import Query, Select, Term
+from reticent._tables.engines.workspace import Workspace, fetched
 from reticent._tables.plan.frozen import Plan
 
 
@@ -24,12 +29,20 @@ class PartitionedPeople:
     """Raises `TooManyRows` at the start or never. Totals fit 64 bits, as the rows are few."""
 
     def __init__(
-        self, space: Workspace, memory: MemoryBudget, plan: Plan, rows: str, tag: str
+        self, space: Workspace, memory: MemoryBudget, plan: Plan, rows: Query, tag: str
     ) -> None:
         self._space, self._plan, self._name = space, plan, f"run{tag}_partitioned"
         bytes_a_row = 100 + 40 * sum(len(measure.totals) for measure in plan.measures)
-        self._partitions = Partitions(memory, bounding.columns_sql(plan, rows), bytes_a_row)
+        bytes_a_row += 60 * (plan.has_picks or bool(plan.query.private_groups))  # to sort them
+        rows = bounding.narrowed(plan, rows)
+        if plan.query.private_groups:
+            self._keys = KeyCodes(space, plan, f"run{tag}_keys", memory.room)
+            self._partitions = Partitions(memory, rows, bytes_a_row, self._keys.numbered)
+            self._keys.close()
+        else:
+            self._partitions = Partitions(memory, rows, bytes_a_row)
         self._buffer, self._summaries = memory.spill_buffer(), list[Sections]()
+        self._key_places: Int64s | None = None
         self._admitted: list[Integers] | None = None
         self._counts: Sequence[int] = ()
 
@@ -47,15 +60,25 @@ class PartitionedPeople:
         self._counts, tables = zip(*self._partitions.map(listed), strict=True)
         return self._space.register(self._name, pa.concat_tables(tables))
 
-    def admit(self, test: str) -> None:
+    def admit(self, test: Term) -> None:
         if not self._counts:
             self.members()
-        found = self._space.fetch(f"SELECT place FROM {self._name} WHERE {test}")
+        found = fetched(self._space, Select([sql_tree.column("place")], self._name, where=test))
         partitions, places = np.divmod(column(found, "place"), MOST_ROWS)
         starts = np.cumsum([0, *self._counts])
         admitted = np.zeros(starts[-1], np.int8)
         admitted[starts[partitions] + places] = 1
         self._admitted = np.split(admitted, starts[1:-1])
+
+    def key_totals(self, cap: int) -> tuple[pa.Table, Integers]:
+        def holdings(number: int, rows: pa.Table) -> Holdings:
+            return self._keys.holdings(self._partition(number, rows), cap)
+
+        with closing(self._partitions.map(holdings)) as found:
+            return self._keys.totals(found, cap)
+
+    def use_keys(self, plan: Plan) -> None:
+        self._plan, self._key_places = plan, self._keys.places(plan)
 
     def people_above(self, at: int, bounds: Sequence[int]) -> Integers:
         if not self._summaries:
@@ -78,28 +101,43 @@ class PartitionedPeople:
             {t: np.zeros((len(plan.multiples(at)), plan.group_count), np.int64) for t in m.totals}
             for at, m in enumerate(plan.measures)
         ]
+        self._histograms = {
+            at: HistogramParts(measure.candidates, self._partitions, self._buffer)
+            for at, measure in enumerate(plan.measures)
+            if measure.candidates
+        }
         adding = threading.Lock()
 
         def add(number: int, rows: pa.Table) -> dict[str, Int64s]:
             partition = self._partition(number, rows)
-            cells, people = Cells(self._plan, partition), {"weight": partition.weights}
+            person_groups, people = (
+                PersonGroups(self._plan, partition),
+                {"weight": partition.weights},
+            )
             for at, bound in enumerate(plan.bounds):
                 factors = bounding.factors(
-                    partition.weights, cells.norms(at), bound, plan.noise.power
+                    partition.weights, person_groups.norms(at), bound, plan.noise.power
                 )
-                for total, places, added in cells.added(at, factors, plan.multiples(at)):
+                for total, places, added in person_groups.added(at, factors, plan.multiples(at)):
                     with adding:
                         np.add.at(totals[at][total].reshape(-1), places, added)
+                if at in self._histograms:
+                    self._histograms[at].add(*partition.masses(at, factors))
                 if plan.shares.check:
-                    people[f"scaling{at}"] = scaled(cells.sizes(at), partition.weights - factors)
-            people |= {f"clamping{at}": partition.overshoots(at) for at in in_sql.clamped(plan)}
+                    people[f"scaling{at}"] = scaled(
+                        person_groups.sizes(at), partition.weights - factors
+                    )
+            people |= {f"clamping{at}": partition.overshoots(at) for at in clamped(plan)}
             return people if plan.shares.check else {}
 
         self._keep(add)
         self._partitions.clear()
         return totals
 
-    def cut_off(self, at: int, cause: str, most: int) -> int:
+    def histogram(self, at: int) -> Histogram:
+        return self._histograms[at].merged()
+
+    def clipping_loss(self, at: int, cause: str, most: int) -> int:
         total = 0
         for people in self._kept():
             weights, lost = column(people, "weight"), column(people, f"{cause}{at}")
@@ -111,16 +149,16 @@ class PartitionedPeople:
         return total
 
     def _partition(self, number: int, rows: pa.Table) -> Partition:
-        partition = Partition(self._plan, rows)
+        partition = Partition(self._plan, rows, self._key_places)
         if self._admitted is not None:
             partition.weights *= self._admitted[number]
         return partition
 
     def _norms(self, number: int, rows: pa.Table) -> dict[str, Int64s]:
         partition = self._partition(number, rows)
-        cells, people = Cells(self._plan, partition), {"weight": partition.weights}
+        person_groups, people = PersonGroups(self._plan, partition), {"weight": partition.weights}
         for at in range(len(self._plan.measures)):
-            people[f"high{at}"], people[f"low{at}"] = cells.norms(at)
+            people[f"high{at}"], people[f"low{at}"] = person_groups.norms(at)
         return people
 
     def _keep(self, summary: Callable[[int, pa.Table], dict[str, Int64s]]) -> None:
