@@ -78,7 +78,7 @@ AFTER_THE_NOISE = [
     "COUNT(*) - LAG(COUNT(*)) OVER (ORDER BY n) FROM t GROUP BY n ORDER BY n",
     "SELECT n, RANK() OVER (ORDER BY SUM(x) DESC) AS place FROM t GROUP BY n QUALIFY place <= 3",
     "SELECT n, SUM(COUNT(*)) OVER () FROM t GROUP BY n HAVING SUM(x) > 900",
-    f"SELECT ward, MAX(s), AVG(k), COUNT(*), ARG_MAX(n, s) FROM ({COUNTS}) GROUP BY ward",
+    f"SELECT ward, MAX(s), AVG(k), COUNT(*), ARG_MAX(n, s) FROM ({COUNTS} HAVING k > 0) GROUP BY ward",
     f"SELECT COUNT(*), SUM(s) FROM ({COUNTS} HAVING k > 7.5)",
     f"SELECT COUNT(*), SUM(s) FROM ({COUNTS} HAVING k > 1000)",
     f"SELECT SUM(k) FROM ({COUNTS} ORDER BY s DESC LIMIT 5)",

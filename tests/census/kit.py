@@ -7,7 +7,7 @@ import reticent as rt
 from reticent._census.measuring import true_counts
 from reticent._census.publish import Job
 from reticent._census.question import read_question
-from reticent._tables.engines.runs import started
+from reticent._tables.engines.duckdb.runs import read
 from reticent._tables.plan.request import read_request
 
 LEVELS = ["county", "tract", "block"]
@@ -101,5 +101,5 @@ def planned(opened, by=(), exact=None, weights=None, **options):
 
 
 def inside(opened, census, step=true_counts):
-    with started([census.counting], {"t": opened._runner.source()}, None, "") as (run,):
-        return step(census, run)
+    with read([census.counting], {"t": opened._runner.source()}) as start:
+        return step(census, *start(None, ""))

@@ -104,7 +104,7 @@ class Watched:
         (self.plan,) = planner(opened._policy, opened._ledger.accounts())
         self.asked, self.scales, self.choices, self.quantiles = defaultdict(list), [], [], []
         with run_of(opened, self.plan, SECRET) as run, ExitStack() as stack:
-            for name in "key_totals", "people_above", "totals", "histogram", "cut_off":
+            for name in "key_totals", "people_above", "totals", "histogram", "clipping_loss":
                 setattr(run, name, self.noting(name, getattr(run, name)))
             for module, name, stand_in in [
                 (noises, "discrete_laplace", self.draw),
@@ -140,7 +140,7 @@ class Watched:
 
     def pick_quantiles(self, votes, ticks, fraction, rate, spare):
         masses = np.zeros(spare.size, dtype=object)
-        np.add.at(masses, votes.cells, votes.masses.astype(object))
+        np.add.at(masses, votes.group_ids, votes.masses.astype(object))
         self.quantiles.append((masses, rate))
         return np.zeros((3, spare.size), dtype=int)
 
@@ -177,9 +177,9 @@ def assert_as_the_reference(seen):
     as_lists = [{name: list(each.ravel()) for name, each in measure.items()} for measure in totals]
     assert as_lists == reference.totals(plan, people=people)
     for (at,), votes in seen.asked["histogram"]:
-        triples = zip(votes.cells, votes.candidates, votes.masses, strict=True)
+        triples = zip(votes.group_ids, votes.candidates, votes.masses, strict=True)
         assert {(c, v): mass for c, v, mass in triples if mass} == reference.votes(plan, at, people)
-    for (at, cause, most), found in seen.asked["cut_off"]:
+    for (at, cause, most), found in seen.asked["clipping_loss"]:
         assert found == sum(
             p.cut_off(cause, most) for p in reference.contributions(plan, at, people)
         )
@@ -196,7 +196,7 @@ def losses(before, after):
     totals = before.asked["totals"][0][1], after.asked["totals"][0][1], after.settled.scales
     for was, now, scale in zip(*totals, strict=True):
         shifts += [list((now[name].astype(object) - was[name]).ravel()) for name in was if scale]
-    pairs = zip(before.asked["cut_off"], after.asked["cut_off"], strict=True)
+    pairs = zip(before.asked["clipping_loss"], after.asked["clipping_loss"], strict=True)
     shifts += [[now - was] for (_, was), (_, now) in pairs]
     ranges = []
     for (was, step), (now, _) in zip(before.choices, after.choices, strict=True):

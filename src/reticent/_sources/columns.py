@@ -302,9 +302,11 @@ def tidy_text(cell: Cell) -> str:
     tidy = (
         f"nfc_normalize(CASE WHEN {ends_are_solid} THEN {text} ELSE {label(text, 'varchar')} END)"
     )
+    # ASCII with no space at either end. A regular expression would take far longer.
+    plain = f"strlen({text}) = length({text}) AND ascii({text}) > 32 AND ascii({text}[-1]) > 32"
+    given = " AND ".join(f"{text} <> {cells.literal(word)}" for word in missing)
     return (
-        f"CASE WHEN regexp_full_match({text}, '[!-~]([ -~]*[!-~])?') "
-        f"THEN CASE WHEN NOT {among(text, missing)} THEN {text} END "
+        f"CASE WHEN {plain} THEN CASE WHEN {given} THEN {text} END "
         f"WHEN NOT {among(tidy, missing)} THEN {tidy} END"
     )
 

@@ -33,7 +33,7 @@ def _picking_quantiles(
     rate: Fraction,
     spare: Any,
 ) -> Any:
-    places = zip(votes.cells.tolist(), votes.candidates.tolist(), strict=True)
+    places = zip(votes.group_ids.tolist(), votes.candidates.tolist(), strict=True)
     exact = dict(zip(places, map(int, votes.masses), strict=True))
     output = real(votes, ticks, fraction, rate, spare)
     twin = tape.step((ticks, fraction, rate, spare.tolist()), exact, output)

@@ -1,10 +1,12 @@
 """Releases from a table, made as a custodian makes them and held to what the ledger was charged."""
 
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass, field
+from contextlib import nullcontext
+from dataclasses import dataclass, field, replace
 from fractions import Fraction
 from functools import partial
 from typing import Any
+from unittest.mock import patch
 
 import numpy as np
 import pyarrow as pa
@@ -15,6 +17,7 @@ from reticent._audit.checks.table_taps import TAPS
 from reticent._audit.findings import Check, Finding, claimed, sampled
 from reticent._audit.replay import Replay
 from reticent._census import census
+from reticent._tables.engines.duckdb import partitioning
 from reticent._tables.measure import auto_limits
 from reticent._tables.release.published import Release
 from reticent._tables.release.table import Table, open
@@ -38,6 +41,8 @@ class Case:
     excess: int = 1
     """How many times the limit an intruder has. Only within it do they count in the first layer,
     which the estimates show in full."""
+    in_sql: bool = False
+    """Whether to bound people in SQL, as for a sample, on Spark, and if NumPy lacks the room."""
 
     @property
     def tiers(self) -> list[str]:
@@ -48,7 +53,8 @@ class Case:
         policy = people.policy(groups, tiered=self.tiered, single=self.single, budget=self.budget)
         table = open(policy, data=rows if self.single else {"t": rows, "u": rows, "areas": areas})
         ask = self.ask if callable(self.ask) else partial(Table.query, sql=self.ask)
-        return table, [ask(table, id=str(at), **self.options) for at in range(self.times)]
+        with patch.object(partitioning, "MOST_ROWS", -1) if self.in_sql else nullcontext():
+            return table, [ask(table, id=str(at), **self.options) for at in range(self.times)]
 
     def claims(self, table: Table) -> dict[str, Cost]:
         """What each tier was charged or, where people have balances, their whole budget."""
@@ -136,7 +142,6 @@ _CASES = {
     "bias": Case(Table.bias, {"column": "x", "share": 0.125} | _PURE, tiered=True),
     "every-step": Case(f"SELECT g, {_ALL} FROM t GROUP BY g", _PURE | _EVERY_STEP),
     "every-step-gaussian": Case(f"SELECT h, {_ALL} FROM t GROUP BY h", _GAUSSIAN | _EVERY_STEP),
-    # Quantiles and modes are bounded in SQL, and totals alone in NumPy. Each way needs its cases.
     "checked": Case(_by_group("SUM(x)"), _PURE | {"check_limits": True}),
     "median-tiers": Case(_by_group("AVG(x), MEDIAN(k)"), {"share": 0.125} | _PURE, tiered=True),
     "individual": Case(
@@ -162,6 +167,10 @@ _CASES = {
         for method in ("uniform", "threshold", "affine")
         for ending, noise in (("", _PURE), ("-gaussian", _GAUSSIAN))
     },
+}
+_CASES |= {
+    f"{name}-sql": replace(_CASES[name], in_sql=True)
+    for name in ("every-step", "every-step-gaussian", "median-tiers")
 }
 
 

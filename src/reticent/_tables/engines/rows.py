@@ -4,9 +4,7 @@ from collections.abc import Sequence
 
 import pyarrow as pa
 
-from reticent._policy.readers import LEFT_OUT
 from reticent._sources import Value
-from reticent._tables.engines.dialect import Dialect
 from reticent._tables.engines.inputs import Inputs
 from reticent._tables.engines.relations import Compiler
 from reticent._tables.engines.sql_tree import (
@@ -108,8 +106,3 @@ def _overshoot(value: Term, grid: Grid) -> Term:
     above = value > high, call("least", (value - high) * fineness, literal(most))
     below = value < low, call("greatest", (value - low) * fineness, literal(-most))
     return call("floor", case(above, below, otherwise=0)).cast("BIGINT")
-
-
-def by_rank(sql: Dialect, values: Sequence[object], kind: str) -> str:
-    """SQL that looks up `tier` in values for LEFT_OUT and then each rank."""
-    return sql.element(values, kind, f"tier + {1 - LEFT_OUT}")

@@ -9,8 +9,7 @@ from numpy.typing import NDArray
 
 from reticent._noise import widen
 from reticent._noise.choices import PER_STEP, choose, step_for
-from reticent._tables.engines.histogram import Histogram
-from reticent._tables.engines.people import VOTE_BITS
+from reticent._tables.engines.histogram import MASS_BITS, Histogram
 from reticent._tables.estimate.clipping_loss import Restored
 from reticent._tables.measure.quantiles import pick_quantiles, slack_in_steps
 from reticent._tables.plan.frozen import FULL_WEIGHT, Plan
@@ -20,13 +19,13 @@ from reticent.personal._planner import Floats
 Picks = NDArray[np.int64]
 """A mode's key in each group; or for each quantile, its tick and its two ends in each group."""
 
-_ROW = FULL_WEIGHT >> VOTE_BITS
+_ROW = FULL_WEIGHT >> MASS_BITS
 _CANDIDATES_AT_ONCE = 2**20
 
 
 def _rate(plan: Plan, at: int) -> Fraction:
     """How far one vote may move the log odds, so that a whole person keeps to one part's share."""
-    return plan.noise.rate(plan.bounds[at], plan.level, plan.pick_share(at)) * (1 << VOTE_BITS)
+    return plan.noise.rate(plan.bounds[at], plan.level, plan.pick_share(at)) * (1 << MASS_BITS)
 
 
 def pick(plan: Plan, at: int, votes: Histogram, totals: Sequence[Restored]) -> Picks:
@@ -93,8 +92,8 @@ def _modes(votes: Histogram, groups: int, keys: int, step: int) -> Picks:
     picked, at_once = np.zeros(groups, dtype=np.int64), max(_CANDIDATES_AT_ONCE // keys, 1)
     masses = widen(votes.masses, 2 * int(votes.masses.max(initial=0)))
     for first in range(0, groups, at_once):
-        some = slice(*np.searchsorted(votes.cells, [first, first + at_once]))
+        some = slice(*np.searchsorted(votes.group_ids, [first, first + at_once]))
         counts = np.zeros((min(at_once, groups - first), keys), dtype=masses.dtype)
-        counts[votes.cells[some] - first, votes.candidates[some]] = masses[some]
+        counts[votes.group_ids[some] - first, votes.candidates[some]] = masses[some]
         picked[first : first + at_once] = choose(-counts, step)
     return picked

@@ -32,10 +32,11 @@ def key_threshold(plan: Plan) -> int:
     A discrete Gaussian reaches m no more often than a continuous one reaches m - 1 (Canonne, Kamath
     and Steinke, 2020, Proposition 25). A person of less than full weight is further still from it.
     """
+    sigma = key_sigma(plan)
     return max(
         math.isqrt(FULL_WEIGHT**2 // alone)
         + 1
-        + math.ceil(key_sigma(plan) * Fraction(_tail(plan.key_delta / alone)))
+        + math.ceil(sigma * Fraction(_tail(plan.key_delta / alone)))
         for alone in range(1, key_cap(plan) + 1)
     )
 

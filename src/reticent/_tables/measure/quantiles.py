@@ -45,7 +45,7 @@ def pick_quantiles(
     running = np.concatenate([[0], np.cumsum(widen(votes.masses, reach))]).astype(
         widen(spare, reach).dtype
     )
-    starts = np.searchsorted(votes.cells, np.arange(groups + 1))
+    starts = np.searchsorted(votes.group_ids, np.arange(groups + 1))
     ranks = _Ranks(votes, ticks, running * scale, starts)
     targets = np.diff(running[starts]) * fraction.numerator
     slacks = widen(spare, reach) * scale + least_slack
@@ -62,7 +62,7 @@ def pick_quantiles(
 class _Ranks:
     def __init__(self, votes: Histogram, ticks: int, running: Integers, starts: Ticks) -> None:
         self.last, self._running, self._starts = ticks - 1, running, starts
-        self._places = votes.cells * ticks + votes.candidates
+        self._places = votes.group_ids * ticks + votes.candidates
         self._candidates = np.append(votes.candidates, 0)
 
     def up_to(self, groups: Ticks, ticks: Ticks) -> Integers:

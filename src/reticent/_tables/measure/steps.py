@@ -55,7 +55,7 @@ def take_steps(run: Run) -> Outcome:
         for at, measure in enumerate(plan.measures)
         if measure.candidates
     }
-    cut_offs = measure_cut_offs(plan, run.cut_off) if plan.shares.check else []
+    cut_offs = measure_cut_offs(plan, run.clipping_loss) if plan.shares.check else []
     return Outcome(plan, noisy, totals, picks, cut_offs)
 
 
@@ -71,7 +71,7 @@ def dry_run(run: Run) -> None:
         if measure.candidates:
             run.histogram(at)
     for at, cause in causes(plan) if plan.shares.check else ():
-        run.cut_off(at, cause, plan.measures[at].unit)
+        run.clipping_loss(at, cause, plan.measures[at].unit)
 
 
 def add_noise(plan: Plan, totals: Totals) -> Noisy:

@@ -12,10 +12,10 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from reticent._tables.engines.duckdb.workspace import DuckSpace
 from reticent._tables.engines.inputs import Inputs
 from reticent._tables.engines.relations import Compiler
 from reticent._tables.engines.sql_tree import RawQuery
-from reticent._tables.engines.workspace import DuckSpace
 from reticent._tables.estimate.draws import Draws, Ends, Noisy, Simulation, as_divisor
 from reticent._tables.relation.expressions import Expr
 from reticent._tables.relation.facts import ENDS, PERSON, PERSON_ID, Facts, Kind

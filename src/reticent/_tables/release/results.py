@@ -9,10 +9,10 @@ import numpy as np
 import pyarrow as pa
 
 from reticent._tables.engines import sql_tree
+from reticent._tables.engines.duckdb.workspace import DuckSpace
 from reticent._tables.engines.inputs import Inputs
 from reticent._tables.engines.relations import Compiler
 from reticent._tables.engines.sql_tree import RawQuery, Select, all_of, column
-from reticent._tables.engines.workspace import DuckSpace
 from reticent._tables.estimate.draws import Draws, stacked
 from reticent._tables.relation.calls import Call, Ordering
 from reticent._tables.relation.expressions import TRUE, Expr

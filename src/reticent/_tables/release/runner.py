@@ -21,10 +21,11 @@ from reticent._sources import FrameSource, Source
 from reticent._sources.connection import one_database
 from reticent._sources.postgres import one_snapshot
 from reticent._tables.checking.before_charge import Check
-from reticent._tables.engines.debits import check_payable, look_up
+from reticent._tables.engines.debits import check_payable
+from reticent._tables.engines.duckdb import runs as duckdb_runs
 from reticent._tables.engines.inputs import wanted_columns
 from reticent._tables.engines.lookups import read_lookup
-from reticent._tables.engines.runs import Run, started, started_both_ways
+from reticent._tables.engines.runs import Engine, Run
 from reticent._tables.engines.spark.frames import SparkFrame, is_spark_frame
 from reticent._tables.measure.steps import Outcome, dry_run, take_steps
 from reticent._tables.plan.frozen import Plan
@@ -137,19 +138,13 @@ class ReleaseRunner:
         engine: str | None,
     ) -> tuple[list[pa.Table], Receipt]:
         after: dict[str, Account] = {}
-
-        def charge() -> None:
-            check.confirm()
-            self._hold_to_people(plans, record=True)
-            after.update(self.ledger.charge(kind, asked, plans[0].paid, id)[1])
-
-        start, check = started, Check(self.policy, self._checked_frames)
-        if self._on_spark(engine):
-            from reticent._tables.engines.spark.runs import started as start
-        secret = random_bytes(32).hex()
+        check, secret = Check(self.policy, self._checked_frames), random_bytes(32).hex()
         try:
-            with start(plans, sources, self.balances, secret, check, charge) as runs:
-                found = answer(runs, after)
+            with _engine(self._on_spark(engine)).read(plans, sources, check) as start:
+                check.confirm()
+                self._hold_to_people(plans, record=True)
+                after.update(self.ledger.charge(kind, asked, plans[0].paid, id)[1])
+                found = answer(start(self.balances, secret), after)
             check.confirm()
         except (DataError, PolicyError) as error:
             if not after:
@@ -170,7 +165,7 @@ class ReleaseRunner:
             names = list(dict.fromkeys(name for name, _ in wanted.values()))
             source(table).check(names)
             blanks[table] = FrameSource(pa.table({n: pa.array([], pa.int64()) for n in names}))
-        with started_both_ways(plans, blanks) as runs:
+        with duckdb_runs.started_both_ways(plans, blanks) as runs:
             for run in runs:
                 dry_run(run)
         self._hold_to_people(plans, record=False)
@@ -195,12 +190,8 @@ class ReleaseRunner:
         """What one person has spent, and their tier in the source now. Private."""
         assert self.balances is not None
         source = self.source()
-        if isinstance(source, SparkFrame) or self.balances.are_remote():
-            from reticent._tables.engines.spark import runs
-
-            spent, tier = runs.look_up(self.policy, source, self.balances, person)
-        else:
-            spent, tier = look_up(self.policy, source, self.balances.read(), person)
+        engine = _engine(isinstance(source, SparkFrame) or self.balances.are_remote())
+        spent, tier = engine.look_up(self.policy, source, self.balances, person)
         if tier is None or (account := self.balances.accounts()[tier]).limit.infinite:
             return spent, tier
         return spent + account.room.less(account.remaining), tier  # with any debits that were lost
@@ -263,6 +254,14 @@ class ReleaseRunner:
         if table in self._frames:
             return self._frames[table]
         return source_of(self.policy, table=table)
+
+
+def _engine(spark: bool) -> Engine:
+    if not spark:
+        return duckdb_runs
+    from reticent._tables.engines.spark import runs  # slow to load
+
+    return runs
 
 
 def _frames(policy: Policy, data: Any) -> dict[str, Source]:
