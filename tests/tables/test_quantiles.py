@@ -1,88 +1,17 @@
-"""The quantile sampler against its law written out in full, and quantiles and modes in SQL."""
+"""Quantiles, extremes and modes in SQL. Their samplers have test_tick_laws.py."""
 
 import math
-from fractions import Fraction
 
+import duckdb
 import numpy as np
+import pyarrow as pa
 import pytest
 from checks import rate_between
 from tables_kit import HUGE, table, values
 
 from reticent import QueryError
-from reticent._tables.engines.histogram import Histogram
-from reticent._tables.measure.quantiles import pick_quantiles, slack_in_steps
 
 pytestmark = pytest.mark.usefixtures("seeded")
-
-TICKS, GROUPS = 12, 13_000
-
-
-def law(masses, fraction, rate):
-    """The chance of each (tick, low end, high end), one candidate at a time."""
-    step = math.ceil(
-        Fraction(7, 10) * 2 * max(fraction, 1 - fraction) * fraction.denominator / rate
-    )
-    slack, target = step * slack_in_steps(TICKS), sum(masses) * fraction.numerator
-    odds = {}
-
-    def below(tick):
-        return sum(masses[:tick]) * fraction.denominator
-
-    for middle in range(TICKS):
-        for rank, half in enumerate([0, 1, 2, 4, 8, 16]):
-            low, high = max(middle - half, 0), min(middle + half, TICKS - 1)
-            loss = max(0, target - below(middle + 1), below(middle) - target)
-            if low > 0:
-                loss = max(loss, slack - (target - below(low)))
-            if high < TICKS - 1:
-                loss = max(loss, slack - (below(high + 1) - target))
-            odd = math.exp(-0.7 * loss / step) / 2**rank
-            odds[middle, low, high] = odds.get((middle, low, high), 0) + odd
-    return {outcome: odd / sum(odds.values()) for outcome, odd in odds.items()}
-
-
-def fits(picks, chances):
-    outcomes, hits = np.unique(picks.T, axis=0, return_counts=True)
-    found = dict(zip(map(tuple, outcomes.tolist()), hits, strict=True))
-    by_tick = np.bincount([tick for tick, _, _ in chances], list(chances.values()))
-    return all(
-        rate_between(found.get(outcome, 0), GROUPS, chances.get(outcome, 0))
-        for outcome in found | chances
-    ) and all(map(rate_between, np.bincount(picks[0], minlength=TICKS), [GROUPS] * TICKS, by_tick))
-
-
-MASSES = [
-    ([0, 9, 5, 4, 0, 1, 2, 0, 1, 3, 8, 7], Fraction(1, 2)),
-    ([3, 0, 0, 30, 1, 1, 1, 2, 1, 1, 0, 2], Fraction(9, 10)),
-]
-
-
-@pytest.mark.parametrize(("masses", "fraction"), MASSES)
-@pytest.mark.parametrize("unit", [1000, 2**62])
-def test_picks_follow_the_law_and_a_rate_30_percent_off_would_show(masses, fraction, unit):
-    held, rate = np.flatnonzero(masses), Fraction(1, unit)
-    scaled = [mass * unit for mass in masses]
-    votes = Histogram(
-        np.repeat(np.arange(GROUPS), held.size),
-        np.tile(held, GROUPS),
-        np.tile(np.array(scaled, dtype=object if unit > 1000 else int)[held], GROUPS),
-    )
-    picks = pick_quantiles(votes, TICKS, fraction, rate, np.zeros(GROUPS, dtype=int))
-    assert fits(picks, law(scaled, fraction, rate))
-    assert not fits(picks, law(scaled, fraction, rate * Fraction(13, 10)))
-    assert not fits(picks, law(scaled, fraction, rate / Fraction(13, 10)))
-
-
-@pytest.mark.parametrize("fraction", [Fraction(1, 2), Fraction(1, 10), Fraction(3, 4)])
-def test_more_mass_moves_any_two_outcomes_odds_by_at_most_the_rate_times_that_mass(fraction):
-    rng, rate = np.random.default_rng(3), Fraction(1, 1000)
-    for _ in range(30):
-        masses, added = (
-            rng.integers(0, 9000, TICKS),
-            rng.multinomial(700, rng.dirichlet([0.2] * TICKS)),
-        )
-        before, after = (law(each.tolist(), fraction, rate) for each in (masses, masses + added))
-        assert np.ptp([math.log(after[key] / before[key]) for key in before]) <= 0.7 + 1e-9
 
 
 def people(x, **more):
@@ -122,6 +51,106 @@ def test_several_quantiles_stay_in_order_even_when_all_is_noise():
     sql = "SELECT QUANTILE(x, 0.9) c, QUANTILE(x, 0.1) a, MEDIAN(x) b FROM t GROUP BY k"
     for row in opened.query(sql, epsilon=1e-6).rows:
         assert 0 <= row["a_low"] <= row["a"] <= row["b"] <= row["c"] <= row["c_high"] <= 100
+
+
+def grouped(samples, **column):
+    """A group for each sample, as a frame and as a table."""
+    k = np.repeat(np.arange(len(samples)), [len(each) for each in samples])
+    frame = pa.table({"k": k, "x": np.concatenate(samples)})
+    columns = {"x": {"bounds": [0, 100]} | column, "k": {"keys": range(len(samples))}}
+    return frame, table(frame, one_row_per_person=True, columns=columns)
+
+
+def found(opened, item, **options):
+    result = opened.query(f"SELECT {item} AS v FROM t GROUP BY k", **options).to_arrow()
+    return [result[name].to_numpy() for name in ("v", "v_low", "v_high")]
+
+
+def plain(frame, item):
+    result = duckdb.from_arrow(frame).query("t", f"SELECT {item} FROM t GROUP BY k ORDER BY k")
+    return np.array(result.fetchall(), dtype=float).T
+
+
+ITEMS = [
+    "MIN(x)", "MAX(x)", "MEDIAN(x)", "QUANTILE_CONT(x, 0.95)", "QUANTILE_CONT(x, 0.31)",
+    "QUANTILE(x, 0.5)", "QUANTILE(x, 0.1)", "QUANTILE(x, 0.75)",
+]  # fmt: skip
+
+
+@pytest.mark.parametrize("kind", ["number", "integer"])
+@pytest.mark.parametrize(("epsilon", "within"), [(1e7, 2e-3), (HUGE, 2e-4)])
+def test_with_little_noise_all_of_them_together_are_duckdbs(kind, epsilon, within):
+    rng = np.random.default_rng(1)
+    samples = [rng.uniform(-30, 100, size) for size in [*range(1, 13), 20, 40, 500, 501]]
+    samples += [np.array([-30.0, 100]), np.full(4, 100.0), np.full(3, -30.0)]
+    samples = [each.astype(int) if kind == "integer" else each for each in samples]
+    frame, opened = grouped(samples, type=kind, bounds=[-30, 100])
+    sql = ", ".join(f"{item} AS a{at}" for at, item in enumerate(ITEMS))
+    result = opened.query(f"SELECT {sql} FROM t GROUP BY k", epsilon=epsilon).to_pandas()
+    for at, truth in enumerate(plain(frame, sql)):
+        assert result[f"a{at}"].to_numpy() == pytest.approx(truth, abs=within), ITEMS[at]
+        held = (result[f"a{at}_low"] <= truth) & (truth <= result[f"a{at}_high"])
+        assert rate_between(held.sum(), held.size, 0.95, 1), ITEMS[at]
+
+
+def test_a_median_of_whole_numbers_is_whole_unless_single_rows_show():
+    _, opened = grouped([np.array([1, 2, 3, 4])] * 50, type="integer")
+    assert set(found(opened, "MEDIAN(x)", epsilon=1e6)[0]) == {2.5}
+    assert not (found(opened, "MEDIAN(x)", epsilon=1)[0] % 1).any()
+
+
+AWKWARD = {
+    "one row": [40.0],
+    "two rows far apart": [1.0, 99],
+    "a gap at the middle": [20.0] * 30 + [80] * 30,
+    "at the bounds": [0.0] * 20 + [100] * 21,
+    "a thin cluster": 50 + np.arange(24) / 1000,
+    "ever wider gaps": 50 + np.outer([-1, 1], 1.5 ** np.arange(-20, 9)).ravel(),
+}
+
+
+@pytest.mark.parametrize("item", ["MEDIAN(x)", "QUANTILE_CONT(x, 0.9)", "MIN(x)"])
+@pytest.mark.parametrize("epsilon", [1, 20, 200])
+def test_intervals_hold_duckdbs_answer_on_awkward_data(item, epsilon):
+    trials = 100
+    frame, opened = grouped([np.array(each) for each in AWKWARD.values() for _ in range(trials)])
+    (_, low, high), (truth,) = found(opened, item, epsilon=epsilon), plain(frame, item)
+    held = ((low <= truth) & (truth <= high)).reshape(-1, trials).sum(axis=1)
+    assert all(rate_between(each, trials, 0.95, 1) for each in held)
+    assert rate_between(held.sum(), truth.size, 0.95, 1)
+
+
+def test_a_medians_interval_is_about_ten_times_its_error():
+    # Over 1,000 trials, each side of both checks is more than 6 standard errors from the other.
+    _, opened = grouped([np.linspace(40, 60, 401)] * 1000)
+    value, low, high = found(opened, "MEDIAN(x)", epsilon=1, noise="laplace")
+    least = 0.05 / 0.96  # the mean error of the exponential mechanism with no interval
+    assert np.abs(value - 50).mean() < 1.3 * least
+    assert np.mean(high - low) < 14 * math.sqrt(2) * least
+
+
+def test_extremes_lie_among_the_rows_and_say_what_they_are():
+    x = np.linspace(500, 600, 400)
+    _, opened = grouped([x] * 300, bounds=[-1e6, 1e6])
+    sql = "SELECT MIN(x) AS a, MAX(x) AS b FROM t GROUP BY k"
+    release = opened.query(sql, epsilon=2, noise="laplace")
+    result, depth = release.to_pandas(), opened.plan(sql, epsilon=2)["errors"]["a"]["margin"]
+    assert rate_between(((result.a < 500) | (result.b > 600)).sum(), 300, 0, 2e-4)
+    assert result.a.median() == pytest.approx(x[round(depth)], abs=1)
+    assert result.b.median() == pytest.approx(x[-round(depth)], abs=1)
+    assert (set(result.a_low), set(result.b_high)) == ({-1e6}, {1e6})
+    assert rate_between((result.a_high > result.a + 1).sum(), 300, 0, 0.02)
+    note = f"MAX(x) is an extreme private quantile: a value about {math.ceil(depth)} rows from"
+    assert any(each.startswith(note) for each in release.receipt["notes"])
+
+
+def test_extremes_enclose_the_other_quantiles_even_when_all_is_noise():
+    _, opened = grouped([np.linspace(30, 70, 60)] * 300)
+    sql = "SELECT MAX(x) d, QUANTILE(x, 0.01) b, MEDIAN(x) c, MIN(x) a FROM t GROUP BY k"
+    for epsilon in 1e-3, 3:
+        for row in opened.query(sql, epsilon=epsilon).rows:
+            assert 0 == row["a_low"] <= row["a"] <= row["b"] <= row["c"] <= row["d"] <= 100
+            assert all(row[f"{n}_low"] <= row[n] <= row[f"{n}_high"] for n in "abcd")
 
 
 def test_a_mode_is_a_key_and_has_no_interval():

@@ -34,7 +34,7 @@ SCHEMAS = {
 CHOSEN = {"y": [0.0, 5.0, 77.0], "h": ["a", "z"]}
 ITEMS = [
     "COUNT(*)", "SUM(x)", "AVG(x)", "VARIANCE(x)", "STDDEV_POP(y * 2)", "MEDIAN(x)",
-    "QUANTILE(x, 0.9)", "QUANTILE(k, 0.25)", "MODE(g)", "MODE(k > 1)",
+    "QUANTILE(x, 0.9)", "QUANTILE(k, 0.25)", "MODE(g)", "MODE(k > 1)", "MIN(x)", "MAX(k)",
 ]  # fmt: skip
 
 
@@ -113,6 +113,7 @@ class Watched:
                 (auto_limits, "choose", self.choose),
                 (picks, "choose", self.choose),
                 (picks, "pick_quantiles", self.pick_quantiles),
+                (picks, "pick_extremes", self.pick_extremes),
                 (steps, "choose_keys", self.choose_keys),
             ]:
                 stack.enter_context(patch.object(module, name, stand_in))
@@ -138,11 +139,14 @@ class Watched:
         self.choices.append((losses.astype(object), step))
         return np.full(len(losses), min(self.rung, losses.shape[1] - 1))
 
-    def pick_quantiles(self, votes, ticks, fraction, rate, spare):
-        masses = np.zeros(spare.size, dtype=object)
-        np.add.at(masses, votes.cells, votes.masses.astype(object))
+    def pick_quantiles(self, rows, ticks, target, rate, spare):
+        return self.pick_extremes(rows, ticks, target, rate, spare.size)
+
+    def pick_extremes(self, rows, ticks, largest, rate, groups):
+        masses = np.zeros(groups, dtype=object)
+        np.add.at(masses, rows.cells, rows.masses.astype(object))
         self.quantiles.append((masses, rate))
-        return np.zeros((3, spare.size), dtype=int)
+        return np.zeros((3, groups), dtype=int)
 
     def choose_keys(self, plan, candidates, totals):
         private_keys.choose_keys(plan, candidates, totals)
@@ -176,9 +180,9 @@ def assert_as_the_reference(seen):
     ((_, totals),) = seen.asked["totals"]
     as_lists = [{name: list(each.ravel()) for name, each in measure.items()} for measure in totals]
     assert as_lists == reference.totals(plan, people=people)
-    for (at,), votes in seen.asked["histogram"]:
-        triples = zip(votes.cells, votes.candidates, votes.masses, strict=True)
-        assert {(c, v): mass for c, v, mass in triples if mass} == reference.votes(plan, at, people)
+    for (at,), rows in seen.asked["histogram"]:
+        triples = zip(rows.cells, rows.candidates, rows.masses, strict=True)
+        assert {(c, v): mass for c, v, mass in triples if mass} == reference.rows(plan, at, people)
     for (at, cause, most), found in seen.asked["cut_off"]:
         assert found == sum(
             p.cut_off(cause, most) for p in reference.contributions(plan, at, people)

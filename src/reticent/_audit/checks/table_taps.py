@@ -1,5 +1,6 @@
 """Where a table's release draws its randomness, for the replay."""
 
+from collections import Counter
 from fractions import Fraction
 from statistics import NormalDist
 from typing import Any
@@ -24,23 +25,18 @@ def _choosing(tape: Tape, real: Any, losses: Integers, step: int, handicaps: Any
     return twin.output
 
 
-def _picking_quantiles(
-    tape: Tape,
-    real: Any,
-    votes: Histogram,
-    ticks: int,
-    fraction: Fraction,
-    rate: Fraction,
-    spare: Any,
+def _picking_ticks(
+    tape: Tape, real: Any, rows: Histogram, ticks: int, target: Any, rate: Fraction, more: Any
 ) -> Any:
-    places = zip(votes.cells.tolist(), votes.candidates.tolist(), strict=True)
-    exact = dict(zip(places, map(int, votes.masses), strict=True))
-    output = real(votes, ticks, fraction, rate, spare)
-    twin = tape.step((ticks, fraction, rate, spare.tolist()), exact, output)
-    moved = [0] * spare.size
-    for (cell, _), shift in _shifts(twin.exact, exact).items():
-        moved[cell] += abs(shift)
-    tape.loss.choices += [rate * mass for mass in moved]
+    """A quantile or an extreme. `more` is the spare mass of each group, or their number."""
+    places = zip(rows.cells.tolist(), rows.candidates.tolist(), strict=True)
+    exact = dict(zip(places, map(int, rows.masses), strict=True))
+    output = real(rows, ticks, target, rate, more)
+    twin = tape.step((ticks, target, rate, np.ravel(more).tolist()), exact, output)
+    moved: Counter[int] = Counter()
+    for (group, _), shift in _shifts(twin.exact, exact).items():
+        moved[group] += abs(shift)
+    tape.loss.choices += [rate * mass for mass in moved.values()]
     return twin.output
 
 
@@ -68,6 +64,6 @@ TAPS: list[Tap] = [
     *samplers(noises, "laplace", "gaussian"),
     *((module, "add", adding) for module in (steps, auto_limits, limit_check, measuring)),
     *((module, "choose", _choosing) for module in (auto_limits, picks)),
-    (picks, "pick_quantiles", _picking_quantiles),
+    *((picks, name, _picking_ticks) for name in ("pick_quantiles", "pick_extremes")),
     (steps, "choose_keys", _choosing_keys),
 ]

@@ -15,7 +15,8 @@ from reticent._audit.checks.table_taps import TAPS
 from reticent._audit.findings import Check, Finding, claimed, sampled
 from reticent._audit.replay import Replay
 from reticent._census import census
-from reticent._tables.measure import auto_limits
+from reticent._tables.engines.histogram import Histogram
+from reticent._tables.measure import auto_limits, picks
 from reticent._tables.release.published import Release
 from reticent._tables.release.table import Table, open
 
@@ -128,6 +129,7 @@ _CASES = {
     "sum-single-rows": Case(_by_group("SUM(x)"), _PURE, others=0, single=True),
     "variance": Case(_by_group("VARIANCE(x)"), _GAUSSIAN),
     "median": Case(_by_group("MEDIAN(k)"), _PURE, others=1),
+    "extremes": Case(_by_group("MIN(x), MAX(x), MEDIAN(x)"), _PURE),
     "mode": Case(_by_group("MODE(k)"), _PURE, others=2),
     "join": Case("SELECT g, SUM(u.x) FROM t JOIN u ON t.p = u.p GROUP BY g", _PURE),
     "batch": Case({"a": _by_group("COUNT(*)"), "b": "SELECT AVG(x) FROM t"}, _GAUSSIAN),
@@ -199,8 +201,42 @@ def _limits(name: str, trials: int) -> Iterator[Finding]:
     yield sampled(f"{name}, the choice", Cost(claim.epsilon * Fraction(22, 100)), *outputs)
 
 
+def _picked(aggregate: str, name: str, trials: int) -> Iterator[Finding]:
+    """One more row, which takes the target rank from a wide gap toward a narrow one.
+
+    That moves the odds of the two gaps by the whole epsilon. The real pick is repeated on the
+    release's real histograms.
+    """
+    case = Case(f"SELECT {aggregate} AS v FROM t", _PURE, single=True)
+    table, _ = case.release(people.crowd(), people.GROUPS)
+    extreme = aggregate.startswith(("MIN", "MAX"))
+    rank = round(table.plan(str(case.ask), **_PURE)["errors"]["v"]["margin"]) if extreme else 20
+    values = np.repeat([0, 20, 200], [rank - 2, 4, rank - 2 + 8 * extreme])
+    fewer, more = (people.rows(0, 0, 0, 0, "public", h) for h in (values, np.append(values, 0)))
+    replay = Replay(case.published, fewer, TAPS)
+    claim = replay.published[0][EVERYONE]
+    found = replay.finding(name, claim, {"a row at the bound": more})
+    yield found
+    if found.replayed is None:
+        return
+    outputs = []
+    for step in replay.tape.steps[-1], replay.against(more).steps[-1]:
+        ticks, target, rate, spare = step.public
+        held, masses = np.tile([[tick for _, tick in step.exact], [*step.exact.values()]], trials)
+        rows = Histogram(np.repeat(np.arange(trials), len(step.exact)), held, masses)
+        pick = vars(picks)["pick_extremes" if extreme else "pick_quantiles"]
+        outputs.append(
+            pick(rows, ticks, target, rate, trials if extreme else np.repeat(spare, trials)).T
+        )
+    yield sampled(f"{name}, the pick", claim, *outputs)
+
+
+_WHOLE = "LEAST(GREATEST(h, 0), 200)"
+_PICKED = {"quantile": f"MEDIAN({_WHOLE})", "min": f"MIN({_WHOLE})", "max": f"MAX(-{_WHOLE})"}
+
 CHECKS = [
     *(Check(f"tables/{name}", case.run) for name, case in _CASES.items()),
     Check("tables/keys", _keys),
     Check("tables/limits", _limits),
+    *(Check(f"tables/{name}", partial(_picked, each)) for name, each in _PICKED.items()),
 ]

@@ -1,8 +1,9 @@
-"""Quantiles and modes: from the votes of rows to a pick in each group."""
+"""Quantiles and modes: from a histogram of the rows to a pick in each group."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from fractions import Fraction
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,51 +13,129 @@ from reticent._noise.choices import PER_STEP, choose, step_for
 from reticent._tables.engines.histogram import Histogram
 from reticent._tables.engines.people import VOTE_BITS
 from reticent._tables.estimate.clipping_loss import Restored
-from reticent._tables.measure.quantiles import pick_quantiles, slack_in_steps
+from reticent._tables.estimate.quantiles import in_order
+from reticent._tables.measure.extremes import depth_in_steps, pick_extremes
+from reticent._tables.measure.quantiles import Target, pick_quantiles
 from reticent._tables.plan.frozen import FULL_WEIGHT, Plan
+from reticent._tables.plan.measures import Grid
 from reticent._tables.relation.query import Aggregate
 from reticent.personal._planner import Floats
 
-Picks = NDArray[np.int64]
+Picks = NDArray[Any]
 """A mode's key in each group; or for each quantile, its tick and its two ends in each group."""
 
 _ROW = FULL_WEIGHT >> VOTE_BITS
 _CANDIDATES_AT_ONCE = 2**20
+_DECISIVE = 32  # steps of loss, which outweigh all the ticks there can be
+_MOST_TICKS = 2**28  # once they are split, to interpolate between whole numbers
+_USUAL_MARGIN = 12  # steps: an interval's mean half-width where the rows are evenly spread
 
 
 def _rate(plan: Plan, at: int) -> Fraction:
-    """How far one vote may move the log odds, so that a whole person keeps to one part's share."""
+    """How far a unit of mass may move the log odds, so that a person keeps to one part's share."""
     return plan.noise.rate(plan.bounds[at], plan.level, plan.pick_share(at)) * (1 << VOTE_BITS)
 
 
-def pick(plan: Plan, at: int, votes: Histogram, totals: Sequence[Restored]) -> Picks:
-    ballot = plan.measures[at].candidates
-    assert ballot is not None
-    if ballot.grid is None:
-        return _modes(votes, plan.group_count, len(ballot.keys), step_for(_rate(plan, at)))
-    picks = []
-    for fraction in ballot.fractions:
-        rows = np.zeros(plan.group_count)
-        if plan.sample:
-            counted = plan.answered_by[_count_of(plan, at)]
-            rows = _most_rows(totals[counted])
-        # Rows that the limit took off could all lie on one side of the quantile.
-        lost = float(max(fraction, 1 - fraction)) * _most_lost(totals[at])
-        spare = np.ceil((_sampling_margin(plan, at, fraction, rows) + lost) * _ROW)
-        spare = np.minimum(spare, 2**60).astype(np.int64)
-        picks.append(pick_quantiles(votes, ballot.grid.ticks, fraction, _rate(plan, at), spare))
-    return np.sort(picks, axis=0)  # each was picked by itself, so they could cross
+def pick(plan: Plan, at: int, histogram: Histogram, totals: Sequence[Restored]) -> Picks:
+    candidates = plan.measures[at].candidates
+    assert candidates is not None
+    if candidates.grid is None:
+        return _modes(histogram, plan.group_count, len(candidates.keys), step_for(_rate(plan, at)))
+    each = [_quantile(plan, at, one, histogram, totals) for one in candidates.quantiles]
+    last, exact = candidates.grid.ticks - 1, _resolves_rows(plan, at)
+    return in_order(candidates.quantiles, np.array(each), last, exact=exact)
 
 
 def rank_margin(plan: Plan, at: int, fraction: Fraction, rows: float) -> float:
-    """By how many rows a quantile's interval reaches at least, either way."""
-    ballot = plan.measures[at].candidates
-    assert ballot is not None
-    assert ballot.grid is not None
-    per_step = float(PER_STEP * 2 * max(fraction, 1 - fraction) / _rate(plan, at)) / _ROW
-    rate = float(plan.sample or 1)
+    """By how many rows a quantile's interval usually reaches either way, or MIN or MAX lies in."""
+    step, rate = float(_step(plan, at, fraction)) / _ROW, float(plan.sample or 1)
+    if fraction in {0, 1}:
+        return step * depth_in_steps(_grid(plan, at).ticks) / rate
     sampling = _sampling_margin(plan, at, fraction, np.array(rows * rate))
-    return float(per_step * slack_in_steps(ballot.grid.ticks) + sampling) / rate
+    return float(step * _USUAL_MARGIN + 2 * sampling) / rate
+
+
+def extreme_notes(plan: Plan) -> Iterator[str]:
+    """The receipt's sentence on each MIN and MAX."""
+    for each, label, at in zip(
+        plan.query.aggregates, plan.query.labels, plan.answered_by, strict=True
+    ):
+        if each.fraction is None or each.fraction not in {0, 1}:
+            continue
+        end, extreme = ("top", "maximum") if each.fraction else ("bottom", "minimum")
+        where = "as near as the budget can resolve to"
+        if plan.limits is not None:  # or the depth depends on a limit that may not be chosen yet
+            depth = math.ceil(rank_margin(plan, at, each.fraction, 0))
+            where = f"about {depth:,} rows from" if depth > 1 else "at"
+        yield (
+            f"{label} is an extreme private quantile: a value {where} the {end} of its group, or "
+            f"the median of a group too small for that. Its interval is for the true {extreme}, "
+            "so it reaches the declared bound."
+        )
+
+
+def _quantile(
+    plan: Plan, at: int, aggregate: Aggregate, histogram: Histogram, totals: Sequence[Restored]
+) -> Floats:
+    fraction, ticks, rate = aggregate.fraction, _grid(plan, at).ticks, _rate(plan, at)
+    assert fraction is not None
+    if fraction in {0, 1}:  # rows that were left out could only lie further out, so need no slack
+        return pick_extremes(histogram, ticks, fraction == 1, rate, plan.group_count).astype(float)
+    rows = np.zeros(plan.group_count)
+    if plan.sample:
+        rows = _most_rows(totals[plan.answered_by[_count_of(plan, at)]])
+    # Rows that the limit took off could all lie on one side of the quantile.
+    lost = float(max(fraction, 1 - fraction)) * _most_lost(totals[at])
+    target, doubt = _target(plan, at, aggregate)
+    spare = np.ceil((_sampling_margin(plan, at, fraction, rows) + lost) * _ROW + float(doubt))
+    spare = np.minimum(spare, 2**60).astype(np.int64)
+    picked = pick_quantiles(histogram, ticks, target, rate, spare).astype(float)
+    if target.row and not target.parts == fraction.denominator == 2:  # halves need no rounding
+        picked += np.array([[0], [-0.5], [0.5]])
+    return picked / target.parts
+
+
+def _target(plan: Plan, at: int, aggregate: Aggregate) -> tuple[Target, Fraction]:
+    """The rank that SQL means, and by how much mass the true answer's may differ from it."""
+    fraction, row, grid = aggregate.fraction, _one_row(plan), _grid(plan, at)
+    assert fraction is not None
+    resolved = _resolves_rows(plan, at)
+    if aggregate.continuous and resolved:
+        whole = aggregate.whole and grid.fineness == 1
+        parts = min(fraction.denominator, _MOST_TICKS // grid.ticks) if whole else 1
+        return Target(fraction, (1 - fraction) * row, row, parts), Fraction(0)
+    if aggregate.continuous and fraction != Fraction(1, 2):
+        # The answer lies between two rows, each within half a row of this rank. A median's two
+        # rows meet at the rank itself.
+        return Target(fraction, (Fraction(1, 2) - fraction) * row), Fraction(row, 2)
+    if resolved:
+        # A rank that falls between two rows means the lower one. No other rank changes its row.
+        step = math.ceil(_step(plan, at, fraction) * fraction.denominator)
+        less = Fraction(min(2 * _DECISIVE * step, row // 2), fraction.denominator)
+        return Target(fraction, -less), less
+    return Target(fraction), Fraction(0)
+
+
+def _resolves_rows(plan: Plan, at: int) -> bool:
+    """Whether the budget is so large that a single row decides any pick."""
+    return _DECISIVE * _step(plan, at, Fraction(1)) <= _one_row(plan)
+
+
+def _one_row(plan: Plan) -> int:
+    """The least mass of a row that no limit has scaled. A heavier row counts as several."""
+    return min(filter(None, plan.weights.values()), default=FULL_WEIGHT) >> VOTE_BITS
+
+
+def _step(plan: Plan, at: int, fraction: Fraction) -> Fraction:
+    """The mass, off the target rank, that about halves a tick's chance."""
+    return PER_STEP * 2 * max(fraction, 1 - fraction) / _rate(plan, at)
+
+
+def _grid(plan: Plan, at: int) -> Grid:
+    candidates = plan.measures[at].candidates
+    assert candidates is not None
+    assert candidates.grid is not None
+    return candidates.grid
 
 
 def _count_of(plan: Plan, at: int) -> int:
@@ -88,13 +167,13 @@ def _sampling_margin(plan: Plan, at: int, fraction: Fraction, rows: Floats) -> F
     )
 
 
-def _modes(votes: Histogram, groups: int, keys: int, step: int) -> Picks:
+def _modes(histogram: Histogram, groups: int, keys: int, step: int) -> Picks:
     """One more person lowers no count, so the odds move by no more than their mass in a group."""
     picked, at_once = np.zeros(groups, dtype=np.int64), max(_CANDIDATES_AT_ONCE // keys, 1)
-    masses = widen(votes.masses, 2 * int(votes.masses.max(initial=0)))
+    masses = widen(histogram.masses, 2 * int(histogram.masses.max(initial=0)))
     for first in range(0, groups, at_once):
-        some = slice(*np.searchsorted(votes.cells, [first, first + at_once]))
+        some = slice(*np.searchsorted(histogram.cells, [first, first + at_once]))
         counts = np.zeros((min(at_once, groups - first), keys), dtype=masses.dtype)
-        counts[votes.cells[some] - first, votes.candidates[some]] = masses[some]
+        counts[histogram.cells[some] - first, histogram.candidates[some]] = masses[some]
         picked[first : first + at_once] = choose(-counts, step)
     return picked
