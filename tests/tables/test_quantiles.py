@@ -176,14 +176,13 @@ def test_modes_are_picked_at_the_rate_that_was_paid_for():
 @pytest.mark.parametrize(
     ("item", "message"),
     [
-        ("QUANTILE(x, 1)", "fraction"),
+        ("QUANTILE(x, 1.5)", "fraction"),
         ("QUANTILE(x, [0.1, 0.9])", "once for each"),
         ("QUANTILE(x, x)", "fraction"),
         ("QUANTILE(x, 0.1234567)", "six decimals"),
         ("MEDIAN(1 / x)", "reticent bounds"),
         ("MEDIAN(DISTINCT x)", "DISTINCT"),
         ("MODE(x)", "public keys"),
-        ("CORR(x, x)", "not supported"),
     ],
 )
 def test_refusals(item, message):

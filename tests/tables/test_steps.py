@@ -180,9 +180,9 @@ def assert_as_the_reference(seen):
     ((_, totals),) = seen.asked["totals"]
     as_lists = [{name: list(each.ravel()) for name, each in measure.items()} for measure in totals]
     assert as_lists == reference.totals(plan, people=people)
-    for (at,), rows in seen.asked["histogram"]:
-        triples = zip(rows.cells, rows.candidates, rows.masses, strict=True)
-        assert {(c, v): mass for c, v, mass in triples if mass} == reference.rows(plan, at, people)
+    for (at,), histogram in seen.asked["histogram"]:
+        triples = zip(histogram.cells, histogram.candidates, histogram.masses, strict=True)
+        assert {(c, v): mass for c, v, mass in triples if mass} == reference.votes(plan, at, people)
     for (at, cause, most), found in seen.asked["cut_off"]:
         assert found == sum(
             p.cut_off(cause, most) for p in reference.contributions(plan, at, people)

@@ -1,7 +1,7 @@
 """Releases from a table, made as a custodian makes them and held to what the ledger was charged."""
 
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from fractions import Fraction
 from functools import partial
 from typing import Any
@@ -13,7 +13,7 @@ from reticent._accounting import EVERYONE, FREE, Cost
 from reticent._audit.checks import table_people as people
 from reticent._audit.checks.table_taps import TAPS
 from reticent._audit.findings import Check, Finding, claimed, sampled
-from reticent._audit.replay import Replay
+from reticent._audit.replay import Replay, Step
 from reticent._census import census
 from reticent._tables.engines.histogram import Histogram
 from reticent._tables.measure import auto_limits, picks
@@ -202,33 +202,37 @@ def _limits(name: str, trials: int) -> Iterator[Finding]:
 
 
 def _picked(aggregate: str, name: str, trials: int) -> Iterator[Finding]:
-    """One more row, which takes the target rank from a wide gap toward a narrow one.
+    """One more row at the bound, among two sets of rows.
 
-    That moves the odds of the two gaps by the whole epsilon. The real pick is repeated on the
-    release's real histograms.
+    In one it takes the target rank from a wide gap toward a narrow one, which moves their odds by
+    the whole epsilon. The other is evenly spread, so the pick moves whatever rank it aims at.
     """
     case = Case(f"SELECT {aggregate} AS v FROM t", _PURE, single=True)
     table, _ = case.release(people.crowd(), people.GROUPS)
     extreme = aggregate.startswith(("MIN", "MAX"))
     rank = round(table.plan(str(case.ask), **_PURE)["errors"]["v"]["margin"]) if extreme else 20
-    values = np.repeat([0, 20, 200], [rank - 2, 4, rank - 2 + 8 * extreme])
-    fewer, more = (people.rows(0, 0, 0, 0, "public", h) for h in (values, np.append(values, 0)))
-    replay = Replay(case.published, fewer, TAPS)
-    claim = replay.published[0][EVERYONE]
-    found = replay.finding(name, claim, {"a row at the bound": more})
-    yield found
-    if found.replayed is None:
-        return
-    outputs = []
-    for step in replay.tape.steps[-1], replay.against(more).steps[-1]:
-        ticks, target, rate, spare = step.public
-        held, masses = np.tile([[tick for _, tick in step.exact], [*step.exact.values()]], trials)
-        rows = Histogram(np.repeat(np.arange(trials), len(step.exact)), held, masses)
-        pick = vars(picks)["pick_extremes" if extreme else "pick_quantiles"]
-        outputs.append(
-            pick(rows, ticks, target, rate, trials if extreme else np.repeat(spare, trials)).T
-        )
-    yield sampled(f"{name}, the pick", claim, *outputs)
+    gaps = np.repeat([0, 20, 200], [rank - 2, 4, rank - 2 + 8 * extreme])
+    for kind, values in ("gaps", gaps), ("spread", np.arange(0, 200, 2)):
+        fewer, more = (people.rows(0, 0, 0, 0, "public", h) for h in (values, np.append(values, 0)))
+        replay = Replay(case.published, fewer, TAPS)
+        claim = replay.published[0][EVERYONE]
+        found = replay.finding(f"{name}, {kind}", claim, {"a row at the bound": more})
+        if found.replayed is None or found.violated:
+            yield found
+            continue
+        steps = replay.tape.steps[-1], replay.against(more).steps[-1]
+        drawn = sampled(found.name, claim, *(_repeated(each, trials, extreme) for each in steps))
+        yield replace(drawn, replayed=found.replayed, replays=found.replays)
+
+
+def _repeated(step: Step, trials: int, extreme: bool) -> Any:
+    """A release picks once, so the real pick is repeated on the release's real histogram."""
+    ticks, target, rate, spare = step.public
+    held, masses = np.tile([[tick for _, tick in step.exact], [*step.exact.values()]], trials)
+    rows = Histogram(np.repeat(np.arange(trials), len(step.exact)), held, masses)
+    if extreme:
+        return vars(picks)["pick_extremes"](rows, ticks, target, rate, trials).T
+    return vars(picks)["pick_quantiles"](rows, ticks, target, rate, np.repeat(spare, trials)).T
 
 
 _WHOLE = "LEAST(GREATEST(h, 0), 200)"

@@ -63,14 +63,15 @@ def extreme_notes(plan: Plan) -> Iterator[str]:
         if each.fraction is None or each.fraction not in {0, 1}:
             continue
         end, extreme = ("top", "maximum") if each.fraction else ("bottom", "minimum")
-        where = "as near as the budget can resolve to"
+        where = f"as near the {end} of its group as the budget can resolve"
         if plan.limits is not None:  # or the depth depends on a limit that may not be chosen yet
             depth = math.ceil(rank_margin(plan, at, each.fraction, 0))
-            where = f"about {depth:,} rows from" if depth > 1 else "at"
+            if depth > 1:
+                where = f"about {depth:,} rows from the {end} of its group"
         yield (
-            f"{label} is an extreme private quantile: a value {where} the {end} of its group, or "
-            f"the median of a group too small for that. Its interval is for the true {extreme}, "
-            "so it reaches the declared bound."
+            f"{label} is an extreme private quantile: a value {where}, or the median of a group "
+            f"too small for that. Its interval is for the true {extreme}, so it reaches the "
+            "declared bound."
         )
 
 

@@ -106,7 +106,8 @@ def pick_quantiles(
         return Runs(first, last, (start, end))
 
     rung, middle = pick_ticks(runs, handicaps, spare.size, ranks.last + 1, step)
-    return np.clip([middle, middle - halves[rung], middle + halves[rung]], 0, ranks.last)
+    picked = np.stack([middle, middle - halves[rung], middle + halves[rung]])
+    return picked.clip(0, ranks.last)
 
 
 def _by_rung(needed: Ticks, halves: Ticks, count: int) -> Ticks:
