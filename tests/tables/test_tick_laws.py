@@ -127,7 +127,7 @@ def test_the_sampler_is_exact_beyond_its_last_level():
     losses, step, groups = np.array([85, 64, 70]), 10, 2000
 
     def runs(some, least, count):
-        within = (least[:, None] + step * np.arange(count))[None, :, :, None] >= losses
+        within = (least + step * np.arange(count)[:, None])[None, :, :, None] >= losses
         first = within.argmax(axis=-1)
         return tick_sampler.Runs(first, first + within.sum(axis=-1) - 1)
 

@@ -210,7 +210,8 @@ def _picked(aggregate: str, name: str, trials: int) -> Iterator[Finding]:
     case = Case(f"SELECT {aggregate} AS v FROM t", _PURE, single=True)
     table, _ = case.release(people.crowd(), people.GROUPS)
     extreme = aggregate.startswith(("MIN", "MAX"))
-    rank = round(table.plan(str(case.ask), **_PURE)["errors"]["v"]["margin"]) if extreme else 20
+    depth = table.plan(str(case.ask), **case.options)["errors"]["v"]["margin"]
+    rank = round(depth) if extreme and depth else 20
     gaps = np.repeat([0, 20, 200], [rank - 2, 4, rank - 2 + 8 * extreme])
     for kind, values in ("gaps", gaps), ("spread", np.arange(0, 200, 2)):
         fewer, more = (people.rows(0, 0, 0, 0, "public", h) for h in (values, np.append(values, 0)))

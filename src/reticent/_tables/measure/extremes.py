@@ -54,8 +54,8 @@ def _pick_minimum(rows: Histogram, ticks: int, rate: Fraction, groups: int) -> T
         first = ranks.at(some, wanted[some, None] - losses)
         last = ranks.at(some, wanted[some, None] + losses + 1)
         return Runs(
-            np.stack([first, np.maximum(first, ranks.at(some, threshold - losses))]),
-            np.stack([np.minimum(last, ranks.at(some, threshold + losses + 1) - 1), last]),
+            np.stack([first.T, np.maximum(first, ranks.at(some, threshold - losses)).T]),
+            np.stack([np.minimum(last, ranks.at(some, threshold + losses + 1) - 1).T, last.T]),
         )
 
     claimed, tick = pick_ticks(runs, np.zeros(2, np.int64), groups, ticks, step)

@@ -71,6 +71,7 @@ def pick_quantiles(
 
     Guarantees that a person changes the logarithm of the odds of any two outcomes in a group by at
     most `rate` x their mass in it. `spare` widens each group's slack, in mass; it must be public.
+    Assumes at most 2^28 ticks, once they are split.
     """
     # Losses are counted in mass times the fraction's denominator, which keeps them whole.
     fraction, scale = target.fraction, target.fraction.denominator
@@ -83,7 +84,7 @@ def pick_quantiles(
     halves, handicaps = ladder(ranks.last + 1)
     slacks = slack_for(ranks.last + 1, step, spare.astype(wanted.dtype) * scale)
 
-    def passing(groups: Ticks, least: Integers, count: int, halves: Ticks) -> tuple[Ticks, Ticks]:
+    def passing(groups: Ticks, least: Integers, count: int, halves: Ticks) -> tuple[Integers, ...]:
         """For each rung, the first and last tick whose shortfall is within each loss."""
         # Asking more of a wider rung is allowing it less loss, so the losses start below `least`.
         steps = np.arange(-PER_RUNG * (halves.size - 1), count).astype(wanted.dtype)
@@ -97,25 +98,27 @@ def pick_quantiles(
     def runs(groups: Ticks, least: Integers, count: int) -> Runs:
         losses = least[:, None] + np.arange(count).astype(wanted.dtype) * step
         first, last = passing(groups, least, count, halves)
-        first = np.maximum(first, ranks.at(groups, wanted[groups, None] - losses))
-        last = np.minimum(last, ranks.at(groups, wanted[groups, None] + losses + 1))
+        near = (ranks.at(groups, wanted[groups, None] + each) for each in (-losses, losses + 1))
+        lowest, highest = (np.ascontiguousarray(each.T, dtype=np.int32) for each in near)
         # The hole is where the rung 4 below, less a tick, has more room to spare than the loss.
         start, end = passing(groups, -losses[:, -1] - 1, count, np.maximum(halves - 1, 0))
-        start, end = (np.roll(each[..., ::-1], RUNGS, axis=0) for each in (start, end))
+        start, end = (np.roll(each[:, ::-1], RUNGS, axis=0) for each in (start, end))
         end[:RUNGS] = -1
-        return Runs(first, last, (start, end))
+        return Runs(np.maximum(first, lowest), np.minimum(last, highest), (start, end))
 
     rung, middle = pick_ticks(runs, handicaps, spare.size, ranks.last + 1, step)
     picked = np.stack([middle, middle - halves[rung], middle + halves[rung]])
     return picked.clip(0, ranks.last)
 
 
-def _by_rung(needed: Ticks, halves: Ticks, count: int) -> Ticks:
+def _by_rung(needed: Ticks, halves: Ticks, count: int) -> Integers:
     """The first tick from which each rung, and every wider one, reaches the tick it needs to."""
-    firsts, first = np.empty((halves.size, len(needed), count), np.int64), needed - halves[-1]
-    for rung in reversed(range(halves.size)):
-        firsts[rung] = first[:, -count:]
-        if rung:
-            needed = needed[:, PER_RUNG:]
-            first = np.maximum(needed - halves[rung - 1], first[:, :-PER_RUNG])
+    # Ticks fit 32 bits, and with the groups last each slice is one block. Both are for speed.
+    wanted = np.ascontiguousarray(needed.T, dtype=np.int32)
+    firsts, first = np.empty((halves.size, count, len(needed)), np.int32), wanted - int(halves[-1])
+    firsts[-1] = first[-count:]
+    for rung in reversed(range(halves.size - 1)):
+        wanted = wanted[PER_RUNG:]
+        first = np.maximum(wanted - int(halves[rung]), first[:-PER_RUNG])
+        firsts[rung] = first[-count:]
     return firsts

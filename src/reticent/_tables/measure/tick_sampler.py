@@ -21,11 +21,11 @@ from reticent._tables.measure.ranks import Ticks
 class Runs:
     """The ticks from `first` to `last`, less those of the hole. Either may be empty."""
 
-    def __init__(self, first: Ticks, last: Ticks, hole: tuple[Ticks, Ticks] | None = None) -> None:
+    def __init__(self, first: Integers, last: Integers, hole: tuple[Integers, ...] = ()) -> None:
         start, end = hole or (last + 1, last)
         self._first, self._start = first, np.maximum(start, first)
         self._skipped = np.maximum(np.minimum(end, last) - self._start + 1, 0)
-        self.sizes: Ticks = np.maximum(last - first + 1, 0) - self._skipped
+        self.sizes: Integers = np.maximum(last - first + 1, 0) - self._skipped
 
     def tick(self, at: tuple[Ticks, ...], position: Ticks) -> Ticks:
         tick = self._first[at] + position
@@ -40,7 +40,7 @@ class Runs:
 
 RunsFor = Callable[[Ticks, Integers, int], Runs]
 """Given groups, a loss y for each, and a count: the runs for the losses y, y + step, ..., by shape,
-group and loss."""
+loss and group."""
 
 MOST_STEPS = 2**10
 """How many steps of loss the caller's integers need room for. Past that, they are widened."""
@@ -60,7 +60,7 @@ def pick_ticks(
         some = waiting[:at_once]
         shape, tick, level, heads = _propose(runs, handicaps, some, ticks, step, levels)
         losses = _whole(level, step) * step + uniform(step, some.size)
-        within = runs(some, losses, 1).holds((shape, np.arange(some.size), shape * 0), tick)
+        within = runs(some, losses, 1).holds((shape, shape * 0, np.arange(some.size)), tick)
         keep = heads & within & kept(losses, level, step)
         picked[:, some] = shape, tick
         waiting = np.concatenate([some[~keep], waiting[at_once:]])
@@ -79,17 +79,19 @@ def _propose(
     found = runs(groups, _whole(np.ones_like(each), step) * step - 1, levels)
     # The last level holds every tick and stands for all later ones, so it weighs double.
     sizes = found.sizes
-    sizes[..., -1] = ticks
-    depths = (handicaps[:, None] + np.minimum(np.arange(levels), levels - 2))[:, None]
+    sizes[:, -1] = ticks
+    depths = handicaps[:, None] + np.minimum(np.arange(levels), levels - 2)
     # Weights must fit 64 bits, so hopeless runs are proposed as if they were less so, and then
     # face fair coins. The floats only set that scale, which does not change the law.
-    rough = (sizes * 0.5**depths).sum(axis=(0, 2))
-    shifts = (60 - np.ceil(np.log2(rough)).astype(np.int64))[:, None] - depths
-    weights = sizes << np.clip(shifts, 0, 62)
-    shape = by_weight(weights.sum(axis=2).T)
-    level = by_weight(weights[shape, each])
-    at, deep = (shape, each, level), level == levels - 1
-    position, heads = uniform_below(sizes[at]), _heads_in_a_row(groups.size) >= -shifts[at]
+    rough = np.einsum("slg,sl->g", sizes, 0.5**depths)
+    scale = 60 - np.ceil(np.log2(rough)).astype(np.int64)
+    powers = 1 << np.clip(scale - np.arange(depths.max() + 1)[:, None], 0, 62)
+    weights = powers[depths] * sizes
+    shape = by_weight(weights.sum(axis=1).T)
+    level = by_weight(weights[shape, :, each])
+    at, deep = (shape, level, each), level == levels - 1
+    position = uniform_below(sizes[at].astype(np.int64))
+    heads = _heads_in_a_row(groups.size) >= depths[shape, level] - scale
     tick = np.where(deep, position, found.tick(at, position))
     return shape, tick, level + deep * _heads_in_a_row(groups.size), heads
 
