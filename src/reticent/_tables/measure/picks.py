@@ -50,7 +50,7 @@ def rank_margin(plan: Plan, at: int, fraction: Fraction, rows: float) -> float:
     """By how many rows a quantile's interval usually reaches either way, or MIN or MAX lies in."""
     step, rate = float(_step(plan, at, fraction)) / _ROW, float(plan.sample or 1)
     if fraction in {0, 1}:
-        return step * depth_in_steps(_grid(plan, at).ticks) / rate
+        return float(step * depth_in_steps(_grid(plan, at).ticks) / rate)
     sampling = _sampling_margin(plan, at, fraction, np.array(rows * rate))
     return float(step * _USUAL_MARGIN + 2 * sampling) / rate
 
@@ -93,7 +93,7 @@ def _quantile(
     picked = pick_quantiles(histogram, ticks, target, rate, spare).astype(float)
     if target.row and not target.parts == fraction.denominator == 2:  # halves need no rounding
         picked += np.array([[0], [-0.5], [0.5]])
-    return picked / target.parts
+    return np.asarray(picked / target.parts)
 
 
 def _target(plan: Plan, at: int, aggregate: Aggregate) -> tuple[Target, Fraction]:
