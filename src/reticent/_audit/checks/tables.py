@@ -15,10 +15,11 @@ from reticent._accounting import EVERYONE, FREE, Cost
 from reticent._audit.checks import table_people as people
 from reticent._audit.checks.table_taps import TAPS
 from reticent._audit.findings import Check, Finding, claimed, sampled
-from reticent._audit.replay import Replay
+from reticent._audit.replay import Replay, Step
 from reticent._census import census
 from reticent._tables.engines.duckdb import partitioning
-from reticent._tables.measure import auto_limits
+from reticent._tables.engines.histogram import Histogram
+from reticent._tables.measure import auto_limits, picks
 from reticent._tables.release.published import Release
 from reticent._tables.release.table import Table, open
 
@@ -134,6 +135,7 @@ _CASES = {
     "sum-single-rows": Case(_by_group("SUM(x)"), _PURE, others=0, single=True),
     "variance": Case(_by_group("VARIANCE(x)"), _GAUSSIAN),
     "median": Case(_by_group("MEDIAN(k)"), _PURE, others=1),
+    "extremes": Case(_by_group("MIN(x), MAX(x), MEDIAN(x)"), _PURE),
     "mode": Case(_by_group("MODE(k)"), _PURE, others=2),
     "join": Case("SELECT g, SUM(u.x) FROM t JOIN u ON t.p = u.p GROUP BY g", _PURE),
     "batch": Case({"a": _by_group("COUNT(*)"), "b": "SELECT AVG(x) FROM t"}, _GAUSSIAN),
@@ -208,8 +210,47 @@ def _limits(name: str, trials: int) -> Iterator[Finding]:
     yield sampled(f"{name}, the choice", Cost(claim.epsilon * Fraction(22, 100)), *outputs)
 
 
+def _picked(aggregate: str, name: str, trials: int) -> Iterator[Finding]:
+    """One more row at the bound, among two sets of rows.
+
+    In one it takes the target rank from a wide gap toward a narrow one, which moves their odds by
+    the whole epsilon. The other is evenly spread, so the pick moves whatever rank it aims at.
+    """
+    case = Case(f"SELECT {aggregate} AS v FROM t", _PURE, single=True)
+    table, _ = case.release(people.crowd(), people.GROUPS)
+    extreme = aggregate.startswith(("MIN", "MAX"))
+    depth = table.plan(str(case.ask), **case.options)["errors"]["v"]["margin"]
+    rank = round(depth) if extreme and depth else 20
+    gaps = np.repeat([0, 20, 200], [rank - 2, 4, rank - 2 + 8 * extreme])
+    for kind, values in ("gaps", gaps), ("spread", np.arange(0, 200, 2)):
+        fewer, more = (people.rows(0, 0, 0, 0, "public", h) for h in (values, np.append(values, 0)))
+        replay = Replay(case.published, fewer, TAPS)
+        claim = replay.published[0][EVERYONE]
+        found = replay.finding(f"{name}, {kind}", claim, {"a row at the bound": more})
+        if found.replayed is None or found.violated:
+            yield found
+            continue
+        steps = replay.tape.steps[-1], replay.against(more).steps[-1]
+        drawn = sampled(found.name, claim, *(_repeated(each, trials, extreme) for each in steps))
+        yield replace(drawn, replayed=found.replayed, replays=found.replays)
+
+
+def _repeated(step: Step, trials: int, extreme: bool) -> Any:
+    """A release picks once, so the real pick is repeated on the release's real histogram."""
+    ticks, target, rate, spare = step.public
+    held, masses = np.tile([[tick for _, tick in step.exact], [*step.exact.values()]], trials)
+    rows = Histogram(np.repeat(np.arange(trials), len(step.exact)), held, masses)
+    if extreme:
+        return vars(picks)["pick_extremes"](rows, ticks, target, rate, trials).T
+    return vars(picks)["pick_quantiles"](rows, ticks, target, rate, np.repeat(spare, trials)).T
+
+
+_WHOLE = "LEAST(GREATEST(h, 0), 200)"
+_PICKED = {"quantile": f"MEDIAN({_WHOLE})", "min": f"MIN({_WHOLE})", "max": f"MAX(-{_WHOLE})"}
+
 CHECKS = [
     *(Check(f"tables/{name}", case.run) for name, case in _CASES.items()),
     Check("tables/keys", _keys),
     Check("tables/limits", _limits),
+    *(Check(f"tables/{name}", partial(_picked, each)) for name, each in _PICKED.items()),
 ]
