@@ -32,6 +32,7 @@ bench: export PYTHONDONTWRITEBYTECODE=
 bench: .venv/installed-dev postgres
 	$(BIN)/python benchmarks/accuracy.py
 	$(BIN)/python benchmarks/intervals.py
+	$(BIN)/python benchmarks/quantiles.py
 	$(BIN)/python benchmarks/query.py
 	$(BIN)/python benchmarks/spark.py
 	$(BIN)/python benchmarks/samplers.py

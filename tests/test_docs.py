@@ -49,7 +49,10 @@ def test_examples_run_in_the_demo_folder(cli, tmp_path, monkeypatch, name):
 
 def test_the_tutorial_runs_in_an_empty_folder(cli, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+    Path("bulletin.toml").write_text(blocks("tutorial", "toml")[0])
     run_examples(cli, "tutorial")
+    page = Path("bulletin.html").read_text()
+    assert all(words in page for words in ["Income and housing", "Islands", "Female", ">All<", "%"])
 
 
 def test_the_examples_of_many_releases_run(cli, tmp_path, monkeypatch):

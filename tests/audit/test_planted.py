@@ -16,7 +16,7 @@ from reticent._tables.engines import bounding, debits, keys, rows
 from reticent._tables.engines.duckdb import bounding as partition_bounding
 from reticent._tables.engines.duckdb.people import PartitionedPeople
 from reticent._tables.engines.sql_tree import call
-from reticent._tables.measure import auto_limits, picks, private_keys, steps
+from reticent._tables.measure import auto_limits, extremes, picks, private_keys, quantiles, steps
 from reticent._tables.plan import charges, noises, planning
 from reticent._tables.plan.frozen import FULL_WEIGHT
 from reticent.learn import _clipping, _sampling, _trainer
@@ -181,6 +181,21 @@ def limit_read_from_the_data(real, plan, people_above):
 @fault(picks, "_rate", "tables/median", REPLAY)
 def quantile_picked_too_sharply(real, plan, at):
     return real(plan, at) * Fraction(101, 100)
+
+
+@fault(picks, "_rate", "tables/extremes", REPLAY)
+def extreme_picked_too_sharply(real, plan, at):
+    return real(plan, at) * Fraction(101, 100)
+
+
+@fault(quantiles, "step_for", "tables/quantile", DRAWS)
+def quantile_sampler_too_sharp(real, rate):
+    return real(rate * 4)
+
+
+@fault(extremes, "step_for", "tables/max", DRAWS)
+def extreme_sampler_too_sharp(real, rate):
+    return real(rate * 5)
 
 
 @fault(steps, "add_noise", "tables/batch", DIFFERS)

@@ -20,6 +20,7 @@ _VISITS = (
 )
 _PEOPLE = "SELECT COUNT(DISTINCT person_id) AS people FROM rand_hie"
 _NEXT = "SELECT site, AVG(spending) FROM rand_hie GROUP BY site"
+_OF_SURVEY = "SELECT area, COUNT(*) AS adults FROM survey GROUP BY area"
 
 
 @app.command()
@@ -28,8 +29,17 @@ def demo(
         Path | None,
         typer.Argument(help="Keep the policy, table and ledger here, to carry on from."),
     ] = None,
+    *,
+    survey: Annotated[
+        bool, typer.Option("--survey", help="Only write a simulated survey with weights.")
+    ] = False,
 ) -> None:
     """Run the main job on a real table: a question, its cost, and a refusal."""
+    if survey:
+        reticent.new_budget(policy := _demo.write_survey(folder or Path()))
+        show(f"{policy} is the policy of a simulated survey, which is beside it. Try:")
+        emit(f'  reticent query {shlex.quote(str(policy))} "{_OF_SURVEY}" --epsilon 0.1\n')
+        return
     with tempfile.TemporaryDirectory(prefix="reticent-demo-") as scratch:
         policy = _demo.write(folder or Path(scratch))
         if folder:

@@ -1,4 +1,4 @@
-"""The bundled table and its policy."""
+"""The bundled tables and their policies."""
 
 import tomllib
 from importlib.resources import files
@@ -7,21 +7,38 @@ from typing import Any
 
 from reticent._errors import QueryError
 
-_POLICY, _TABLE, _LEDGER = "rand_hie.toml", "rand_hie.csv", "rand_hie.ledger"
+_TABLE = "rand_hie.csv"
 
 
 def write(folder: Path) -> Path:
-    """Copy the policy and the table into `folder`, overwriting nothing. Returns the policy."""
+    """Copy the real table and its policy into `folder`. Returns the policy."""
+    return _write(folder, "rand_hie", _bundled(_TABLE))
+
+
+def write_survey(folder: Path) -> Path:
+    """The same, for the simulated survey."""
+    from reticent._demo.survey import survey_csv
+
+    return _write(folder, "survey", survey_csv())
+
+
+def _bundled(name: str) -> bytes:
+    return files(__name__).joinpath(name).read_bytes()
+
+
+def _write(folder: Path, name: str, rows: bytes) -> Path:
+    """Overwrites nothing."""
+    policy, table, ledger = (folder / f"{name}.{kind}" for kind in ("toml", "csv", "ledger"))
     try:
-        for name in _POLICY, _TABLE, _LEDGER:
-            if (folder / name).exists():
-                raise QueryError(f"{folder / name} exists already. Choose another folder.")
+        for path in policy, table, ledger:
+            if path.exists():
+                raise QueryError(f"{path} exists already. Choose another folder.")
         folder.mkdir(parents=True, exist_ok=True)
-        for name in _POLICY, _TABLE:
-            (folder / name).write_bytes(files(__name__).joinpath(name).read_bytes())
+        policy.write_bytes(_bundled(policy.name))
+        table.write_bytes(rows)
     except OSError as error:
         raise QueryError(f"{folder} cannot be written: {error.strerror}. Choose another.") from None
-    return folder / _POLICY
+    return policy
 
 
 def in_memory(policy: Path) -> dict[str, Any]:

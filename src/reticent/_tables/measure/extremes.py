@@ -39,7 +39,11 @@ def pick_extremes(rows: Histogram, ticks: int, largest: bool, rate: Fraction, gr
     """
     if not largest:
         return _pick_minimum(rows, ticks, rate, groups)
-    mirrored = groups - 1 - rows.group_ids[::-1], ticks - 1 - rows.candidates[::-1], rows.masses[::-1]
+    mirrored = (
+        groups - 1 - rows.group_ids[::-1],
+        ticks - 1 - rows.candidates[::-1],
+        rows.masses[::-1],
+    )
     return ticks - 1 - _pick_minimum(Histogram(*mirrored), ticks, rate, groups)[[0, 2, 1], ::-1]
 
 

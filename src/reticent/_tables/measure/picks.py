@@ -10,8 +10,7 @@ from numpy.typing import NDArray
 
 from reticent._noise import widen
 from reticent._noise.choices import PER_STEP, choose, step_for
-from reticent._tables.engines.histogram import Histogram
-from reticent._tables.engines.histogram import MASS_BITS
+from reticent._tables.engines.histogram import MASS_BITS, Histogram
 from reticent._tables.estimate.clipping_loss import Restored
 from reticent._tables.estimate.quantiles import in_order
 from reticent._tables.measure.extremes import depth_in_steps, pick_extremes

@@ -7,7 +7,6 @@ person. Each row adds at most `unit` to a measure, over all its totals, in absol
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from fractions import Fraction
 from typing import Literal
 
 from reticent._sources import Value
@@ -73,7 +72,8 @@ class Candidates:
     """Candidates for the exponential mechanism: a grid for quantiles, or a mode's keys."""
 
     grid: Grid | None = None
-    fractions: tuple[Fraction, ...] = ()
+    quantiles: tuple[Aggregate, ...] = ()
+    """By rising fraction."""
     keys: tuple[Value, ...] = ()
 
 
@@ -88,7 +88,7 @@ class Measure:
     @property
     def parts(self) -> int:
         """How many equal parts of the budget it takes."""
-        return max(len(self.candidates.fractions), 1) if self.candidates else 1
+        return max(len(self.candidates.quantiles), 1) if self.candidates else 1
 
     @property
     def unit(self) -> int:
@@ -145,8 +145,9 @@ def _measure(members: Sequence[Aggregate]) -> Measure:
         return Measure(expr, ("present",), candidates=Candidates(keys=first.keys))
     if bounds is None:
         measure = Measure(expr, ("people",) if kinds == ["people"] else ("present",))
-    elif fractions := sorted(member.fraction for member in members if member.fraction):
-        picked = Candidates(Grid.decimal(*bounds, whole=first.whole), tuple(fractions))
+    elif first.kind == "quantile":
+        rising = sorted(members, key=lambda member: member.fraction or 0)
+        picked = Candidates(Grid.decimal(*bounds, whole=first.whole), tuple(rising))
         measure = Measure(expr, ("present",), candidates=picked)
     elif kinds == ["sum"]:
         measure = Measure(expr, ("sum",), Grid.spanning(*bounds, origin=0.0))

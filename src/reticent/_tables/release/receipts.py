@@ -5,6 +5,7 @@ from fractions import Fraction
 
 from reticent._accounting import Account, movers_note
 from reticent._ledger import MEMORY
+from reticent._tables.measure.picks import extreme_notes
 from reticent._tables.measure.private_keys import key_cap, key_threshold
 from reticent._tables.plan.frozen import FULL_WEIGHT, Plan
 from reticent._tables.plan.offers import tiers_text
@@ -28,6 +29,7 @@ def receipt(plan: Plan, after: Mapping[str, Account], *, taken: bool = True) -> 
         *limit_notes(plan, taken),
         *_key_notes(plan),
         *_value_notes(plan),
+        *extreme_notes(plan),
     ]
     return {
         "method": plan.method,
