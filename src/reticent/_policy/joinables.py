@@ -9,7 +9,7 @@ from pathlib import Path
 from reticent._errors import DataError, PolicyError
 from reticent._policy.columns import read_column
 from reticent._policy.dialect import read_dialect
-from reticent._policy.labels import with_labels
+from reticent._policy.labels import with_keys, with_labels
 from reticent._policy.model import ForeignKey, Joinable, location
 from reticent._policy.sections import TableSection, ThroughSection, Top, section
 from reticent._sources import FileSource, ReadOptions
@@ -24,6 +24,10 @@ def read_joinables(top: Top, own: ReadOptions, folder: Path) -> dict[str, Joinab
         raise PolicyError("Two tables have one name, apart from letter case. Rename one.")
     tables = {name: _joinable(name, raw, top, own) for name, raw in top.tables.items()}
     tables = {name: _linked(name, tables, top) for name in tables}
+    tables = {
+        name: replace(table, reading=with_keys(table.reading, name, tables))
+        for name, table in tables.items()
+    }
     private = [(top.source, own), *((t.source, t.reading) for t in tables.values() if not t.public)]
     for name, table in tables.items():
         if table.public and any(
@@ -76,7 +80,7 @@ def _joinable(name: str, raw: object, top: Top, own: ReadOptions) -> Joinable:
         link = section(table.through, ThroughSection, f"`through` of {where}")
         theirs, ours = zip(*sorted((key, own) for own, key in link.on.items()), strict=True)
         through = ForeignKey(link.table, ours, theirs)
-    names = [table.person, *table.columns, *(through.columns if through else ())]
+    names = [table.person, *(through.columns if through else ()), *table.columns]
     reading = read_dialect(table.read, dict.fromkeys(names), f"[tables.{name}.read]")
     reading = replace(reading, warnings=reading.warnings and own.warnings)
     if "." in name or any(f"{name}.{column}" in top.columns for column in table.columns):
@@ -103,7 +107,9 @@ def _linked(name: str, tables: Mapping[str, Joinable], top: Top) -> Joinable:
     if link := table.through:
         person = tables[link.table].person if link.table in tables else top.person
         if person in link.key:  # then the column holds people's ids itself
-            return replace(table, person=link.columns[link.key.index(person)], through=None)
+            own = link.columns[link.key.index(person)]
+            reading = with_labels(table.reading, table.columns, own)
+            return replace(table, person=own, through=None, reading=reading)
     return table
 
 

@@ -37,6 +37,8 @@ class ReadOptions:
     by a query's columns, so that every query finds the same rows."""
     labelled: tuple[str, ...] = ()
     """The columns that are read as their value labels, in a file that has such labels."""
+    keys: tuple[str, ...] = ()
+    """The columns of the table's keys and foreign key, which are ids as the person's are."""
 
     @property
     def date_pattern(self) -> str | None:

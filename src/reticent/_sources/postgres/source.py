@@ -109,7 +109,12 @@ class PostgresSource:
 
     def _transfers(self, table: Table, names: Sequence[str]) -> list[Transfer]:
         header, found = [column.name for column in table.columns], []
-        ids = [] if self._person is None else matches(header, self._person)
+        ids = {
+            at
+            for name in (self._person, *self.reading.keys)
+            if name
+            for at in matches(header, name)
+        }
         for place in positions(header, names, table.name):
             column = table.columns[place]
             if not column.granted:
@@ -120,9 +125,9 @@ class PostgresSource:
             if column.loosely_compared and place in ids:
                 raise DataError(
                     f"The column {column.name!r} of {table.name} has a nondeterministic collation, "
-                    "so one person's id could have several spellings. Choose another `person`."
+                    "so one id could have several spellings. Choose another `person` or key."
                 )
-            found.append(transfer(column, is_person=place in ids))
+            found.append(transfer(column, is_id=place in ids))
         return found
 
 

@@ -38,7 +38,7 @@ class Transfer:
     is_written_number: bool = False
 
 
-def transfer(column: Column, *, is_person: bool = False) -> Transfer:
+def transfer(column: Column, *, is_id: bool = False) -> Transfer:
     cell, name = column.sql, column.type
     if name in _AS_STORED:
         return Transfer(f"{cell}::{name}", _AS_STORED[name], _AS_STORED[name])
@@ -57,7 +57,7 @@ def transfer(column: Column, *, is_person: bool = False) -> Transfer:
             return _decimal(cell, digits, decimals)
         sent = f"trim_scale(NULLIF({cell}, 'NaN'))::text"
         return Transfer(sent, pa.string(), pa.float64(), is_written_number=True)
-    text = _text(column, is_person)
+    text = _text(column, is_id)
     return replace(text, stated=pa.list_(pa.string())) if name == "nested" else text
 
 
@@ -69,11 +69,11 @@ def _decimal(cell: str, digits: int, decimals: int) -> Transfer:
     return Transfer(f"{cell}::text", pa.string(), stated, f"DECIMAL({digits}, {decimals})")
 
 
-def _text(column: Column, is_person: bool) -> Transfer:
+def _text(column: Column, is_id: bool) -> Transfer:
     sent = f"{column.sql}::text"
     if column.type not in _TEXTS:  # concat prints any type, where a cast could be a user's function
         sent = f"CASE WHEN num_nulls({column.sql}) = 0 THEN concat({column.sql}) END"
-    if column.type == "citext" and is_person:  # to the database, Ann and ANN are one person
+    if column.type == "citext" and is_id:  # to the database, Ann and ANN are one person
         sent = f'lower({sent} COLLATE "default")'
     if column.unencoded:  # the server would fail on a cell that is not UTF-8
         return Transfer(f"convert_to({sent}, 'SQL_ASCII')", pa.binary(), pa.string())

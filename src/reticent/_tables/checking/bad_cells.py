@@ -11,13 +11,15 @@ from reticent._tables.checking.rows import Problem, Rows, listed
 from reticent._tables.checking.shapes import Shapes
 
 _STRAYS, _STRAY_PART = 2, 0.01  # so few, or so small a part, change an answer little
-_OWN = "", "person", "tier"  # a broken line has no alias
 _IN_READ = "in the policy's [read]"
 
 
 def bad_cells(rows: Rows, *, strays_too: bool) -> Iterator[Problem]:
+    checked = {"", "tier", *rows.ids.values(), *rows.columns}  # a broken line has no alias
     for alias, finding in findings(rows.db, rows.cells, rows.names):
-        if finding.fault == Fault.NOT_A_KEY or not (alias in rows.columns or alias in _OWN):
+        if finding.fault == Fault.NOT_A_KEY or alias not in checked:
+            continue
+        if finding.fault == Fault.NO_ID and alias not in rows.owner:  # left to `faulty_keys`
             continue
         condition = f"{alias}_fault = {finding.fault}" if alias else "broken"
         refusal = _refusal(rows, alias, finding, condition)

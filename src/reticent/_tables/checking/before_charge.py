@@ -12,6 +12,7 @@ from reticent._sources.selection import Wanted, is_clean, select_clean, selected
 from reticent._sources.versions import changed
 from reticent._tables.checking.bad_cells import bad_cells, never_given
 from reticent._tables.checking.ids import damaged_ids
+from reticent._tables.checking.keys import faulty_keys
 from reticent._tables.checking.not_people import not_people
 from reticent._tables.checking.rows import Problem, Rows
 from reticent._tables.checking.shapes import find_shapes
@@ -28,6 +29,7 @@ def problems(rows: Rows, *, strays_too: bool) -> Iterator[Problem]:
     yield from never_given(rows, shapes)
     yield from bad_cells(rows, strays_too=strays_too)
     yield from damaged_ids(rows, shapes)
+    yield from faulty_keys(rows)
 
 
 class Check:

@@ -10,7 +10,6 @@ from reticent._sources.headers import name_key
 from reticent._tables.checking.rows import Problem, Rows
 from reticent._tables.checking.shapes import Form, Shapes, has_integer_ids
 
-_ID = "CAST(person AS VARCHAR)"
 _FEWEST_ROUND = 3  # ids, as one in ten ends in a zero anyway
 _PERSONAL = re.compile(
     r"(person|user|patient|customer|client|respondent|participant|subject|member|employee|student"
@@ -19,42 +18,52 @@ _PERSONAL = re.compile(
 
 
 def damaged_ids(rows: Rows, shapes: Shapes) -> Iterator[Problem]:
-    """What a spreadsheet does to ids, and no one cell shows."""
-    if "person" not in rows.names or "odd ids" in rows.reading.accept:
+    """What a spreadsheet does to ids, and no one cell shows. Keys and foreign keys are ids too."""
+    if "odd ids" in rows.reading.accept:
         return
-    if any(scan.delimiter for scan in rows.cells.scans):
-        long = f"regexp_full_match({_ID}, '[0-9]{{16,}}')"
-        long = f"person >= {10**15}" if has_integer_ids(rows) else long
-        least, most, exact = rows.one(
-            f"SELECT min(person), max(person), bool_or(rtrim({_ID}[16:], '0') <> '') "
-            f"FROM {rows.sql} WHERE {long}"
-        )
-        distinct = f"SELECT count(DISTINCT person) FROM {rows.sql} WHERE {long}"
-        if least != most and not exact and rows.one(distinct)[0] >= _FEWEST_ROUND:
-            cause = "have only zeros after 15 digits, as Excel leaves them, which merges people"
-            yield _refusal(rows, "rounded_id", long, cause)
-    if {Form.DIGITS, Form.CODE} <= set(shapes.forms.tolist()):
-        twin = (
-            r"regexp_full_match(person, '[1-9]\d{0,2}\.\d{3}') "
-            f"AND replace(person, '.', '') IN (SELECT person FROM {rows.sql})"
-        )
-        if rows.count(twin):
-            cause = "are like 1.234, and there is a person 1234 too, who may be the same"
-            yield _refusal(rows, "either_id", twin, cause)
+    mixed = {Form.DIGITS, Form.CODE} <= set(shapes.forms.tolist())
+    for alias in rows.ids.values():
+        integers = has_integer_ids(rows, alias)
+        if any(scan.delimiter for scan in rows.cells.scans):
+            yield from _rounded(rows, alias, integers)
+        if mixed if alias == "person" else not integers:
+            yield from _twins(rows, alias)
 
 
-def _refusal(rows: Rows, kind: str, condition: str, cause: str) -> Problem:
-    name, setting = rows.names["person"], rows.accepting("odd ids")
+def _rounded(rows: Rows, alias: str, integers: bool) -> Iterator[Problem]:
+    text = f"CAST({alias} AS VARCHAR)"
+    long = f"{alias} >= {10**15}" if integers else f"regexp_full_match({text}, '[0-9]{{16,}}')"
+    least, most, exact = rows.one(
+        f"SELECT min({alias}), max({alias}), bool_or(rtrim({text}[16:], '0') <> '') "
+        f"FROM {rows.sql} WHERE {long}"
+    )
+    distinct = f"SELECT count(DISTINCT {alias}) FROM {rows.sql} WHERE {long}"
+    if least != most and not exact and rows.one(distinct)[0] >= _FEWEST_ROUND:
+        cause = "have only zeros after 15 digits, as Excel leaves them, which merges people"
+        yield _refusal(rows, alias, "rounded_id", long, cause)
+
+
+def _twins(rows: Rows, alias: str) -> Iterator[Problem]:
+    pointed = rf"regexp_full_match({alias}, '[1-9]\d{{0,2}}\.\d{{3}}')"
+    twin = f"{pointed} AND replace({alias}, '.', '') IN (SELECT {alias} FROM {rows.sql})"
+    if rows.count(pointed) and rows.count(twin):
+        other = "a person 1234 too, who" if alias == "person" else "an id 1234 too, which"
+        cause = f"are like 1.234, and there is {other} may be the same"
+        yield _refusal(rows, alias, "either_id", twin, cause)
+
+
+def _refusal(rows: Rows, alias: str, kind: str, condition: str, cause: str) -> Problem:
+    name, setting = rows.names[alias], rows.accepting("odd ids")
     message = (
         f"Ids in {name!r} {cause}. Export them again as plain text or, if they are right, set "
         f"{setting} in the policy's [read]."
     )
-    examples = rows.commonest("person", condition)
+    examples = rows.commonest(alias, condition)
     return Problem(kind, name, message, *rows.where(condition), examples, [setting], refused=True)
 
 
 def lookalike_ids(rows: Rows) -> Iterator[Problem]:
-    likeness = rf"regexp_replace(lower({_ID}), '[\s\p{{Z}},.\x27]', '', 'g')"
+    likeness = r"regexp_replace(lower(CAST(person AS VARCHAR)), '[\s\p{Z},.\x27]', '', 'g')"
     count, places = rows.where(
         f"person IN (SELECT person FROM (SELECT DISTINCT person FROM {rows.sql}) "
         f"QUALIFY count(*) OVER (PARTITION BY {likeness}) > 1)"

@@ -4,6 +4,8 @@ from collections.abc import Iterator
 from dataclasses import asdict
 from typing import Any
 
+import duckdb
+
 from reticent._policy import Policy, source_of
 from reticent._policy.readers import LEFT_OUT
 from reticent._sources import connect, literal
@@ -13,34 +15,41 @@ from reticent._sources.faults import Finding
 from reticent._sources.postgres import one_snapshot
 from reticent._tables.checking.before_charge import problems
 from reticent._tables.checking.ids import lookalike_ids, possible_ids, repeated_ids
+from reticent._tables.checking.keys import orphans
 from reticent._tables.checking.rows import Problem, Rows
 
 
 def inspect(policy: Policy) -> dict[str, Any]:
     """A report on the policy's own table, and on each other one that has a source."""
     others = [name for name, table in policy.tables.items() if table.source is not None]
-    with one_snapshot():
-        tables = {name: _inspect(policy, name) for name in (policy.name, *others)}
+    tables, read = {}, {}
+    with one_snapshot(), connect(policy.memory_gb) as db:
+        for name in policy.name, *others:
+            read[name], tables[name] = _inspect(db, policy, name)
+        for name in others:
+            if (link := policy.tables[name].through) and link.table in read:
+                tables[name]["problems"] += map(asdict, orphans(read[name], read[link.table], link))
     refused = any(each["refused"] for table in tables.values() for each in table["problems"])
     return {"private": True, "refused": refused, "tables": tables}
 
 
-def _inspect(policy: Policy, table: str) -> dict[str, Any]:
+def _inspect(
+    db: duckdb.DuckDBPyConnection, policy: Policy, table: str
+) -> tuple[Rows, dict[str, Any]]:
     source, own = source_of(policy, table=table), table == policy.name
     suspects = possible_ids(source) if own and policy.person is None else {}
-    with connect(policy.memory_gb) as db:
-        rows = Rows(db, policy, table, source, {a: (n, identity) for a, n in suspects.items()})
-        found = [Problem("no_column", name, lack) for name, lack in rows.absent.items()]
-        found += [*problems(rows, strays_too=True), *_misfits(rows), *repeated_ids(rows, suspects)]
-        report: dict[str, Any] = {"rows": rows.count("TRUE"), "people": None}
-        if "person" in rows.names:
-            found += lookalike_ids(rows)
-            report |= _people(rows, policy.limits.max_rows)
-        if "tier" in rows.names:
-            report["tiers"] = _tiers(rows, list(policy.budget.limits))
-        missing = {rows.names[alias]: rows.count(f"{alias} IS NULL") for alias in rows.columns}
+    rows = Rows(db, policy, table, source, {a: (n, identity) for a, n in suspects.items()})
+    found = [Problem("no_column", name, lack) for name, lack in rows.absent.items()]
+    found += [*problems(rows, strays_too=True), *_misfits(rows), *repeated_ids(rows, suspects)]
+    report: dict[str, Any] = {"rows": rows.count("TRUE"), "people": None}
+    if "person" in rows.names:
+        found += lookalike_ids(rows)
+        report |= _people(rows, policy.limits.max_rows)
+    if "tier" in rows.names:
+        report["tiers"] = _tiers(rows, list(policy.budget.limits))
+    missing = {rows.names[alias]: rows.count(f"{alias} IS NULL") for alias in rows.columns}
     found.sort(key=lambda problem: not problem.refused)
-    return report | {"missing": missing, "problems": list(map(asdict, found))}
+    return rows, report | {"missing": missing, "problems": list(map(asdict, found))}
 
 
 def _misfits(rows: Rows) -> Iterator[Problem]:

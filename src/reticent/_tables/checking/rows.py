@@ -3,7 +3,7 @@
 import json
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
-from itertools import groupby
+from itertools import chain, groupby
 from pathlib import Path
 from typing import Any
 
@@ -51,6 +51,28 @@ def _places(places: list[dict[str, Any]], folder: Path) -> Iterator[str]:
         yield f"{shown}, {unit}{'s' * (len(same) > 1)} {', '.join(str(p[unit]) for p in same)}"
 
 
+@dataclass(frozen=True)
+class IdColumns:
+    wanted: dict[str, tuple[str, Reader]]
+    ids: dict[str, str]
+    """The alias of each column that is read as an id: the person, foreign keys and keys."""
+    owner: list[str]
+    """The aliases that say whose a row is: its person, or its foreign key."""
+
+
+def id_columns(policy: Policy, table: str, also: Wanted) -> IdColumns:
+    """`also`, with those of the table's ids that it lacks."""
+    own, wanted = policy.table(table), dict(also)
+    link = None if isinstance(own, Policy) else own.through
+    owner = link.columns if link else (own.person,) if own.person else ()
+    ids = {own.person: "person"} if own.person else {}
+    given = {name: alias for alias, (name, reader) in also.items() if reader is identity_to_group}
+    for at, name in enumerate(chain(owner, *policy.keys_of(table))):
+        ids.setdefault(name, given.get(name, f"checked_id{at}"))
+    wanted |= {alias: (name, identity_to_group) for name, alias in ids.items()}
+    return IdColumns(wanted, ids, [ids[name] for name in owner])
+
+
 class Rows:
     """Every column that the policy declares and the source has, with `scan`, `file` and `line`."""
 
@@ -63,14 +85,14 @@ class Rows:
         also: Wanted,
     ) -> None:
         """The columns in `also` are read under their own aliases, in the same pass."""
-        own = policy if table == policy.name else policy.tables[table]
+        own = policy.table(table)
         self.db, self.reading, self.tiers = db, source.reading, [*policy.budget.limits]
         self.private = table == policy.name or not policy.tables[table].public
         self.absent = _absent(source, [*own.columns])
         """For each declared column that the source lacks, the message that says so."""
-        wanted: dict[str, tuple[str, Reader]] = dict(also)
-        if own.person is not None:
-            wanted["person"] = (own.person, identity_to_group)
+        found = id_columns(policy, table, also)
+        wanted, self.ids, self.owner = found.wanted, found.ids, found.owner
+        self.keys = policy.keys_of(table)
         if own is policy and policy.budget.column is not None:
             wanted["tier"] = (policy.budget.column, tier_reader(policy.budget))
         self.columns: dict[str, Column] = {}

@@ -53,8 +53,8 @@ class Shapes:
         )
 
 
-def has_integer_ids(rows: Rows) -> bool:
-    return rows.db.sql(f"SELECT person FROM {rows.sql}").types[0].id in INTEGERS
+def has_integer_ids(rows: Rows, alias: str = "person") -> bool:
+    return rows.db.sql(f"SELECT {alias} FROM {rows.sql}").types[0].id in INTEGERS
 
 
 def find_shapes(rows: Rows) -> Shapes:

@@ -13,7 +13,7 @@ from reticent._policy import Policy
 from reticent._sources import FileSource
 
 _FOLDER = "checked"
-_RULES = 1  # raise it when the check, or how cells are read, changes
+_RULES = 2  # raise it when the check, or how cells are read, changes
 
 
 class Passed(Enum):
@@ -23,11 +23,12 @@ class Passed(Enum):
 
 class Verdict:
     def __init__(self, policy: Policy, table: str, source: FileSource) -> None:
-        own = policy if table == policy.name else policy.tables[table]
+        own = policy.table(table)
         columns = [(name, each.type, each.keys) for name, each in own.columns.items()]
         tiers = (policy.budget.column, policy.budget.limits) if own is policy else None
+        keys = policy.keys_of(table), None if isinstance(own, Policy) else own.through
         self._name = _digest(source.address, table)
-        self._terms = _RULES, own.person, tiers, columns, source.reading
+        self._terms = _RULES, own.person, keys, tiers, columns, source.reading
 
     def recall(self, version: object) -> Passed | None:
         with suppress(OSError, RuntimeError):

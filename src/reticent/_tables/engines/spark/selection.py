@@ -12,8 +12,8 @@ from reticent._policy.readers import tier_reader
 from reticent._sources import Declared, FileSource, Reader, ReadOptions, Source, Tiers, connect
 from reticent._sources.cells import folded
 from reticent._sources.columns import is_code
+from reticent._sources.selection import Wanted
 from reticent._sources.zones import local_zone, offset_seconds
-from reticent._tables.engines.inputs import Wanted
 from reticent._tables.engines.spark import cells, columns
 from reticent._tables.engines.spark.dialect import SPARK
 from reticent._tables.engines.spark.folders import no_rows
