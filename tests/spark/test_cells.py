@@ -59,7 +59,7 @@ x'; --\\${a}|Jose\u0301|José|\u1112\u1161\u11ab|\u212b|u1|a@b.c|A b|😀|\x00|a
 1e+05|-1,2e+07|1.5e+06|1e+15|20%|(1,1 %)|1,234%|1e3%|45322|45322,5|45.322|60|1706659200.25|1.7e+09
 2024-03-31T01:00:00Z|2024-10-27 01:00:00.123456789+00|0001-01-01 00:00Z|1500-02-28T23:59:59Z
 1/31/2024 12:00 AM|31 Jan 2024, 2:05:09,5 p.m. GMT+5:30|2024-01-31 13:00 pm|2024-01-30 24:00
-03/04/2025 23.30 UTC|2024-02-30 10:00:00|2024-01-31 99:00:00"""
+31\x0bJan 2024|\x0b1 \x0bmay\x0b2024|03/04/2025 23.30 UTC|2024-02-30 10:00:00|2024-01-31 99:00:00"""
 CORES = WORDS.replace("\n", "|").split("|")
 PADDED = [" {}", "{}\n", "\xa0{}\t", "{}\x0b", "\u2003{}"]
 LONG = ["1" + ",000" * 20_000, "1" + "_0" * 20_000, "1" + ",00" * 20_000 + ",000", "a1" * 20_000]
@@ -156,7 +156,8 @@ def test_the_types_of_a_frame(ansi):
 
 
 @pytest.mark.parametrize(
-    "settings", [{"dates": "excel"}, {"dates": "unix-ms", "timezone": "America/St_Johns"}]
+    "settings",
+    [{"dates": "excel", "missing": ("-99",)}, {"dates": "unix-ms", "timezone": "America/St_Johns"}],
 )
 def test_stored_zones_and_counted_dates(spark, tmp_path, settings):
     seconds = np.random.default_rng(15).integers(-(10**9), 4 * 10**9, 100)

@@ -6,7 +6,6 @@ from reticent._policy.model import Budget, Column
 from reticent._policy.tiers import LEFT_OUT as LEFT_OUT
 from reticent._policy.tiers import rank_reader
 from reticent._sources import Declared, Reader
-from reticent._sources.cell_sql import DUCKDB_CELLS, CellSql
 
 
 def column_reader(column: Column) -> Reader:
@@ -15,5 +14,5 @@ def column_reader(column: Column) -> Reader:
     return Declared(column.type, cast(tuple[str, ...], keys or ()))
 
 
-def tier_reader(budget: Budget, sql: CellSql = DUCKDB_CELLS) -> Reader:
-    return rank_reader(budget.limits, budget.missing, sql)
+def tier_reader(budget: Budget) -> Reader:
+    return rank_reader(budget.limits, budget.missing)

@@ -1,43 +1,21 @@
-"""The SQL for reading a cell, where engines spell it differently. This is DuckDB's."""
+"""What a query's SQL shares with the reading of cells. This is DuckDB's spelling."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
-from reticent._sources import cells, spellings
-from reticent._sources.cells import READERS, Value, ValueType
-
-Use = Callable[[str], str]
-"""From a value's SQL to SQL that may hold it several times."""
+from reticent._sources.cells import READERS, ValueType, named
+from reticent._sources.primitives import Use as Use
+from reticent._sources.primitives import Value, literal
 
 
 class CellSql:
     def literal(self, value: Value) -> str:
-        return cells.literal(value)
+        return literal(value)
 
     def named(self, value: str, use: Use) -> str:
-        return cells.named(value, use, "x")
-
-    def shared(self, value: str, use: Use) -> str:
-        """For a cell's value, which DuckDB works out once however often it stands."""
-        return use(value)
-
-    def chosen(self, options: Sequence[str], results: Sequence[int], value: str) -> str:
-        """The result that goes with the first option equal to the value, or NULL."""
-        return f"{list(results)}[list_position([{', '.join(options)}], {value})]"
+        return named(value, use, "x")
 
     def read(self, type: ValueType, cell: str, stored: str) -> str:
         return READERS[type](cell, stored)
-
-    def numeral(self, cell: str, stored: str) -> str:
-        return cells.numeral(cell, stored)
-
-    def decimal_comma(self, text: str) -> str:
-        return spellings.decimal_comma(text)
-
-    def folded(self, text: str) -> str:
-        return cells.folded(text)
-
-
-DUCKDB_CELLS = CellSql()
 
 
 def bisection(value: str, cuts: Sequence[str], results: Sequence[str]) -> str:

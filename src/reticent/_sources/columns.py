@@ -2,11 +2,11 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from datetime import date, datetime
 from enum import IntEnum
 
 from reticent._sources import cells, moments, spellings
-from reticent._sources.cells import INTEGERS, READERS, ValueType, identity, label
+from reticent._sources.cells import INTEGERS, ValueType, identity, label
+from reticent._sources.primitives import ON_DUCKDB, Primitives
 from reticent._sources.scans import TOTAL_LABELS
 from reticent._sources.settings import QUIET, ReadOptions
 from reticent._sources.spellings import among
@@ -45,14 +45,18 @@ class Cell:
     zone: str | None = None
     """The time zone that its column is stored with."""
     delimiter: str | None = None
+    engine: Primitives = ON_DUCKDB
+    """Values are read on any engine, and faults on DuckDB alone."""
 
     @property
     def is_text(self) -> bool:
-        return self.stored in {"varchar", "enum", "blob"}
+        return self.stored in cells.TEXTS
 
     @property
     def text(self) -> str:
-        return self.sql if self.stored == "varchar" else cells.text(self.sql, self.stored)
+        return (
+            self.sql if self.stored == "varchar" else cells.text(self.sql, self.stored, self.engine)
+        )
 
     @property
     def is_marked_missing(self) -> str:
@@ -72,7 +76,7 @@ class ColumnReader:
     def value(self, cell: Cell) -> str:
         raise NotImplementedError
 
-    def narrowed(self, value: str) -> str:
+    def narrowed(self, value: str, sql: Primitives = ON_DUCKDB) -> str:
         """A last step that uses the value several times, and so is best given it by name."""
         return value
 
@@ -83,7 +87,7 @@ class ColumnReader:
 
 @dataclass(frozen=True)
 class Plain(ColumnReader):
-    """Any other reader."""
+    """Any other reader, on DuckDB alone."""
 
     read: Callable[[str, str], str]
 
@@ -92,21 +96,21 @@ class Plain(ColumnReader):
 
 
 @dataclass(frozen=True)
-class Tiers(Plain):
+class Tiers(ColumnReader):
     """A reader of ranks, of which a negative one is no tier."""
+
+    read: Callable[[str, str, Primitives], str]
+
+    def value(self, cell: Cell) -> str:
+        return self.read(cell.sql, cell.stored, cell.engine)
 
     def fault(self, cell: Cell, value: str) -> str:
         return f"CASE WHEN {value} < 0 THEN {Fault.NO_TIER} END"
 
 
-# What `identity` gives for common ids, many times quicker. Each has a digit or an @, which no word
-# for nobody has. A UUID comes before the last form, which would take it as it is.
-_USUAL_IDS = {
-    "[1-9][0-9]*": "{}",
-    cells.UUID: "lower({})",
-    "0+[1-9][0-9]*": "ltrim({}, '0')",
-    r"[A-Za-z][!-~]*[0-9@][!-~]*|[0-9]+[-_@A-Za-z][-_@.0-9A-Za-z]*": "{}",
-}
+_TIDY_ID = r"[A-Za-z][!-/:-?A-~]*[0-9@][!-~]*|[0-9]+[-_@A-Za-z][-_@.0-9A-Za-z]*"
+"""`identity` leaves it as it is, unless it is a UUID. It has a digit or an @, which no word for
+nobody has."""
 _PADDING = r"[\s\p{Z}\x{FEFF}]*"
 EXPONENT = rf"{_PADDING}[-+]?\d+([.,]\d+[eE][-+]?|[eE]\+)\d+{_PADDING}"
 """A long id as spreadsheets and Java show it, 1.23457E+15, which could pass for a new person."""
@@ -125,12 +129,12 @@ Six digits could be what %g leaves of a longer id, as could 1.5e+06, which R wri
 
 
 def _fits(cell: Cell, pattern: str) -> str:
-    return f"regexp_full_match({cell.text}, '{pattern}')"
+    return cell.engine.fits(cell.text, pattern)
 
 
 def _is_long_float(cell: Cell) -> str:
     size = f"COALESCE(abs(TRY_CAST({cell.text} AS DOUBLE)), 0)"
-    rounded = f"regexp_matches({cell.text}, '[.eE]') AND {size} >= {2**53}"
+    rounded = f"{cell.engine.finds(cell.text, '[.eE]')} AND {size} >= {2**53}"
     if cell.spreadsheet:  # Excel keeps 15 digits, and writes zeros for the rest
         rounded = f"{size} >= {10**15}"
     return f"CASE WHEN {cell.numeric} THEN {rounded} ELSE FALSE END"
@@ -149,25 +153,27 @@ class Person(ColumnReader):
     """SQL for the cells that the caller has read already."""
 
     def value(self, cell: Cell) -> str:
+        sql, text = cell.engine, cell.text
         if not cell.is_text:
             keep = self.as_stored and cell.stored in INTEGERS
-            return cell.sql if keep else identity(cell.sql, cell.stored)
-        text = cell.text
+            return cell.sql if keep else identity(cell.sql, cell.stored, sql)
         words = [word for word in cell.reading.missing if not is_code(word)]
-        nobody = f"{among('v', words)} OR {among('lower(v)', TOTAL_LABELS)}"
-        other = cells.named(
-            identity(text, "varchar"), lambda v: f"CASE WHEN NOT ({nobody}) THEN {v} END"
-        )
-        shortcuts = " ".join(
-            f"WHEN regexp_full_match({text}, '{form}') THEN {read.format(text)}"
-            for form, read in _USUAL_IDS.items()
-        )
-        short = f"replace(regexp_extract({text}, '{R_ID}', 1), ',', '.')"
+
+        def unless_nobody(id: str) -> str:
+            nobody = f"{sql.among(id, words)} OR {sql.among(sql.lower(id), TOTAL_LABELS)}"
+            return f"CASE WHEN NOT ({nobody}) THEN {id} END"
+
+        other = sql.named(identity(text, "varchar", sql), unless_nobody)
+        short = spellings.with_point(sql.part(text, R_ID, 1))
         return (
-            f"CASE WHEN {self.skipped} OR {_is_long_float(cell)} THEN NULL {shortcuts} "
+            f"CASE WHEN {self.skipped} OR {_is_long_float(cell)} THEN NULL "
+            # What `identity` gives for common ids, many times quicker.
+            f"WHEN {_fits(cell, '[1-9][0-9]*')} THEN {text} "
+            f"WHEN bit_length({text}) = {8 * 36} AND {_fits(cell, cells.UUID)} THEN lower({text}) "
+            f"WHEN {_fits(cell, _TIDY_ID)} THEN {text} "
+            f"WHEN {_fits(cell, '0+[1-9][0-9]*')} THEN trim(LEADING '0' FROM {text}) "
             f"WHEN NOT {_fits(cell, f'{EXPONENT}|{EITHER_ID}')} THEN {other} "
-            f"WHEN {_fits(cell, R_ID)} "
-            f"THEN CAST(TRY_CAST(TRY_CAST({short} AS DOUBLE) AS BIGINT) AS VARCHAR) END"
+            f"WHEN {_fits(cell, R_ID)} THEN CAST(TRY_CAST({short} AS BIGINT) AS STRING) END"
         )
 
     def fault(self, cell: Cell, value: str) -> str:
@@ -210,18 +216,18 @@ class Declared(ColumnReader):
             read = _moment(cell, self.type)
         elif cell.is_text:
             read = _number(cell) if self._is_numeric else _boolean(cell)
+        elif self._is_numeric:
+            return _unless_coded(cell, cells.number(cell.sql, cell.stored, cell.engine))
         else:
-            reader = READERS["number" if self._is_numeric else self.type]
-            return _unless_coded(cell, reader(cell.sql, cell.stored))
+            return _unless_coded(cell, cell.sql if cell.stored == "boolean" else _one_or_zero(cell))
         return _unless_coded(cell, f"CASE WHEN {cell.sql} IS NOT NULL THEN {read} END")
 
-    def narrowed(self, value: str) -> str:
-        if calendar := {"date": date, "timestamp": datetime}.get(self.type):
-            first, last = cells.literal(calendar.min), cells.literal(calendar.max)
-            return f"CASE WHEN {value} BETWEEN {first} AND {last} THEN {value} END"
+    def narrowed(self, value: str, sql: Primitives = ON_DUCKDB) -> str:
+        if self.type in {"date", "timestamp"}:
+            return cells.in_calendar(value, self.type, sql)
         if not self._is_numeric:
             return value
-        whole = f" AND {value} = trunc({value})" * (self.type == "integer")
+        whole = f" AND {sql.is_whole(value)}" if self.type == "integer" else ""
         return f"CASE WHEN NOT isnan({value}){whole} THEN {value} END"
 
     def fault(self, cell: Cell, value: str) -> str | None:
@@ -297,18 +303,21 @@ def _why_no_date(cell: Cell) -> str:
 
 def tidy_text(cell: Cell) -> str:
     """Without the space around it and with its accents composed. A missing value is NULL."""
-    text, missing = cell.text, ("", *cell.reading.missing)
-    ends_are_solid = f"regexp_matches({text}, '(?s)^[!-~](.*[!-~])?$')"
-    tidy = (
-        f"nfc_normalize(CASE WHEN {ends_are_solid} THEN {text} ELSE {label(text, 'varchar')} END)"
-    )
-    # ASCII with no space at either end. A regular expression would take far longer.
-    plain = f"strlen({text}) = length({text}) AND ascii({text}) > 32 AND ascii({text}[-1]) > 32"
-    given = " AND ".join(f"{text} <> {cells.literal(word)}" for word in missing)
-    return (
-        f"CASE WHEN {plain} THEN CASE WHEN {given} THEN {text} END "
-        f"WHEN NOT {among(tidy, missing)} THEN {tidy} END"
-    )
+    sql, missing = cell.engine, ("", *cell.reading.missing)
+
+    def unless_missing(tidy: str) -> str:
+        return f"CASE WHEN NOT {sql.among(tidy, missing)} THEN {tidy} END"
+
+    def read(text: str) -> str:
+        ends_are_solid, trimmed = sql.fits(text, "(?s)[!-~](.*[!-~])?"), label(text, "varchar", sql)
+        tidy = sql.composed(f"CASE WHEN {ends_are_solid} THEN {text} ELSE {trimmed} END")
+        given = " AND ".join(f"{text} <> {sql.literal(word)}" for word in missing)
+        return (
+            f"CASE WHEN {sql.is_tidy(text)} THEN CASE WHEN {given} THEN {text} END "
+            f"ELSE {sql.shared(tidy, unless_missing)} END"
+        )
+
+    return sql.shared(cell.text, read)
 
 
 def is_code(word: str) -> bool:
@@ -318,7 +327,7 @@ def is_code(word: str) -> bool:
 def _is_coded(cell: Cell) -> str:
     """Whether it is a code for a missing value, such as -99."""
     codes = [word.lower() for word in cell.reading.missing if is_code(word)]
-    return among(cells.folded(cell.text), codes) if codes else "FALSE"
+    return cell.engine.among(cells.folded(cell.text, cell.engine), codes) if codes else "FALSE"
 
 
 def _unless_coded(cell: Cell, value: str) -> str:
@@ -328,38 +337,37 @@ def _unless_coded(cell: Cell, value: str) -> str:
 
 def _number(cell: Cell) -> str:
     """The first of these ways that gives a value, from the quickest. NaN is left to `narrowed`."""
-    text, decimal = cell.text, cell.reading.decimal
-    ways = [f"TRY_CAST({text} AS DOUBLE)"]
+    sql, text, decimal = cell.engine, cell.text, cell.reading.decimal
+    ways = [sql.double(text)]
     if decimal == ",":
         ways = [f"CASE WHEN {cell.numeric} OR NOT contains({text}, '.') THEN {ways[0]} END"]
     if decimal != ".":
-        decimals = r"\d+" if decimal else r"(\d\d?|\d{4,})"
-        ways.append(
-            rf"CASE WHEN regexp_full_match({text}, '-?\d+,{decimals}') "
-            f"THEN TRY_CAST(replace({text}, ',', '.') AS DOUBLE) END"
-        )
+        form = r"-?\d+,\d+" if decimal else r"-?\d+,(\d\d?|\d{4,})"
+        ways.append(f"CASE WHEN {_fits(cell, form)} THEN {spellings.with_point(text)} END")
+    has_digit = sql.finds(text, r"\p{Nd}")
     ways.append(
-        rf"CASE WHEN regexp_matches({text}, '\p{{Nd}}') "
-        f"THEN {spellings.written_number(text, cell.reading)} "
-        f"ELSE CASE lower(trim({text})) WHEN 'true' THEN 1 WHEN 'false' THEN 0 END END"
+        f"CASE WHEN {has_digit} THEN {spellings.written_number(text, cell.reading, sql)} "
+        f"ELSE {cells.truth(sql.trimmed(text), sql)} END"
     )
     return f"COALESCE({', '.join(ways)})"
 
 
 def _boolean(cell: Cell) -> str:
-    text = cell.text
-    return (
-        f"COALESCE(TRY_CAST({text} AS BOOLEAN), "
-        f"CASE {cells.numeral(text, 'varchar')} WHEN 1 THEN TRUE WHEN 0 THEN FALSE END, "
-        f"{spellings.written_boolean(text)})"
-    )
+    written = spellings.written_boolean(cell.text, cell.engine)
+    return f"COALESCE({cell.engine.usual_boolean(cell.text)}, {_one_or_zero(cell)}, {written})"
+
+
+def _one_or_zero(cell: Cell) -> str:
+    number = cells.numeral(cell.sql, cell.stored, cell.engine)
+    return f"CASE {number} WHEN 1 THEN TRUE WHEN 0 THEN FALSE END"
 
 
 def _moment(cell: Cell, kind: moments.Kind) -> str:
+    sql = cell.engine
     if cell.stored == "date":
-        return f"CAST({cells.day(cell.sql, 'date')} AS {kind})"
+        return f"CAST({cells.in_calendar(cell.sql, 'date', sql)} AS {sql.types[kind]})"
     zone = local_zone(cell.reading.timezone, cell.zone)
     if not cell.stored.startswith("timestamp"):
-        return moments.of_other(cell.sql, cell.stored, kind, cell.reading, zone)
+        return moments.of_other(cell.sql, cell.stored, kind, cell.reading, zone, sql)
     is_instant = cell.zone or cell.stored in {"timestamp with time zone", "timestamptz_ns"}
-    return moments.of_timestamp(cell.sql, cell.stored, kind, zone if is_instant else None)
+    return moments.of_timestamp(cell.sql, cell.stored, kind, zone if is_instant else None, sql)

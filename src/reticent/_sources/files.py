@@ -12,13 +12,13 @@ import duckdb
 import pyarrow as pa
 
 from reticent._errors import DataError
-from reticent._sources.cells import Value, literal
 from reticent._sources.csv_files import CsvFile
 from reticent._sources.formats import is_database, open_part, opener_of, reading_file
 from reticent._sources.headers import matches, positions
 from reticent._sources.json_lines import JsonLines, fields
 from reticent._sources.labelled_files import CATALOG, catalog_of
 from reticent._sources.parquet_files import ParquetFile, parquet_rows, suits_duckdb
+from reticent._sources.primitives import Value, literal
 from reticent._sources.scans import Part, Scan, unnamed
 from reticent._sources.settings import QUIET, ReadOptions
 from reticent._sources.stored_types import for_duckdb

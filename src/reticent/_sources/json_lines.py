@@ -17,9 +17,9 @@ import pyarrow.compute as pc
 
 from reticent._errors import DataError
 from reticent._sources import text
-from reticent._sources.cells import literal
 from reticent._sources.csv_records import Block, Dialect
 from reticent._sources.headers import IGNORED_IN_NAMES
+from reticent._sources.primitives import literal
 from reticent._sources.scans import Part, unnamed
 from reticent._sources.settings import LONGEST_RECORD, ReadOptions
 

@@ -1,14 +1,15 @@
-"""DuckDB SQL that reads a cell as a local date or timestamp: a value or NULL, never an error.
+"""SQL that reads a cell as a local date or timestamp: a value or NULL, never an error.
 
 An instant (a stored one, a Unix time, or text with an offset) becomes the time on the clocks of
 `zone`. Any other time is local already. Callers keep the result within the years 1 to 9999.
 """
 
+from collections.abc import Mapping
 from datetime import datetime, timedelta
 from typing import Literal
 
 from reticent._sources import cells, spellings
-from reticent._sources.cells import named
+from reticent._sources.primitives import ON_DUCKDB, Primitives
 from reticent._sources.settings import ReadOptions
 from reticent._sources.zones import offset_seconds
 
@@ -37,124 +38,124 @@ MOMENT = (
 """`spellings.plain` text, with a group for each of PARTS."""
 
 
-def local(micros: str, zone: str | None) -> str:
+def _local(micros: str, zone: str | None, sql: Primitives) -> str:
     """The timestamp of a time from EARLIEST to LATEST: an instant, unless `zone` is None."""
     ahead = 0 if zone is None else offset_seconds(zone)
     if ahead is None:
-        return f"timezone('{zone}', make_timestamptz({micros}))"
-    return f"make_timestamp({micros} + {ahead * 10**6})"
+        return sql.timestamp(micros, zone)
+    return sql.timestamp(f"{micros} + {ahead * 10**6}")
 
 
-def of_timestamp(cell: str, stored: str, kind: Kind, zone: str | None) -> str:
-    if stored == "timestamptz_ns":
-        cell = f"CAST({cell} AS TIMESTAMP_NS)"
-    micros = f"epoch_us({cell})"  # a cast would round nanoseconds up, even into the next day
+def of_timestamp(cell: str, stored: str, kind: Kind, zone: str | None, sql: Primitives) -> str:
+    micros = sql.micros(cell, stored)
     return (
         f"CASE WHEN {micros} BETWEEN {EARLIEST} AND {LATEST} "
-        f"THEN CAST({local(micros, zone)} AS {kind}) END"
+        f"THEN CAST({_local(micros, zone, sql)} AS {sql.types[kind]}) END"
     )
 
 
-def of_other(cell: str, stored: str, kind: Kind, reading: ReadOptions, zone: str) -> str:
+def of_other(
+    cell: str, stored: str, kind: Kind, reading: ReadOptions, zone: str, sql: Primitives
+) -> str:
     """Text, or a number such as 20240131."""
-    text = cells.text(cell, stored)
-    value = _written(text, kind, reading, zone)
-    if reading.date_pattern:  # it may put the day before the month, so it comes first
-        own = spellings.by_pattern(text, reading.date_pattern)
-        return f"COALESCE(CAST({own} AS {kind}), {value})"
-    value = f"CASE {_usual(text, kind, reading, zone)} ELSE {value} END"
+
+    def read(text: str) -> str:
+        value = _written(text, kind, reading, zone, sql)
+        if reading.date_pattern:  # it may put the day before the month, so it comes first
+            own = spellings.by_pattern(text, reading.date_pattern)
+            return f"COALESCE(CAST({own} AS {kind}), {value})"
+        return f"CASE {_usual(text, kind, reading, zone, sql)} ELSE {value} END"
+
+    value = sql.shared(cells.text(cell, stored, sql), read)
     if reading.counts_dates:
-        counted = named(count(cell, stored), lambda n: _counted(n, reading, zone), "n")
-        return f"COALESCE(CAST({counted} AS {kind}), {value})"
+        counted = sql.named(
+            count(cell, stored, sql), lambda n: _counted(n, reading, zone, sql), "n"
+        )
+        return f"COALESCE(CAST({counted} AS {sql.types[kind]}), {value})"
     return value
 
 
-def count(cell: str, stored: str) -> str:
+def count(cell: str, stored: str, sql: Primitives = ON_DUCKDB) -> str:
     """The number in a cell that may be a count of days or seconds."""
     if stored in cells.NUMBERS:
-        return cells.numeral(cell, stored)
-    text = f"trim({cells.text(cell, stored)})"
-    return (
-        f"CASE WHEN regexp_full_match({text}, '{COUNT}') AND NOT "
-        f"regexp_full_match({text}, '{spellings.THOUSANDS_OR_DECIMALS % '[.,]'}') "
-        f"THEN TRY_CAST(replace({text}, ',', '.') AS DOUBLE) END"
-    )
+        return cells.numeral(cell, stored, sql)
+    text = sql.trimmed(cells.text(cell, stored, sql))
+    in_doubt = sql.fits(text, spellings.THOUSANDS_OR_DECIMALS % "[.,]")
+    number = spellings.with_point(text)
+    return f"CASE WHEN {sql.fits(text, COUNT)} AND NOT {in_doubt} THEN {number} END"
 
 
-def _counted(number: str, reading: ReadOptions, zone: str) -> str:
+def _counted(number: str, reading: ReadOptions, zone: str, sql: Primitives) -> str:
     if unit := UNIX_UNITS.get(reading.dates or ""):
         micros = f"CAST(floor({number} * {unit} + 0.5) AS BIGINT)"
         inside = f"{number} BETWEEN {EARLIEST // unit} AND {LATEST // unit}"
-        return f"CASE WHEN {inside} THEN {local(micros, zone)} END"
+        return f"CASE WHEN {inside} THEN {_local(micros, zone, sql)} END"
     # To the millisecond, as Excel shows it: few times of day are exact as a fraction.
     days = f"({number} + CASE WHEN {number} < {EXCEL_LEAP_DAY} THEN 1 ELSE 0 END - {EXCEL_1970})"
     micros = f"CAST(floor({days} * {DAY // 1000} + 0.5) AS BIGINT) * 1000"
     return (
         f"CASE WHEN {number} >= 1 AND {number} < {EXCEL_END} "
-        f"AND floor({number}) <> {EXCEL_LEAP_DAY} THEN {local(micros, None)} END"
+        f"AND floor({number}) <> {EXCEL_LEAP_DAY} THEN {_local(micros, None, sql)} END"
     )
 
 
-def _usual(text: str, kind: Kind, reading: ReadOptions, zone: str) -> str:
+def _usual(text: str, kind: Kind, reading: ReadOptions, zone: str, sql: Primitives) -> str:
     """Branches of a CASE that give what `_written` would, many times quicker."""
-    ending = "Z?" if offset_seconds(zone) == 0 else ""
+    ending, type = "Z?" if offset_seconds(zone) == 0 else "", sql.types[kind]
     as_written = f"left({text}, 10)" if kind == "date" else text
-    instant = local(f"epoch_us(TRY_CAST({text} AS TIMESTAMPTZ))", zone)
+    instant = _local(sql.micros(text, "varchar"), zone, sql)
     forms = {
-        f"{ISO_DAY}({ISO_CLOCK}{ending})?": f"TRY_CAST({as_written} AS {kind})",
-        f"{ISO_DAY}{ISO_CLOCK}{ISO_OFFSET}": f"CAST({instant} AS {kind})",
+        f"{ISO_DAY}({ISO_CLOCK}{ending})?": f"TRY_CAST({as_written} AS {type})",
+        f"{ISO_DAY}{ISO_CLOCK}{ISO_OFFSET}": f"CAST({instant} AS {type})",
     }
-    if order := {"day-first": "%d/%m/%Y", "month-first": "%m/%d/%Y"}.get(reading.dates or ""):
-        read = f"CAST(try_strptime(replace({text}, '.', '/'), '{order}') AS {kind})"
-        forms[r"\d\d?[/.]\d\d?[/.][1-9]\d{3}"] = read
-    return " ".join(
-        f"WHEN regexp_full_match({text}, '{form}') THEN {read}" for form, read in forms.items()
-    )
+    if reading.dates in {"day-first", "month-first"}:
+        day = sql.slashed_date(f"replace({text}, '.', '/')", day_first=reading.dates == "day-first")
+        forms[r"\d\d?[/.]\d\d?[/.][1-9]\d{3}"] = f"CAST({day} AS {type})"
+    return " ".join(f"WHEN {sql.fits(text, form)} THEN {read}" for form, read in forms.items())
 
 
-def _written(text: str, kind: Kind, reading: ReadOptions, zone: str) -> str:
+def _written(text: str, kind: Kind, reading: ReadOptions, zone: str, sql: Primitives) -> str:
     """Without an offset, a date needs nothing of its time, which may then be in any form."""
 
-    def read(parts: str) -> str:
-        is_instant = f"{parts}.zone <> ''"
-        words = f"{parts}.day"
+    def read(parts: Mapping[str, str]) -> str:
+        is_instant, words = f"{parts['zone']} <> ''", parts["day"]
         if kind == "date":
             split = f"{words} <> ''" if reading.date_pattern else is_instant
             words = f"CASE WHEN {split} THEN {words} ELSE {text} END"
 
         def on(day: str) -> str:
-            micros = f"(epoch_us({day}) + {_clock(parts)})"
-            instant = local(f"{micros} - {_offset(parts)}", zone)
+            micros = f"({sql.micros(day, 'date')} + {_clock(parts, sql)})"
+            instant = _local(f"{micros} - {_offset(parts)}", zone, sql)
             return (
-                f"CASE WHEN {is_instant} THEN CAST({instant} AS {kind}) "
-                f"ELSE {day if kind == 'date' else local(micros, None)} END"
+                f"CASE WHEN {is_instant} THEN CAST({instant} AS {sql.types[kind]}) "
+                f"ELSE {day if kind == 'date' else _local(micros, None, sql)} END"
             )
 
-        return named(spellings.written_date(words, reading), on, "written")
+        return sql.named(spellings.written_date(words, reading, sql), on, "written")
 
-    plain = spellings.plain(text)
+    plain = spellings.plain(text, sql)
     if kind == "date" and not reading.date_pattern:  # taking it apart is slow, and seldom needed
-        may_have_offset = rf"regexp_matches({text}, '(?is)[:.]\d\d.*(z|utc|gmt|[-+]\d)')"
+        may_have_offset = sql.finds(text, r"(?is)[:.]\d\d.*(z|utc|gmt|[-+]\d)")
         plain = f"CASE WHEN {may_have_offset} THEN {plain} ELSE '' END"
-    return named(f"regexp_extract({plain}, '{MOMENT}', {list(PARTS)})", read, "m")
+    return sql.parts(plain, MOMENT, PARTS, read)
 
 
-def _number(parts: str, name: str) -> str:
-    return f"COALESCE(TRY_CAST({parts}.{name} AS BIGINT), 0)"
+def _number(parts: Mapping[str, str], name: str) -> str:
+    return f"COALESCE(TRY_CAST({parts[name]} AS BIGINT), 0)"
 
 
-def _clock(parts: str) -> str:
+def _clock(parts: Mapping[str, str], sql: Primitives) -> str:
     """The time since midnight, up to 24:00."""
     hour, minute, second = (_number(parts, name) for name in ("hour", "minute", "second"))
     hour = (
-        f"CASE WHEN {parts}.half = '' THEN {hour} WHEN {hour} <= 12 "
-        f"THEN {hour} % 12 + CASE {parts}.half WHEN 'p' THEN 12 ELSE 0 END END"
+        f"CASE WHEN {parts['half']} = '' THEN {hour} WHEN {hour} <= 12 "
+        f"THEN {hour} % 12 + CASE {parts['half']} WHEN 'p' THEN 12 ELSE 0 END END"
     )
-    fraction = f"TRY_CAST(rpad({parts}.fraction, 6, '0') AS BIGINT)"
+    fraction = f"TRY_CAST(rpad({parts['fraction']}, 6, '0') AS BIGINT)"
     micros = f"(({hour} * 60 + {minute}) * 60 + {second}) * {10**6} + {fraction}"
-    return named(micros, lambda time: f"CASE WHEN {time} <= {DAY} THEN {time} END", "clock")
+    return sql.named(micros, lambda time: f"CASE WHEN {time} <= {DAY} THEN {time} END", "clock")
 
 
-def _offset(parts: str) -> str:
-    sign = f"CASE {parts}.sign WHEN '-' THEN -1 ELSE 1 END"
+def _offset(parts: Mapping[str, str]) -> str:
+    sign = f"CASE {parts['sign']} WHEN '-' THEN -1 ELSE 1 END"
     return f"{sign} * ({_number(parts, 'hours')} * 60 + {_number(parts, 'minutes')}) * {60 * 10**6}"

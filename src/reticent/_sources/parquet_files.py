@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 
 from reticent._errors import DataError
-from reticent._sources.cells import literal
+from reticent._sources.primitives import literal
 from reticent._sources.scans import Part, unnamed
 from reticent._sources.settings import ReadOptions
 from reticent._sources.stored_types import check_values, needs_converting, zone_of

@@ -7,7 +7,7 @@ from typing import Any, Protocol
 import duckdb
 import pyarrow as pa
 
-from reticent._sources.cells import Value
+from reticent._sources.primitives import Value
 from reticent._sources.settings import ReadOptions
 
 TOTAL_LABELS = ("total", "totals", "total:", "grand total", "subtotal", "sub-total")

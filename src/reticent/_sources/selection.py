@@ -95,7 +95,7 @@ def read(
 ) -> Cells:
     names = list(dict.fromkeys(name for name, _ in wanted.values()))
     scans = source.scans(db, names, lines=lines)
-    readers = {alias: _reader(reader, len(scans)) for alias, (_, reader) in wanted.items()}
+    readers = {alias: as_column_reader(reader, len(scans)) for alias, (_, reader) in wanted.items()}
     parts, faulty = [], set()
     for number, scan in enumerate(scans):
         stored = _stored(db, scan, names, source.reading)
@@ -155,7 +155,7 @@ def _stored(
     }
 
 
-def _reader(reader: Reader, scans: int) -> ColumnReader:
+def as_column_reader(reader: Reader, scans: int) -> ColumnReader:
     if reader is identity or reader is identity_to_group:
         return Person(as_stored=scans == 1)
     return reader if isinstance(reader, ColumnReader) else Plain(reader)

@@ -4,9 +4,8 @@ A spelling with two readings is NULL until the policy says which is meant. Guess
 cells would let one person's row change how everyone's is read.
 """
 
-from collections.abc import Iterable
-
-from reticent._sources.cells import literal, named
+from reticent._sources.cells import named
+from reticent._sources.primitives import ON_DUCKDB, Primitives, literal
 from reticent._sources.settings import ReadOptions
 
 _NO_VALUE = (
@@ -27,74 +26,131 @@ TIME = r"(?:[ t,]+\d{1,2}[:.]\d\d.*)?"
 NUMERIC_DATE = rf"^(\d{{1,2}})[-/.] ?(\d{{1,2}})[-/.] ?(\d{{4}}){TIME}$"
 PERCENT = "_?%$"
 """At the end of a bare number."""
-_WORDED_DATES = "['%d %b %Y', '%d %B %Y', '%b %d %Y', '%B %d %Y', '%d%b%Y']"
 
 
-def among(value: str, options: Iterable[str]) -> str:
-    # Not IN, which DuckDB may turn into a join that it works out for every row.
-    return f"list_contains(CAST([{', '.join(map(literal, options))}] AS VARCHAR[]), {value})"
-
-
-def plain(cell: str) -> str:
+def plain(cell: str, sql: Primitives = ON_DUCKDB) -> str:
     """In lower case, with single spaces, and none at the ends."""
-    return rf"lower(trim(regexp_replace({cell}, '[\s\p{{Z}}\x00]+', ' ', 'g')))"
+    spaced = sql.replaced(cell, r"[\s\p{Z}\x00]+", " ")
+    return sql.lower(f"trim({spaced})")
 
 
-def says_no_value(cell: str) -> str:
-    """Whether text that is no number, date or boolean means to be missing."""
-    return among(plain(cell), _NO_VALUE)
-
-
-def _bare(cell: str) -> str:
+def _bare(cell: str, sql: Primitives = ON_DUCKDB) -> str:
     """A number without its currency sign, with a plain minus in front and _ for spacing."""
-    value = f"translate({plain(cell)}, {literal(WIDE)}, {literal(NARROW)})"
-    for pattern, put in (
-        (CURRENCY, r"\1\2"),
-        (r"^\((.*)\)$|^(.*\d)-$", r"-\1\2"),
-    ):
-        value = f"regexp_replace({value}, '{pattern}', '{put}')"
-    return rf"regexp_replace({value}, '[ \x27\x{{2019}}]', '_', 'g')"
+    value = f"translate({plain(cell, sql)}, {sql.literal(WIDE)}, {sql.literal(NARROW)})"
+    value = sql.replaced(value, CURRENCY, r"\1\2", once=True)
+    value = sql.replaced(value, r"^\((.*)\)$|^(.*\d)-$", r"-\1\2")
+    return sql.replaced(value, r"[ \x27\x{2019}]", "_")
 
 
-def _with_mark(value: str, mark: str, exponent: str) -> str:
+def _with_mark(value: str, mark: str, exponent: str, sql: Primitives) -> str:
     """The number, if `mark` is the decimal mark and the other one or spacing groups thousands."""
     group = f"[{',' if mark == '.' else '.'}_]"
-    whole = rf"(\d*|[1-9]\d{{0,2}}({group}\d{{3}})+|[1-9]\d?({group}\d\d)+{group}\d{{3}})"
-    digits = f"replace(regexp_replace({value}, '{group}', '', 'g'), ',', '.')"
-    return (
-        rf"CASE WHEN regexp_full_match({value}, '[-+]?{whole}([{mark}]\d*)?(e[-+]?\d+)?') "
-        f"THEN TRY_CAST({digits} || {exponent} AS DOUBLE) END"
-    )
+    whole = rf"(\d*|[1-9]\d{{0,2}}({group}\d\d\d)+|[1-9]\d?({group}\d\d)+{group}\d{{3}})"
+    form = rf"[-+]?{whole}([{mark}]\d*)?(e[-+]?\d+)?"
+    digits = f"replace({sql.replaced(value, group, '')}, ',', '.')"
+    return f"CASE WHEN {sql.fits(value, form)} THEN TRY_CAST({digits} || {exponent} AS DOUBLE) END"
 
 
-def written_number(cell: str, reading: ReadOptions) -> str:
+def written_number(cell: str, reading: ReadOptions, sql: Primitives) -> str:
     """A number with thousands, a decimal comma, an accountant's minus, a currency sign or, if the
     policy says what it means, a percent sign."""
 
     def read(value: str) -> str:
         exponent = "''"
         if reading.percent == "fraction":  # 1.1 / 100 is not the float nearest to 0.011
-            exponent = f"CASE WHEN ends_with({value}, '%') THEN 'e-2' ELSE '' END"
+            exponent = f"CASE WHEN {value} LIKE '%!%' ESCAPE '!' THEN 'e-2' ELSE '' END"
         if reading.percent is not None:
-            value = f"regexp_replace({value}, '{PERCENT}', '')"
+            value = sql.replaced(value, PERCENT, "")
         if reading.decimal is not None:
-            return _with_mark(value, reading.decimal, exponent)
-        either = ", ".join(_with_mark(value, mark, exponent) for mark in ".,")
-        return (
-            f"CASE WHEN NOT regexp_full_match({value}, '{THOUSANDS_OR_DECIMALS % ','}') "
-            f"THEN COALESCE({either}) END"
+            return _with_mark(value, reading.decimal, exponent, sql)
+        either = ", ".join(_with_mark(value, mark, exponent, sql) for mark in ".,")
+        in_doubt = sql.fits(value, THOUSANDS_OR_DECIMALS % ",")
+        return f"CASE WHEN NOT {in_doubt} THEN COALESCE({either}) END"
+
+    return sql.named(_bare(cell, sql), read)
+
+
+def decimal_comma(cell: str, sql: Primitives) -> str:
+    """A number such as 0,5. One that could have thousands, such as 1,000, is NULL."""
+    fits, in_doubt = (
+        sql.fits(sql.trimmed(cell), form) for form in (r"\d+,\d+", THOUSANDS_OR_DECIMALS % ",")
+    )
+    return f"CASE WHEN {fits} AND NOT {in_doubt} THEN {with_point(cell)} END"
+
+
+def with_point(digits: str) -> str:
+    """The number that digits spell, with either decimal mark."""
+    return f"TRY_CAST(replace({digits}, ',', '.') AS DOUBLE)"
+
+
+def written_boolean(cell: str, sql: Primitives) -> str:
+    return sql.named(
+        sql.composed(plain(cell, sql)),
+        lambda word: (
+            f"CASE WHEN {sql.among(word, TRUE_WORDS)} THEN TRUE "
+            f"WHEN {sql.among(word, FALSE_WORDS)} OR {sql.fits(word, '0[.,]00?')} THEN FALSE "
+            f"WHEN {sql.fits(word, '1[.,]00?')} THEN TRUE END"
+        ),
+    )
+
+
+def written_date(cell: str, reading: ReadOptions, sql: Primitives) -> str:
+    """A date that is not plain ISO. A time after it is dropped."""
+
+    def read(value: str) -> str:
+        words = sql.replaced(value, rf"(\d{{4}}){TIME}$", r"\1")
+        words = sql.replaced(words, r"(\d)(st|nd|rd|th)\b|\b(sep)t\b", r"\1\3")
+        return sql.shared(
+            sql.replaced(words, "[-/., ]+", " "),
+            lambda words: (
+                f"CASE WHEN {sql.finds(words, '[a-z]{3}.*[0-9]{4}$')} "
+                f"THEN {sql.worded_date(words)} ELSE {_in_digits(value, reading, sql)} END"
+            ),
         )
 
-    return named(_bare(cell), read)
+    usual = sql.named(plain(cell, sql), read)
+    if reading.date_pattern is None:
+        return usual
+    return f"COALESCE(CAST({by_pattern(cell, reading.date_pattern)} AS DATE), {usual})"
 
 
-def decimal_comma(cell: str) -> str:
-    """A number such as 0,5. One that could have thousands, such as 1,000, is NULL."""
-    return (
-        rf"CASE WHEN regexp_full_match(trim({cell}), '\d+,\d+') AND NOT "
-        f"regexp_full_match(trim({cell}), '{THOUSANDS_OR_DECIMALS % ','}') "
-        f"THEN TRY_CAST(replace({cell}, ',', '.') AS DOUBLE) END"
+def _in_digits(value: str, reading: ReadOptions, sql: Primitives) -> str:
+    def iso(pattern: str, order: str = r"\1-\2-\3") -> str:
+        ordered = sql.replaced(value, pattern, order)
+        return f"CASE WHEN {sql.finds(value, pattern)} THEN TRY_CAST({ordered} AS DATE) END"
+
+    day_first, month_first = iso(NUMERIC_DATE, r"\3-\2-\1"), iso(NUMERIC_DATE, r"\3-\1-\2")
+    numeric = {"day-first": day_first, "month-first": month_first}.get(
+        reading.dates or "",
+        f"CASE WHEN NOT {_either_order(value, sql)} THEN COALESCE({day_first}, {month_first}) END",
     )
+    year_first = iso(rf"^(\d{{4}})[-/. ] ?(\d{{1,2}})[-/. ] ?(\d{{1,2}}){TIME}$")
+    packed = iso(r"^(1[89]\d\d|2[01]\d\d)(\d\d)(\d\d)$")
+    return f"COALESCE({year_first}, {packed}, {numeric})"
+
+
+def _either_order(value: str, sql: Primitives = ON_DUCKDB) -> str:
+    first, second = (f"TRY_CAST({sql.part(value, NUMERIC_DATE, at)} AS INTEGER)" for at in (1, 2))
+    return f"({first} <> {second} AND greatest({first}, {second}) <= 12)"
+
+
+# On DuckDB alone: a policy's own pattern, and why a cell has no value
+
+among = ON_DUCKDB.among
+
+
+def by_pattern(cell: str, pattern: str) -> str:
+    """A timestamp. %Y would also take 25, as the year 25."""
+    return named(
+        f"TRY(try_strptime(trim({cell}), {literal(pattern)}))",
+        lambda x: f"CASE WHEN year({x}) BETWEEN 1000 AND 9999 THEN {x} END",
+        "own",
+    )
+
+
+def says_no_value(cell: str) -> str:
+    """Whether text that is no number, date or boolean means to be missing."""
+    return among(plain(cell), _NO_VALUE)
 
 
 def has_two_readings(cell: str) -> str:
@@ -104,63 +160,6 @@ def has_two_readings(cell: str) -> str:
 
 def is_percent(cell: str) -> str:
     return rf"regexp_full_match({_bare(cell)}, '[-+]?[.,]?\d[\d.,_]*%')"
-
-
-def written_boolean(cell: str) -> str:
-    return named(
-        f"nfc_normalize({plain(cell)})",
-        lambda word: (
-            f"CASE WHEN {among(word, TRUE_WORDS)} THEN TRUE WHEN {among(word, FALSE_WORDS)} "
-            rf"OR regexp_full_match({word}, '0[.,]00?') THEN FALSE "
-            rf"WHEN regexp_full_match({word}, '1[.,]00?') THEN TRUE END"
-        ),
-    )
-
-
-def written_date(cell: str, reading: ReadOptions) -> str:
-    """A date that is not plain ISO. A time after it is dropped."""
-
-    def read(value: str) -> str:
-        def iso(pattern: str, order: str) -> str:
-            return (
-                f"CASE WHEN regexp_matches({value}, '{pattern}') "
-                f"THEN TRY_CAST(regexp_replace({value}, '{pattern}', '{order}') AS DATE) END"
-            )
-
-        day_first, month_first = iso(NUMERIC_DATE, r"\3-\2-\1"), iso(NUMERIC_DATE, r"\3-\1-\2")
-        numeric = {"day-first": day_first, "month-first": month_first}.get(
-            reading.dates or "",
-            f"CASE WHEN NOT {_either_order(value)} THEN COALESCE({day_first}, {month_first}) END",
-        )
-        words = rf"regexp_replace({value}, '(\d{{4}}){TIME}$', '\1')"
-        words = rf"regexp_replace({words}, '(\d)(st|nd|rd|th)\b|\b(sep)t\b', '\1\3', 'g')"
-        words = f"regexp_replace({words}, '[-/., ]+', ' ', 'g')"
-        return (
-            rf"CASE WHEN regexp_matches({words}, '[a-z]{{3}}.*\d{{4}}$') "
-            f"THEN TRY(CAST(try_strptime({words}, {_WORDED_DATES}) AS DATE)) ELSE COALESCE("
-            + iso(rf"^(\d{{4}})[-/. ] ?(\d{{1,2}})[-/. ] ?(\d{{1,2}}){TIME}$", r"\1-\2-\3")
-            + ", "
-            + iso(r"^(1[89]\d\d|2[01]\d\d)(\d\d)(\d\d)$", r"\1-\2-\3")
-            + f", {numeric}) END"
-        )
-
-    usual = named(plain(cell), read)
-    if reading.date_pattern is None:
-        return usual
-    return f"COALESCE(CAST({by_pattern(cell, reading.date_pattern)} AS DATE), {usual})"
-
-
-def by_pattern(cell: str, pattern: str) -> str:
-    """A timestamp. %Y would also take 25, as the year 25."""
-    own = f"TRY(try_strptime(trim({cell}), {literal(pattern)}))"
-    return named(own, lambda x: f"CASE WHEN year({x}) BETWEEN 1000 AND 9999 THEN {x} END", "own")
-
-
-def _either_order(value: str) -> str:
-    first, second = (
-        f"TRY_CAST(regexp_extract({value}, '{NUMERIC_DATE}', {at}) AS INTEGER)" for at in (1, 2)
-    )
-    return f"({first} <> {second} AND greatest({first}, {second}) <= 12)"
 
 
 def has_two_orders(cell: str) -> str:

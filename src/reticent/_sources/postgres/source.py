@@ -10,13 +10,13 @@ import pyarrow as pa
 
 from reticent._errors import DataError
 from reticent._progress import report
-from reticent._sources.cells import Value
 from reticent._sources.headers import matches, positions
 from reticent._sources.postgres.addresses import Location, check_address
 from reticent._sources.postgres.catalogue import Table, changed, find_table, relatives
 from reticent._sources.postgres.sessions import Session
 from reticent._sources.postgres.snapshots import session_at
 from reticent._sources.postgres.transfers import Transfer, transfer
+from reticent._sources.primitives import Value
 from reticent._sources.scans import Scan
 from reticent._sources.settings import ReadOptions
 

@@ -1,39 +1,117 @@
-"""`_sources.cells` in Spark SQL: one stored cell as a value or NULL, never an error.
+"""Spark's spelling of the primitives over which `_sources` says how a cell is read.
 
-A cell is stored as an "integer", "decimal", "float", "double", "boolean", "varchar" or "date".
+A cell is stored as an "integer", "decimal", "float", "double", "boolean", "varchar" or "date", or
+as a "timestamp", which is its microseconds since 1970. Our session's zone is UTC, so a cast between
+Spark's two kinds of timestamp moves nothing.
 """
 
-from datetime import date
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 
-from reticent._sources.cells import GROUPED_ID, GROUPING, SPACE, UUID, WHOLE_ID, Reader, ValueType
-from reticent._tables.engines.spark.words import (
-    among,
-    composed,
-    fits,
-    literal,
-    lower,
-    named,
-    replaced,
-)
+from reticent._sources import cells
+from reticent._sources.moments import DAY
+from reticent._sources.primitives import Primitives, Use, in_hex
+from reticent._tables.engines.dialect import LONG_SQL
+from reticent._tables.engines.spark import words
+from reticent._tables.engines.spark.words import fits, literal, part, replaced
 
-_FLOATS = ("float", "double")
+_SPACES = " \xa0\u1680\u202f\u205f\u3000" + "".join(map(chr, range(0x2000, 0x200B)))
 _PADDING = r"[\s\x0B]*"
 _NUMERAL = r"([0-9]+\.?[0-9]*|\.[0-9]+)([eE][-+]?[0-9]+)?|(?i:inf|infinity)"
 _CLOCK = (
     r"(([01]?\d|2[0-3]):[0-5]?\d(:[0-5]?\d(\.\d*)?)?|24:00(:00)?)"
     r"(Z|[-+]\d\d(:?\d\d)?| [-+:/\w]+)?"
 )
+_MONTHS = (
+    "january", "february", "march", "april", "may", "june",
+    "july", "august", "september", "october", "november", "december",
+)  # fmt: skip
 
 
-def text(cell: str, stored: str) -> str:
-    """Whole numbers lose their ".0", so that 7 reads the same from any numeric type."""
-    if stored in _FLOATS:
-        return (
-            f"CASE WHEN isnan({cell}) THEN NULL WHEN {cell} = rint({cell}) AND abs({cell}) < 1e18 "
-            f"THEN CAST(TRY_CAST({cell} AS BIGINT) AS STRING) ELSE {shortest(cell, stored)} END"
+class SparkPrimitives(Primitives):
+    types: Mapping[str, str] = {"date": "DATE", "timestamp": "TIMESTAMP_NTZ"}
+    literal = staticmethod(literal)
+    among = staticmethod(words.among)
+    finds = staticmethod(words.finds)
+    fits = staticmethod(fits)
+    part = staticmethod(part)
+    replaced = staticmethod(replaced)
+    lower = staticmethod(words.lower)
+
+    def named(self, value: str, use: Use, name: str = "v") -> str:
+        return words.named(value, use)
+
+    def shared(self, value: str, use: Use) -> str:
+        return self.named(value, use) if len(value) >= LONG_SQL else use(value)
+
+    def chosen(self, options: Sequence[str], results: Sequence[int], value: str) -> str:
+        place = f"CAST(array_position(array({', '.join(options)}), {value}) AS INT)"
+        return f"get(array({', '.join(map(str, results))}), {place} - 1)"
+
+    def written(self, cell: str, stored: str) -> str:
+        if stored == "timestamp":  # only a code in `missing` would ask, and such codes are refused
+            return "''"
+        if stored in {"float", "double"}:
+            return shortest(cell, stored)
+        return cell if stored == "varchar" else f"TRY_CAST({cell} AS STRING)"
+
+    def parts(
+        self, text: str, pattern: str, names: Sequence[str], use: Callable[[Mapping[str, str]], str]
+    ) -> str:
+        return self.named(
+            text, lambda x: use({name: part(x, pattern, at) for at, name in enumerate(names, 1)})
         )
-    plain = cell if stored == "varchar" else f"TRY_CAST({cell} AS STRING)"
-    return replaced(plain, r"\.0+$|(\.\d*[1-9])0+$", r"\1") if stored == "decimal" else plain
+
+    def trimmed(self, text: str, characters: str | None = None) -> str:
+        return f"btrim({text}, {literal(characters or _SPACES)})"
+
+    def is_tidy(self, text: str) -> str:
+        return fits(text, "[!-~]([ -~]*[!-~])?")
+
+    def composed(self, text: str) -> str:
+        def read(x: str) -> str:
+            ended = words.composed(f"substring_index({x}, chr(0), 1)")
+            return f"IF(octet_length({x}) > length({x}), {ended}, {x})"
+
+        return self.shared(text, read)
+
+    def is_whole(self, number: str) -> str:
+        return f"{number} = rint({number})"
+
+    def double(self, text: str) -> str:
+        # Java would also take 1d and 0x1p3, and would not take 1_000.
+        bare = replaced(text, rf"\A{_PADDING}\+?(?!\+)|(?<=\d)_(?=\d)", "")
+        return (
+            f"CASE WHEN {fits(text, f'-?({_NUMERAL})')} THEN TRY_CAST({text} AS DOUBLE) "
+            f"WHEN {fits(bare, f'-?({_NUMERAL}){_PADDING}')} THEN TRY_CAST({bare} AS DOUBLE) END"
+        )
+
+    def usual_boolean(self, text: str) -> str:
+        return f"CASE {text} WHEN 'true' THEN TRUE WHEN 'false' THEN FALSE END"
+
+    def micros(self, value: str, kind: str) -> str:
+        if kind == "varchar":
+            return f"unix_micros(TRY_CAST({value} AS TIMESTAMP))"
+        return f"unix_date({value}) * {DAY}" if kind == "date" else value
+
+    def timestamp(self, micros: str, zone: str | None = None) -> str:
+        time = f"CAST(timestamp_micros({micros}) AS TIMESTAMP_NTZ)"
+        return time if zone is None else f"convert_timezone('UTC', '{zone}', {time})"
+
+    def slashed_date(self, text: str, *, day_first: bool) -> str:
+        iso = replaced(text, r"(\d+)/(\d+)/(\d+)", r"\3-\2-\1" if day_first else r"\3-\1-\2")
+        return f"TRY_CAST({iso} AS DATE)"
+
+    def worded_date(self, text: str) -> str:
+        gap = r"[ \x0B]"
+        form = rf"{gap}*((\d\d?{gap}+[a-z]+|[a-z]+{gap}+\d\d?){gap}+|\d\d?[a-z]{{3}})\d{{4}}"
+        names = ", ".join(map(literal, [*_MONTHS, *(month[:3] for month in _MONTHS)]))
+        month = f"(array_position(array({names}), {part(text, '[a-z]+', 0)}) - 1) % 12 + 1"
+        iso = f"concat_ws('-', right({text}, 4), string({month}), {part(text, '[0-9]+', 0)})"
+        return f"CASE WHEN {fits(text, form)} THEN TRY_CAST({iso} AS DATE) END"
+
+
+ON_SPARK = SparkPrimitives()
 
 
 def shortest(cell: str, stored: str = "double") -> str:
@@ -56,103 +134,19 @@ def shortest(cell: str, stored: str = "double") -> str:
 
 def from_bytes(cell: str) -> str:
     """Bytes, or text that may be invalid, as the text that they spell if there is any."""
-    return f"COALESCE(try_validate_utf8(CAST({cell} AS STRING)), {_in_hex(cell)})"
+    return f"COALESCE(try_validate_utf8(CAST({cell} AS STRING)), {in_hex(cell)})"
 
 
-def _in_hex(cell: str) -> str:
-    return f"chr(92) || 'x' || lower(hex({cell}))"
+# For a query's casts
 
 
-def label(words: str) -> str:
-    """Text without the space around it. A blank is NULL."""
-    trimmed = f"btrim({words}, {literal(SPACE)})"
-    return f"CASE WHEN {trimmed} <> '' THEN {trimmed} END"
-
-
-def tidied(words: str) -> str:
-    """A label with its accents composed. DuckDB ends text beyond ASCII at a NUL, so we do too."""
-    return named(
-        label(words),
-        lambda x: composed(
-            f"IF(octet_length({x}) > length({x}), substring_index({x}, chr(0), 1), {x})"
-        ),
-    )
-
-
-def identity(cell: str, stored: str) -> str:
-    """A person's id as text. Balances are stored under its hash, so it must equal DuckDB's."""
-    if stored in _FLOATS:
-        most = 2**53 if stored == "double" else 2**24
-        return f"CASE WHEN abs({cell}) < {most} THEN {text(cell, stored)} END"
-    if stored != "varchar":
-        return text(cell, stored)
-
-    def respelt(tidy: str) -> str:
-        digits = f"IF({fits(tidy, GROUPED_ID)}, {replaced(tidy, GROUPING, '')}, {tidy})"
-        whole = replaced(digits, WHOLE_ID, r"\1\2")
-        return f"CASE WHEN {fits(tidy, UUID)} THEN lower({tidy}) ELSE {whole} END"
-
-    tidy = named(composed(label(cell)), respelt)
-    return f"IF(contains({cell}, chr(0)), {_in_hex(cell)}, {tidy})"
-
-
-def folded(words: str) -> str:
-    """Text as keys and tier names are compared: case, spacing, accents' form and ".0" aside."""
-    spaced = replaced(composed(words), r"[\s\p{Z}\x00\x{FEFF}]+", " ")
-    return replaced(lower(f"trim({spaced})"), r"^(-?\d+)[.,]00?$", r"\1")
-
-
-def numeral(cell: str, stored: str) -> str:
-    """A number, with NaN as NULL. Infinities are kept, to be clamped later."""
-    if stored == "integer":
-        return f"CAST({cell} AS DOUBLE)"
-    if stored == "double":
-        return f"CASE WHEN NOT isnan({cell}) THEN {cell} END"
-    if stored != "varchar":  # through its text, where a 32-bit 0.7 is still 0.7
-        return f"TRY_CAST({text(cell, stored)} AS DOUBLE)"
-    # Java would also take 1d and 0x1p3, and would not take 1_000.
-    bare = replaced(cell, rf"\A{_PADDING}\+?(?!\+)|(?<=\d)_(?=\d)", "")
-    return (
-        f"CASE WHEN {fits(cell, f'-?({_NUMERAL})')} THEN TRY_CAST({cell} AS DOUBLE) "
-        f"WHEN {fits(bare, f'-?({_NUMERAL}){_PADDING}')} THEN TRY_CAST({bare} AS DOUBLE) END"
-    )
-
-
-def number(cell: str, stored: str) -> str:
-    """A numeral, or true and false as 1 and 0."""
-    if stored not in {"varchar", "boolean"}:
-        return numeral(cell, stored)
-    return f"COALESCE({numeral(cell, stored)}, {truth(text(cell, stored))})"
-
-
-def truth(words: str) -> str:
-    return f"CASE {lower(words)} WHEN 'true' THEN 1D WHEN 'false' THEN 0D END"
-
-
-def boolean(cell: str, stored: str) -> str:
-    if stored == "boolean":
-        return cell
-    word = lower(label(text(cell, stored)))
-    return (
-        f"COALESCE({one_or_zero(numeral(cell, stored))}, "
-        f"CASE WHEN {among(word, ('true', 't', 'yes', 'y', '1'))} THEN TRUE "
-        f"WHEN {among(word, ('false', 'f', 'no', 'n', '0'))} THEN FALSE END)"
-    )
-
-
-def one_or_zero(value: str) -> str:
-    return f"CASE {value} WHEN 1 THEN TRUE WHEN 0 THEN FALSE END"
-
-
-def day(cell: str, stored: str) -> str:
+def day(text: str, stored: str) -> str:
     """A date from year 1 to 9999. Text must start with its year: 01/02/03 could be anything."""
-    value = cell
-    if stored != "date":
-        written = text(cell, stored)
-        form = rf"\s*(\d{{4}})([-/\\ ])(\d\d?)\2(\d\d?)([ T]\s*{_CLOCK})?\s*"
-        iso = replaced(written, rf"\A{form}\z", r"\1-\3-\4")
-        value = f"CASE WHEN {fits(written, form)} THEN TRY_CAST({iso} AS DATE) END"
-    return f"CASE WHEN {value} BETWEEN {literal(date.min)} AND {literal(date.max)} THEN {value} END"
+    form = rf"\s*(\d{{4}})([-/\\ ])(\d\d?)\2(\d\d?)([ T]\s*{_CLOCK})?\s*"
+    iso = replaced(text, rf"\A{form}\z", r"\1-\3-\4")
+    parsed = f"CASE WHEN {fits(text, form)} THEN TRY_CAST({iso} AS DATE) END"
+    return cells.in_calendar(text if stored == "date" else parsed, "date", ON_SPARK)
 
 
-READERS: dict[ValueType, Reader] = {"number": number, "text": text, "date": day, "boolean": boolean}
+numeral, folded = partial(cells.numeral, sql=ON_SPARK), partial(cells.folded, sql=ON_SPARK)
+READERS: dict[cells.ValueType, cells.Reader] = {"date": day}

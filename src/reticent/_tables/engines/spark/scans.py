@@ -34,7 +34,7 @@ class Storage:
 
     read_as: str
     stored: str
-    """As `cells` names it, or microseconds since 1970: a local "timestamp", or an "instant"."""
+    """As `cells` names it. A "timestamp" is an instant if it has a `zone`."""
     value: str = "{}"
     zone: str | None = None
 
@@ -62,8 +62,7 @@ def _storage(kind: pa.DataType, name: str) -> Storage:
     if kinds.is_decimal(kind) and kind.precision <= 38:
         return Storage(f"DECIMAL({kind.precision}, {kind.scale})", "decimal")
     if kinds.is_timestamp(kind) and kind.unit in _MICROSECONDS:
-        stored = "instant" if kind.tz else "timestamp"
-        return Storage("BIGINT", stored, _MICROSECONDS[kind.unit], kind.tz)
+        return Storage("BIGINT", "timestamp", _MICROSECONDS[kind.unit], kind.tz)
     if kinds.is_date(kind):
         return Storage("INT", "date", "date_from_unix_date({})")
     if kind == pa.uuid():
@@ -122,7 +121,7 @@ def first_rows(space: SparkSpace, source: SparkFrame, count: int) -> FrameSource
     scan = frame_scan(space, SparkFrame(source.frame.limit(count), source.reading), names)
     rows = scan.frame.toArrow()
     for at, storage in enumerate(scan.stored, 1):
-        if storage.stored in {"timestamp", "instant"}:
+        if storage.stored == "timestamp":
             rows = rows.set_column(at, "time", rows[at].cast(pa.timestamp("us", storage.zone)))
     return FrameSource(rows.rename_columns(["", *names]), source.reading)
 

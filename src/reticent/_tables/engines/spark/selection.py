@@ -8,14 +8,12 @@ import pyarrow as pa
 
 from reticent import _sources
 from reticent._errors import DataError
-from reticent._policy.readers import tier_reader
 from reticent._sources import Declared, FileSource, Reader, ReadOptions, Source, Tiers, connect
 from reticent._sources.cells import folded
-from reticent._sources.columns import is_code
-from reticent._sources.selection import Wanted
+from reticent._sources.columns import Cell, ColumnReader, is_code, tidy_text
+from reticent._sources.selection import Wanted, as_column_reader
 from reticent._sources.zones import local_zone, offset_seconds
-from reticent._tables.engines.spark import cells, columns
-from reticent._tables.engines.spark.dialect import SPARK
+from reticent._tables.engines.spark.cells import ON_SPARK
 from reticent._tables.engines.spark.folders import no_rows
 from reticent._tables.engines.spark.frames import SparkFrame
 from reticent._tables.engines.spark.scans import Scan, frame_scan, parquet_scans
@@ -35,55 +33,35 @@ def select(space: SparkSpace, source: Source, wanted: Wanted, *, numbered: bool 
         scans = parquet_scans(space, files, names)
     else:
         return _from_driver(space, source, wanted, numbered)
+    readers = {alias: as_column_reader(given, len(scans)) for alias, (_, given) in wanted.items()}
     parts = []
     for scan in scans:
-        values = _values(space, scan, names, wanted, source.reading, alone=len(scans) == 1)
+        values = (
+            f"{_value(space, scan, names.index(name), name, readers[alias], source.reading)} "
+            f"AS {alias}"
+            for alias, (name, _) in wanted.items()
+        )
         parts.append(f"SELECT {', '.join(['one', *values])} FROM {space.view(scan.frame)}")
     sql = " UNION ALL ".join(parts)
-    for alias, (_, reader) in wanted.items():
-        if isinstance(reader, Declared) and reader.keys:
+    for alias, reader in readers.items():
+        if reader.keys:
             sql = _match_keys(space, sql, alias, reader.keys, source.reading)
-    kept = [
-        f"CASE WHEN {alias} = rint({alias}) THEN {alias} END AS {alias}"
-        if isinstance(reader, Declared) and reader.type == "integer"
-        else alias
-        for alias, (_, reader) in wanted.items()
-    ]
+    kept = [f"{reader.narrowed(alias, ON_SPARK)} AS {alias}" for alias, reader in readers.items()]
     kept += ["monotonically_increasing_id() AS person"] * numbered
     return space.copied(space.session.sql(f"SELECT {', '.join(['one', *kept])} FROM ({sql})"))
 
 
-def _values(
-    space: SparkSpace,
-    scan: Scan,
-    names: list[str],
-    wanted: Wanted,
-    reading: ReadOptions,
-    *,
-    alone: bool,
-) -> list[str]:
-    values = []
-    for alias, (name, reader) in wanted.items():
-        cell, storage = f"s{names.index(name)}", scan.stored[names.index(name)]
-        stored = storage.stored
-        _check_readable(name, stored, reader, reading)
-        if isinstance(reader, Tiers):
-            value = tier_reader(space.policy.budget, SPARK)(cell, stored)
-        elif not isinstance(reader, Declared):  # integers are distinct when their texts are
-            value = cell if alone and stored == "integer" else columns.person(cell, stored, reading)
-        elif reader.type in _CALENDAR:
-            zone = _known(space, local_zone(reading.timezone, storage.zone))
-            value = columns.declared(cell, stored, reader.type, reading, zone)
-        elif reader.type != "text":
-            value = columns.declared(cell, stored, reader.type, reading)
-        else:
-            value = cells.text(cell, stored)
-            value = value if reader.keys else columns.tidy_text(value, reading)
-        values.append(f"{value} AS {alias}")
-    return values
+def _value(
+    space: SparkSpace, scan: Scan, at: int, name: str, reader: ColumnReader, reading: ReadOptions
+) -> str:
+    storage = scan.stored[at]
+    _check_readable(name, storage.stored, reader, reading)
+    if isinstance(reader, Declared) and reader.type in _CALENDAR:
+        _check_zone(space, local_zone(reading.timezone, storage.zone))
+    return reader.value(Cell(f"s{at}", storage.stored, reading, zone=storage.zone, engine=ON_SPARK))
 
 
-def _known(space: SparkSpace, zone: str) -> str:
+def _check_zone(space: SparkSpace, zone: str) -> None:
     """Java has its own list of zones, and would miss one only when it came to a row."""
     if offset_seconds(zone) is None:
         listed = space.session._jvm.java.time.ZoneId.getAvailableZoneIds()
@@ -92,13 +70,12 @@ def _known(space: SparkSpace, zone: str) -> str:
                 f"Spark's Java does not know the time zone {zone!r}. Name another as `timezone` "
                 "in the policy's [read], or use DuckDB."
             )
-    return zone
 
 
 def _check_readable(name: str, stored: str, reader: Reader, reading: ReadOptions) -> None:
     """Refuse what Spark would not read as DuckDB does."""
     is_date = isinstance(reader, Declared) and reader.type in _CALENDAR
-    has_time = stored in {"timestamp", "instant"}
+    has_time = stored == "timestamp"
     if (stored == "date" or has_time) and not is_date:
         raise DataError(
             f"On Spark, the column {name!r} can only be read as dates, which it is stored as. "
@@ -127,13 +104,14 @@ def _match_keys(
             f"SELECT {folded('key')} AS likeness, min(key) AS meaning FROM listed "
             "GROUP BY 1 HAVING count(*) = 1"
         ).to_arrow_table()
+    tidy = tidy_text(Cell(alias, "varchar", reading, engine=ON_SPARK))
     odd = (
-        f"SELECT *, CASE WHEN key IS NULL THEN {cells.folded(alias)} END AS spelling "
+        f"SELECT *, CASE WHEN key IS NULL THEN {folded(alias, ON_SPARK)} END AS spelling "
         f"FROM ({sql}) LEFT JOIN {space.register('listed', listed)} ON {alias} = key"
     )
     return (
         f"SELECT * EXCEPT ({alias}, key, spelling, likeness, meaning), "
-        f"COALESCE(key, meaning, {columns.tidy_text(alias, reading)}) AS {alias} FROM ({odd}) "
+        f"COALESCE(key, meaning, {tidy}) AS {alias} FROM ({odd}) "
         f"LEFT JOIN {space.register('likenesses', likenesses)} ON spelling = likeness"
     )
 
