@@ -197,3 +197,14 @@ def test_the_report_lists_faults_of_keys_and_rows_with_no_parent(cli, tmp_path):
     status, output, _ = cli("check", file)
     assert status == 0
     assert "3 rows have no parent: left out" in output
+
+
+def test_a_query_follows_keys_only_while_they_are_sound_and_unchanged(tmp_path):
+    doses = DOSES | {"source": saved(tmp_path / "doses.csv", "visit,other\n05,6\n5,6\nx,6\n")}
+    sql, ledger = "SELECT COUNT(*) FROM doses", tmp_path / "t.ledger"
+    with pytest.raises(rt.DataError, match="share their key"):
+        values(visits(tmp_path, [5, 5], tables={"doses": doses}, ledger=ledger), sql)
+    assert values(visits(tmp_path, [5, 6], tables={"doses": doses}, ledger=ledger), sql) == [(2,)]
+    doses["through"] = {"table": "t", "on": {"other": "v"}}
+    with pytest.raises(rt.PolicyError, match="cannot change once budget is spent"):
+        values(visits(tmp_path, [5, 6], tables={"doses": doses}, ledger=ledger), sql)
