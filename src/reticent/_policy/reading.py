@@ -14,7 +14,7 @@ from reticent._policy.budget import read_budget
 from reticent._policy.columns import read_column
 from reticent._policy.dialect import missing_numbers, read_dialect
 from reticent._policy.joinables import read_joinables
-from reticent._policy.labels import with_labels
+from reticent._policy.labels import with_keys, with_labels
 from reticent._policy.model import WHOLE, Column, Joinable, Limits, Policy, Spark
 from reticent._policy.sections import CensusSection, LimitsSection, SparkSection, Top, section
 from reticent._sources.postgres import check_address
@@ -135,7 +135,9 @@ def _validated(raw: dict[str, Any], folder: Path) -> Policy:
         budget=replace(budget, missing=missing_numbers(reading)),
         limits=Limits(limits.max_rows, limits.max_rows_per_group),
         columns=columns,
-        reading=with_labels(reading, columns, top.person, budget.column),
+        reading=with_keys(
+            with_labels(reading, columns, top.person, budget.column), top.name, tables
+        ),
         spark=_spark(section(top.spark, SparkSection, "[spark]"), folder),
         memory_gb=top.memory_gb,
         tables=tables,

@@ -13,6 +13,7 @@ import pyarrow as pa
 from reticent._accounting import FREE, Account, Cost
 from reticent._errors import BudgetExceeded, DataError, PolicyError, QueryError, suggest, summary
 from reticent._ledger.balances import Balances
+from reticent._ledger.id_locks import id_lock
 from reticent._ledger.rows import RECOVERED
 from reticent._noise import random_bytes
 from reticent._policy import Policy, source_of
@@ -34,6 +35,7 @@ from reticent._tables.plan.request import read_id
 from reticent._tables.relation.query import Lookup
 from reticent._tables.release.bought_bounds import with_bought_bounds
 from reticent._tables.release.by_tier import sizes_for_planning
+from reticent._tables.release.ownership import hold_to_owners
 from reticent._tables.release.published import Release, from_bytes, to_bytes
 from reticent._tables.release.receipts import may_be_missing, receipt
 from reticent._tables.render.answer import Asked
@@ -83,9 +85,9 @@ class ReleaseRunner:
         answer: Answerer,
         engine: str | None = None,
     ) -> Release:
-        id = id or secrets.token_hex(6)
+        turn, id = id_lock(self.ledger, id), id or secrets.token_hex(6)
         try:
-            with one_database() as start, one_snapshot():
+            with turn, one_database() as start, one_snapshot():
                 start(self.policy.memory_gb)  # while the SQL is parsed
                 return self._publish(kind, asked, id, planner, answer, engine)
         except KeyboardInterrupt:
@@ -142,7 +144,7 @@ class ReleaseRunner:
         try:
             with _engine(self._on_spark(engine)).read(plans, sources, check) as start:
                 check.confirm()
-                self._hold_to_people(plans, record=True)
+                hold_to_owners(self.ledger, self.policy, sources, record=True)
                 after.update(self.ledger.charge(kind, asked, plans[0].paid, id)[1])
                 found = answer(start(self.balances, secret), after)
             check.confirm()
@@ -168,7 +170,7 @@ class ReleaseRunner:
         with duckdb_runs.started_both_ways(plans, blanks) as runs:
             for run in runs:
                 dry_run(run)
-        self._hold_to_people(plans, record=False)
+        hold_to_owners(self.ledger, self.policy, blanks, record=False)
         if self.balances:
             check_payable(plans[0], self.balances)
         if self._on_spark(engine):
@@ -195,24 +197,6 @@ class ReleaseRunner:
         if tier is None or (account := self.balances.accounts()[tier]).limit.infinite:
             return spent, tier
         return spent + account.room.less(account.remaining), tier  # with any debits that were lost
-
-    def _hold_to_people(self, plans: Sequence[Plan], *, record: bool) -> None:
-        """Whose a joined table's rows are is part of the privacy unit, so it cannot change."""
-        tables = wanted_columns(plans).keys() - {self.policy.name}
-        people = {table: self.policy.tables[table].person for table in tables}
-        if not people:
-            return
-        with self.ledger.locked() as notes:
-            known = notes.latest("joins") or {}
-            for table in people.keys() & known.keys():
-                if people[table] != known[table]:
-                    raise PolicyError(
-                        f"[tables.{table}] was used with person = {known[table]!r}. That cannot "
-                        "change once budget is spent, as the costs would not add up. Undo it."
-                    )
-            new = {table: person for table, person in people.items() if person}
-            if record and new.keys() - known.keys():
-                notes.add("joins", known | new)
 
     def show(self, id: str) -> Release:
         entry = self.ledger.entry(read_id(id))

@@ -20,6 +20,7 @@ from reticent._tables.engines.inputs import (
 from reticent._tables.engines.runs import Run, Start, admitted_runs
 from reticent._tables.engines.spark import balances as parquet_balances
 from reticent._tables.engines.spark.frames import SparkFrame
+from reticent._tables.engines.spark.keys import select_with_checked_keys
 from reticent._tables.engines.spark.scans import first_rows
 from reticent._tables.engines.spark.selection import select
 from reticent._tables.engines.spark.session import Session, find_session
@@ -87,7 +88,7 @@ def _load(
         own, before = table == policy.name, space.copied_bytes
         source = sources[table]
         with _checked(space, table, source, check) if check else nullcontext():
-            rows = select(space, source, wanted, numbered=own and numbered)
+            rows = select_with_checked_keys(space, table, source, wanted, numbered=own and numbered)
         if not own and policy.tables[table].public:
             rows = shared(rows, space.copied_bytes - before)
         integers = {name for name, kind in rows.dtypes if kind != "string"}
