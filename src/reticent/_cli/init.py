@@ -124,10 +124,10 @@ def _usable(name: str) -> str:
     from reticent._tables.sql.statement import select_statement
 
     try:
-        select_statement(f"SELECT 1 FROM {name}", name)
+        read = select_statement(f"SELECT 1 FROM {name}", name).args["from_"].name
     except QueryError:
-        return f"t_{name}"
-    return name
+        read = None
+    return name if read == name else f"t_{name}"
 
 
 def _write(path: Path, text: str, private: bool) -> None:

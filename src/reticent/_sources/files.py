@@ -1,6 +1,7 @@
 """Files as one table. How a file is read follows from its header and the policy, never its rows."""
 
 import glob
+import os
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -186,8 +187,10 @@ def _is_marker(path: Path) -> bool:
 
 
 def _refuse_lake(folder: Path) -> None:
+    # Unlike pathlib's, these give no error if the folder is shut.
+    found = [n for n in ("_delta_log", ".hoodie", "metadata") if os.path.lexists(f"{folder}/{n}")]
     logs = "_delta_log", ".hoodie", "metadata/version-hint.text", "metadata/*.metadata.json"
-    if any(glob.glob(log, root_dir=folder) for log in logs):  # noqa: PTH207 (no error if it is shut)
+    if found and any(glob.glob(log, root_dir=folder) for log in logs):  # noqa: PTH207
         raise DataError(
             f"{folder} is a Delta, Hudi or Iceberg table, whose files also hold deleted rows. "
             "Export its current rows to Parquet, in another folder."

@@ -6,6 +6,7 @@ The steps of a release each take a fixed share of level^power, so that they add 
 """
 
 import math
+from dataclasses import dataclass
 from fractions import Fraction
 from statistics import NormalDist
 
@@ -34,6 +35,7 @@ def _insist(kept: bool) -> None:
         raise AssertionError("the plan loses more privacy than was offered")
 
 
+@dataclass(frozen=True)
 class Laplace:
     """Pure DP. The epsilons of a release's steps add up."""
 
@@ -82,6 +84,7 @@ class Laplace:
         return discrete_laplace(scale, count)
 
 
+@dataclass(frozen=True)
 class Gaussian:
     """Gaussian DP (Dong, Roth and Su, 2022). The squared levels of a release's steps add up."""
 

@@ -2,6 +2,7 @@
 
 import logging
 import secrets
+from collections import deque
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -42,6 +43,7 @@ from reticent._tables.render.answer import Asked
 
 _log = logging.getLogger("reticent")
 _RELEASES = {"query", "sizes", "bias", "bounds", "census"}
+_KEPT_DRY_RUNS = 16
 
 Planner = Callable[[Policy, Mapping[str, Account]], Sequence[Plan]]
 """From public facts to the plans of one release, each with the whole release's charge."""
@@ -71,6 +73,8 @@ class ReleaseRunner:
     def __init__(self, policy: Policy, data: Any) -> None:
         self.policy, self._frames = policy, _frames(policy, data)
         self._checked_frames = set[str]()
+        self._dry_runs = deque[Sequence[Plan]](maxlen=_KEPT_DRY_RUNS)
+        """Plans that have passed one. It reads no row, so they would pass again."""
         self.ledger = open_ledger(policy)
         self.balances = (
             Balances(self.ledger, policy.spark_folder) if policy.budget.individual else None
@@ -162,21 +166,23 @@ class ReleaseRunner:
         accounts = self.ledger.accounts()
         if self.balances:  # no offer may depend on a balance, so each is held to a whole budget
             accounts = {name: replace(account, spent=FREE) for name, account in accounts.items()}
-        plans, blanks = planner(self.known_policy(), accounts), {}
-        for table, wanted in wanted_columns(plans).items():
-            names = list(dict.fromkeys(name for name, _ in wanted.values()))
+        plans = planner(self.known_policy(), accounts)
+        read = {
+            table: list(dict.fromkeys(name for name, _ in wanted.values()))
+            for table, wanted in wanted_columns(plans).items()
+        }
+        for table, names in read.items():
             source(table).check(names)
-            blanks[table] = FrameSource(pa.table({n: pa.array([], pa.int64()) for n in names}))
-        with duckdb_runs.started_both_ways(plans, blanks) as runs:
-            for run in runs:
-                dry_run(run)
-        hold_to_owners(self.ledger, self.policy, blanks, record=False)
+        if plans not in self._dry_runs:
+            _dry_run(plans, read)
+            self._dry_runs.append(plans)
+        hold_to_owners(self.ledger, self.policy, read, record=False)
         if self.balances:
             check_payable(plans[0], self.balances)
         if self._on_spark(engine):
             from reticent._tables.engines.spark.runs import check  # slow to load
 
-            sources = {table: source(table) for table in blanks}
+            sources = {table: source(table) for table in read}
             check(plans, sources, self.balances, dry_run)
         elif self.balances:
             self.balances.read()
@@ -246,6 +252,17 @@ def _engine(spark: bool) -> Engine:
     from reticent._tables.engines.spark import runs  # slow to load
 
     return runs
+
+
+def _dry_run(plans: Sequence[Plan], read: Mapping[str, Sequence[str]]) -> None:
+    """`read` has the columns of each table."""
+    blanks = {
+        table: FrameSource(pa.table({name: pa.array([], pa.int64()) for name in names}))
+        for table, names in read.items()
+    }
+    with duckdb_runs.started_both_ways(plans, blanks) as runs:
+        for run in runs:
+            dry_run(run)
 
 
 def _frames(policy: Policy, data: Any) -> dict[str, Source]:
