@@ -3,27 +3,39 @@
 RETICENT_SEEDS=200 runs that many seeds in place of the usual few, and -s shows what became of them.
 """
 
+import itertools
 import math
 import os
 from collections import Counter
-from contextlib import contextmanager, suppress
-from datetime import datetime
-from decimal import Decimal
+from contextlib import contextmanager
 
 import duckdb
 import pyarrow as pa
 import pytest
-from random_sql import COLUMNS, EXTREMES, FORMS, STRAYS, TABLES, Writer, tables
+from random_sql import (
+    COLUMNS,
+    EXTREMES,
+    FORMS,
+    INNER_FORMS,
+    ODD_WORDS,
+    STRAYS,
+    TABLES,
+    Writer,
+    tables,
+)
+from scalars_kit import same, typed, usual
 from tables_kit import HUGE, policy, spent
 
 import reticent as rt
 from reticent._policy import read_policy
 from reticent._tables.engines.rendering import render
 from reticent._tables.relation.domains import bounds, domain
+from reticent._tables.relation.values import position
 from reticent._tables.sql.parse import parse
 
 SEEDS = range(int(os.environ.get("RETICENT_SEEDS", "2")))
-QUERIES, GROUPINGS, EXPRESSIONS, EXTREME_EXPRESSIONS = 60, 25, 500, 200  # for each seed
+QUERIES, GROUPINGS, EXPRESSIONS, EXTREME_EXPRESSIONS, CONSTANTS = 60, 25, 500, 200, 300  # a seed
+KINDS = [*FORMS, *INNER_FORMS, "number", "boolean"]
 POLICY = policy(columns=COLUMNS, tables=TABLES, limits={"max_rows": 30})
 ROW_ERRORS = duckdb.ConversionException, duckdb.OutOfRangeException, duckdb.InvalidInputException
 
@@ -33,17 +45,6 @@ def plain_duckdb(data):
     for name, rows in data.items():
         db.from_arrow(rows).create(name)
     return db
-
-
-def usual(value):
-    """A value as our engines hold it."""
-    if isinstance(value, datetime):
-        return value.date()
-    return float(value) if isinstance(value, Decimal) else value
-
-
-def same(ours, theirs):
-    return ours == usual(theirs) or (ours != ours and theirs != theirs)
 
 
 def compare_query(opened, db, sql):
@@ -147,12 +148,6 @@ def test_rows_that_match_no_key():
     report(outcomes, 0.7)
 
 
-def typed(known, text):
-    """None if it is refused."""
-    with suppress(rt.QueryError):
-        return parse(f"SELECT COUNT(*) FROM t WHERE ({text}) IS NULL", known).query.where.args[0]
-
-
 def evaluated(db, expr, table):
     names = {name: name for name in COLUMNS} | {name: f"CAST({name} AS DOUBLE)" for name in "ab"}
     return [value for (value,) in db.sql(f"SELECT {render(expr, names)} FROM {table}").fetchall()]
@@ -168,25 +163,54 @@ def compare_expression(known, db, text):
         expected = db.sql(f"SELECT {text} FROM t").fetchall()
     except ROW_ERRORS:
         return "DuckDB fails on a row"
+    except (duckdb.BinderException, duckdb.ParserException):
+        return "DuckDB refuses"
     for value, (truth,) in zip(values, expected, strict=True):
         assert same(value, truth)
     present = {value for value in values if value is not None}
     keys, span = domain(expr, known.columns).keys(100_000), bounds(expr, known.columns)
     assert keys is None or set(filter(is_finite, present)) <= set(keys)
-    if expr.type == "number" and span.bounded:
-        assert all(span.low <= value <= span.high for value in present)
-        assert not span.whole or all(value.is_integer() for value in present)
+    if expr.type in {"number", "date", "timestamp"}:
+        places = [math.inf if value != value else position(value) for value in present]
+        assert all(span.low <= at <= span.high for at in places if span.bounded or is_finite(at))
+        assert not span.whole or all(at.is_integer() for at in places if is_finite(at))
     return "agreed"
+
+
+def compare_folded(known, db, text):
+    """Python works out constants and keys, and must agree with the engine."""
+    expr = typed(known, text)
+    if expr is None or expr.op != "literal":
+        return "not folded"
+    try:
+        ((truth,),) = db.sql(f"SELECT {text}").fetchall()
+    except ROW_ERRORS:
+        return "DuckDB fails on a row"
+    except (duckdb.BinderException, duckdb.ParserException):
+        return "DuckDB refuses"
+    assert same(expr.value, truth)
+    return "agreed"
+
+
+def test_constants_become_duckdbs_value():
+    known, outcomes = read_policy(POLICY), Counter()
+    with plain_duckdb({}) as db:
+        for seed, at in itertools.product(SEEDS, range(CONSTANTS)):
+            writer = Writer(f"{seed} {at} constant")
+            text = writer.expression(writer.pick(KINDS), 1 + at % 3, writer.cell)
+            with noted(seed, text):
+                outcomes[compare_folded(known, db, text)] += 1
+    report(outcomes, 0.7)
 
 
 def test_expressions():
     known, outcomes = read_policy(POLICY), Counter()
     for seed in SEEDS:
-        rows = tables(seed)["t"]
+        rows = tables(seed, ODD_WORDS)["t"]
         with plain_duckdb({"t": rows.slice(0, len(rows) // 5)}) as db:
             for at in range(EXPRESSIONS):
                 writer = Writer(f"{seed} {at}")
-                text = writer.expression(writer.pick([*FORMS, "number", "boolean"]), 1 + at % 4)
+                text = writer.expression(writer.pick(KINDS), 1 + at % 4)
                 with noted(seed, text):
                     outcomes[compare_expression(known, db, text)] += 1
     report(outcomes, 0.85)
@@ -201,7 +225,7 @@ def test_no_row_fails_an_expression_or_changes_another_rows_value():
         with plain_duckdb({"t": usual_rows, "u": both}) as db:
             for at in range(EXTREME_EXPRESSIONS):
                 writer = Writer(f"{seed} {at} extreme")
-                text = writer.expression(writer.pick([*FORMS, "number"]), 1 + at % 4)
+                text = writer.expression(writer.pick(KINDS), 1 + at % 4)
                 expr = typed(known, text)
                 if expr:
                     with noted(seed, text):

@@ -101,7 +101,7 @@ def test_a_histogram_over_public_bins_is_numpys(t):
     counts, _ = np.histogram(DATA["x"].drop_null(), edges)
     sql = f"SELECT BIN(x, {', '.join(map(str, edges))}), COUNT(*) FROM t GROUP BY 1"
     assert values(t, sql) == [*zip(edges, counts, strict=False), (None, COUNT - counts.sum())]
-    for bad in "BIN(x, 1)", "BIN(x, 2, 1)", "BIN(x, 1, n)", "BIN(g, 1, 2)", "DATE_TRUNC('hour', d)":
+    for bad in "BIN(x, 1)", "BIN(x, 2, 1)", "BIN(x, 1, n)", "BIN(g, 1, 2)", "DATE_TRUNC('eon', d)":
         with pytest.raises(QueryError, match=r"rising|number|does not take"):
             t.plan(f"SELECT COUNT(*) FROM t GROUP BY {bad}", epsilon=1)
 
@@ -165,7 +165,7 @@ def test_having_and_order_see_only_the_noisy_numbers():
         ("SELECT COUNT(*) FROM t WHERE COUNT(*) > 1", "cannot stand in WHERE"),
         ("SELECT COUNT(*) FROM t WHERE random() < 0.5", "RANDOM"),
         ("SELECT COUNT(*) FROM t WHERE error('boom')", "ERROR"),
-        ("SELECT COUNT(*) FROM t WHERE g LIKE 'a' ESCAPE 'b'", "ESCAPE"),
+        ("SELECT COUNT(*) FROM t WHERE g LIKE 'a' ESCAPE 'bc'", "ESCAPE"),
         ("SELECT SUM(FLOOR(x, 2)) FROM t", "FLOOR"),
         ("SELECT COUNT(wrod) FROM t", "Did you mean 'word'"),
         ("SELECT COUNT(*) FROM other", "table is 't'"),

@@ -88,16 +88,10 @@ def test_a_public_table_is_joined_on_a_time_and_shows_its_own_keys():
 @pytest.mark.parametrize(
     ("sql", "named"),
     [
-        ("SELECT COUNT(HOUR(seen)) FROM t", "HOUR"),
-        ("SELECT COUNT(EXTRACT(minute FROM seen)) FROM t", "(?i)minute"),
-        ("SELECT COUNT(DATE_TRUNC('hour', seen)) FROM t", "(?i)hour"),
-        ("SELECT COUNT(seen + INTERVAL 1 DAY) FROM t", "INTERVAL"),
-        ("SELECT COUNT(seen - other) FROM t", "Differences"),
-        ("SELECT COUNT(DATE_DIFF('day', seen, other)) FROM t", "DATE_DIFF"),
+        ("SELECT COUNT(seen - other) FROM t", "DATE_DIFF"),
         ("SELECT COUNT(*) FROM t GROUP BY seen", "no keys"),
         ("SELECT MODE(seen) FROM t", "no keys"),
         ("SELECT AVG(seen) FROM t", "is timestamp"),
-        ("SELECT COUNT(seen::TEXT) FROM t", "cast to TEXT"),
         ("SELECT COUNT(w::TIMESTAMP) FROM t", 'type = "timestamp"'),
         ("SELECT COUNT(seen::TIMESTAMPTZ) FROM t", "TIMESTAMPTZ"),
         ("SELECT COUNT(*) FROM t WHERE seen > '2024-01-31 08:00+01'", "no offset"),

@@ -1,10 +1,13 @@
 """The few pieces of SQL that engines spell differently. These are DuckDB's."""
 
 from collections.abc import Sequence
+from hashlib import sha256
 
+from reticent._sources import Value, cells
 from reticent._sources.cell_sql import CellSql
 from reticent._sources.cell_sql import Use as Use
-from reticent._tables.relation.expressions import Expr
+from reticent._tables.relation.expressions import Type
+from reticent._tables.relation.functions.entry import Function, Spelling
 
 LONG_SQL = 200
 """Repeating SQL of this many characters would make nested expressions explode."""
@@ -20,6 +23,10 @@ class Dialect(CellSql):
     """Division of integers, toward zero. The quotient must fit 64 bits."""
     timestamp = "TIMESTAMP"
     """A date and time with no zone."""
+
+    def named(self, value: str, use: Use) -> str:
+        # Each value has its own name, so that an inner one hides no other.
+        return cells.named(value, use, f"x{sha256(value.encode()).hexdigest()[:16]}")
 
     def using(self, value: str, use: Use) -> str:
         if len(value) >= LONG_SQL:
@@ -73,28 +80,19 @@ class Dialect(CellSql):
     def is_finite(self, value: str) -> str:
         return f"isfinite({value})"
 
-    def arithmetic(self, op: str, left: str, right: str) -> str:
-        """Of floats. For / and %, assumes that the divisor is not zero."""
-        if op == "remainder":
-            op, right = "%", self.using(right, lambda y: f"CASE WHEN {y} <> 0 THEN {y} END")
-        return f"({left} {op} {right})"
+    def spelling(self, function: Function) -> Spelling:
+        return function.duckdb
 
-    def divided(self, op: str, left: str, right: str) -> str:
-        """/ or %, where a divisor of zero gives an infinity or NaN."""
-        return f"({left} {op} {right})"
+    def among(self, value: str, options: Sequence[str], type: Type) -> str:
+        return f"({value} IN ({', '.join(options)}))"
 
-    def call(self, expr: Expr, args: Sequence[str]) -> str:
-        """LIKE, IN, DATE_TRUNC or a function."""
-        op = expr.op
-        if op == "like":
-            return f"({args[0]} LIKE {args[1]})"
-        if op == "ilike":  # ILIKE folds fewer letters unless some row, anyone's, is beyond ASCII
-            return f"(lower({args[0]}) LIKE lower({args[1]}))"
-        if op == "in":
-            return f"({args[0]} IN ({', '.join(args[1:])}))"
-        if op == "date_trunc":
-            return f"CAST(date_trunc('{expr.value}', {args[0]}) AS DATE)"
-        return f"{op}({', '.join(args)})"
+    def among_many(self, value: str, options: Sequence[Value], type: Type) -> str:
+        """IN, with a long list of constants. It goes as one text, as each term is slow to plan."""
+        words = (each.encode().hex() if isinstance(each, str) else str(each) for each in options)
+        word = f"unnest(string_split('{','.join(words)}', ','))"
+        kind = "DOUBLE" if type == "number" else type
+        option = f"decode(unhex({word}))" if type == "text" else f"CAST({word} AS {kind})"
+        return f"({value} IN (SELECT {option}))"
 
     def nearest_integer(self, number: str, type: str) -> str:
         """A half goes to the even one. NULL if the type cannot hold it."""
@@ -109,7 +107,7 @@ class Dialect(CellSql):
     def written(self, value: str, type: str) -> str:
         """A value for `concat_ws`, as text that is the same on every engine."""
         # Engines differ in the last digit of very large floats. A remainder is exact.
-        return self.arithmetic("%", value, self.literal(_PRIME)) if type == "number" else value
+        return f"({value} % {self.literal(_PRIME)})" if type == "number" else value
 
 
 DUCKDB = Dialect()

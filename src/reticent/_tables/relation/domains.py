@@ -6,85 +6,28 @@ value outside the keys is shown.
 
 import itertools
 import math
-import operator
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
-from datetime import date
-from functools import cache
-from typing import Any
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from functools import cache, partial
 
 from reticent._policy import Column
 from reticent._sources import Value
-from reticent._tables.relation.expressions import (
-    CALENDAR,
-    DATE_PARTS,
-    INTEGER_BITS,
-    Expr,
-    in_calendar,
-)
+from reticent._tables.relation.constants import cast_value
+from reticent._tables.relation.expressions import CALENDAR, INTEGER_BITS, Expr
+from reticent._tables.relation.functions import FUNCTIONS, Function
+from reticent._tables.relation.functions.calendar import periods
+from reticent._tables.relation.functions.entry import corners
+from reticent._tables.relation.values import DAY, of_values, position
+from reticent._tables.relation.values import MOST_GROUPS as MOST_GROUPS
+from reticent._tables.relation.values import Domain as Domain
 
 Columns = Mapping[str, Column | Expr]
 """What is public about each column: its declaration, or an expression that has all its values."""
 
-MOST_GROUPS = 10_000_000
 _MOST_COMBINATIONS = 1_000_000
+_MOST_LETTERS = 50_000_000
 _MOST_DAYS = 100_000
-_DAYS = {"day": 1, "week": 7}
-_MONTHS = {"month": 1, "quarter": 3, "year": 12}
-_DATE_RANGES = {
-    "quarter": (1, 4),
-    "month": (1, 12),
-    "day": (1, 31),
-    "dayofweek": (0, 6),
-    "isodow": (1, 7),
-}
-_FUNCTIONS: dict[str, Callable[..., Any]] = {
-    "+": operator.add,
-    "-": operator.sub,
-    "*": operator.mul,
-    "/": lambda x, y: x / y if y else math.nan,
-    **dict.fromkeys(("%", "remainder"), lambda x, y: math.fmod(x, y) if y else math.nan),
-    "neg": operator.neg,
-    "abs": abs,
-    "floor": lambda x: x // 1 if math.isfinite(x) else x,
-    "ceil": lambda x: -(-x // 1) if math.isfinite(x) else x,
-    "round": lambda x: math.trunc(x) + math.trunc(2 * math.fmod(x, 1)) if math.isfinite(x) else x,
-}
-
-
-@dataclass(frozen=True)
-class Domain:
-    """What an expression can be. The bounds of a date or a timestamp are the ordinals of days."""
-
-    low: float = -math.inf
-    high: float = math.inf
-    listed: tuple[Value, ...] | None = None
-    whole: bool = False
-    nullable: bool = True
-    by_zero: bool = False
-    """Whether a division by zero can make it infinite or NaN. Neither is ever listed."""
-
-    @property
-    def size(self) -> float:
-        return max(abs(self.low), abs(self.high))
-
-    @property
-    def bounded(self) -> bool:
-        return math.isfinite(self.low) and math.isfinite(self.high)
-
-    @property
-    def count(self) -> int | None:
-        """How many keys there are, or None if they cannot be listed."""
-        if self.listed is None and self.whole and self.bounded:
-            span = max(math.floor(self.high) - math.ceil(self.low) + 1, 0)
-            return span if span <= MOST_GROUPS else None
-        return None if self.listed is None else len(self.listed)
-
-    def keys(self, most: int = MOST_GROUPS) -> tuple[Value, ...] | None:
-        if self.listed is None and self.count is not None and self.count <= most:
-            whole = range(math.ceil(self.low), math.floor(self.high) + 1)
-            return tuple(dict.fromkeys(map(float, whole)))
-        return self.listed
+_USUAL_LENGTH = 100
 
 
 def bounds(expr: Expr, columns: Columns) -> Domain:
@@ -113,9 +56,9 @@ def _domain(expr: Expr, of_column: Callable[[str], Domain], most: int) -> Domain
     if expr.op == "column":
         return of_column(str(expr.value))
     if expr.op == "literal":
-        return _of_values([] if expr.value is None else [expr.value], nullable=expr.value is None)
+        return of_values([] if expr.value is None else [expr.value], nullable=expr.value is None)
     if expr.type == "boolean":
-        return _of_values([False, True])
+        return of_values([False, True])
     parts = [_domain(arg, of_column, most) for arg in expr.args]
     if expr.op == "case":
         return _union([*parts[1::2], parts[-1]], most)
@@ -123,42 +66,23 @@ def _domain(expr: Expr, of_column: Callable[[str], Domain], most: int) -> Domain
         return replace(_union(parts, most), nullable=all(part.nullable for part in parts))
     if expr.op in {"least", "greatest"}:
         return _extreme(expr.op, parts, most)
-    if expr.op in DATE_PARTS:
-        return _of_date_part(expr.op, parts[0])
-    if expr.op == "date_trunc":
-        return _of_periods(str(expr.value), parts[0])
     if expr.op == "cast":
-        return _of_cast(expr, parts[0])
-    return _of_arithmetic(expr.op, parts, most)
-
-
-def _position(value: Value) -> float:
-    return float(value.toordinal() if isinstance(value, date) else value)
-
-
-def _of_values(values: Iterable[Value], *, nullable: bool = True) -> Domain:
-    listed = tuple(dict.fromkeys(values))
-    if listed and isinstance(listed[0], str):
-        return Domain(listed=listed, nullable=nullable)
-    low, high = (
-        (_position(min(listed)), _position(max(listed))) if listed else (math.inf, -math.inf)
-    )
-    whole = all(isinstance(value, float) and value.is_integer() for value in listed)
-    return Domain(low, high, listed, whole, nullable)
+        return _of_cast(expr, parts[0], most)
+    return _of_call(FUNCTIONS[expr.op], parts, most)
 
 
 def _clamped(column: Column) -> Domain:
     if column.bounds is None:
         return _of_column(column)
-    low, high = map(_position, column.bounds)
+    low, high = map(position, column.bounds)
     return Domain(low, high, whole=column.type == "integer")
 
 
 def _of_column(column: Column) -> Domain:
     if column.keys is not None:
-        found = _of_values(column.keys)
+        found = of_values(column.keys)
     elif column.type == "boolean":
-        found = _of_values([False, True])
+        found = of_values([False, True])
     else:
         found = Domain(whole=column.type == "integer")
     if column.bounds is None:
@@ -167,22 +91,7 @@ def _of_column(column: Column) -> Domain:
     if column.keys is not None:
         low, high = min(found.low, declared.low), max(found.high, declared.high)
         return replace(declared, low=low, high=high, listed=found.listed)
-    if column.type == "date" and declared.high - declared.low < _MOST_DAYS:
-        return _of_periods("day", declared)
-    return declared
-
-
-def _of_periods(period: str, days: Domain) -> Domain:
-    """The first day of each period that the bounds touch."""
-    if not days.bounded:
-        return Domain()
-    if period in _DAYS:
-        first = int(days.low) - (int(days.low) - 1) % _DAYS[period]  # day 1 was a Monday
-        return _of_values(map(date.fromordinal, range(first, int(days.high) + 1, _DAYS[period])))
-    ends = date.fromordinal(int(days.low)), date.fromordinal(int(days.high))
-    first, last = (12 * end.year + end.month - 1 for end in ends)
-    months = range(first - first % _MONTHS[period], last + 1, _MONTHS[period])
-    return _of_values(date(month // 12, month % 12 + 1, 1) for month in months)
+    return periods("day", declared, _MOST_DAYS) if column.type == "date" else declared
 
 
 def _union(parts: Sequence[Domain], most: int) -> Domain:
@@ -209,71 +118,94 @@ def _extreme(op: str, parts: Sequence[Domain], most: int) -> Domain:
     elif certain:
         low = max(part.low for part in certain)
     listed = found.listed and tuple(
-        key for key in found.listed if isinstance(key, str) or low <= _position(key) <= high
+        key for key in found.listed if isinstance(key, str) or low <= position(key) <= high
     )
-    return Domain(low, high, listed, found.whole, not certain, found.by_zero and high == math.inf)
+    by_zero = found.by_zero and high - low == math.inf
+    return Domain(low, high, listed, found.whole, not certain, by_zero)
 
 
-def _of_date_part(part: str, days: Domain) -> Domain:
-    if part != "year":
-        return Domain(*_DATE_RANGES[part], whole=True)
-    if not days.bounded:
-        return Domain(whole=True)
-    first, last = (date.fromordinal(int(end)).year for end in (days.low, days.high))
-    return Domain(first, last, whole=True)
-
-
-def _of_cast(expr: Expr, operand: Domain) -> Domain:
+def _of_cast(expr: Expr, operand: Domain, most: int) -> Domain:
     source, whole = expr.args[0].type, expr.value in INTEGER_BITS
+    value = partial(cast_value, target=str(expr.value))
     if {source, expr.type} == CALENDAR:
-        if operand.listed is not None:
-            keys = tuple(dict.fromkeys(in_calendar(key, expr.type) for key in operand.listed))
-            return replace(operand, listed=keys)
-        if expr.type == "date" and 0 <= operand.high - operand.low < _MOST_DAYS:
-            return _of_periods("day", operand)
-        return operand
-    if expr.type == "number" and source == "boolean":
-        return _of_values([0.0, 1.0])
-    if whole and source == "number" and operand.bounded:
-        listed = operand.listed and tuple(
-            sorted({float(round(_position(k))) for k in operand.listed})
+        low, high = (
+            end if math.isinf(end) else end // DAY if source == "timestamp" else int(end) * DAY
+            for end in (operand.low, operand.high)
         )
+        found = replace(operand, low=low, high=high)
+        if operand.listed is not None:
+            return replace(found, listed=_results(value, [operand], len(operand.listed)))
+        days = periods("day", found, min(most, _MOST_DAYS)) if expr.type == "date" else found
+        return replace(found, listed=days.listed)
+    if expr.type == "text":
+        return Domain(listed=_results(value, [operand], most))
+    if source == "boolean":
+        return of_values([0.0, 1.0])
+    if whole and source == "number" and operand.bounded:
+        listed = operand.listed and _results(value, [operand], len(operand.listed))
         return Domain(round(operand.low), round(operand.high), listed, whole=True)
     return Domain(whole=whole)
 
 
-def _of_arithmetic(op: str, parts: Sequence[Domain], most: int) -> Domain:
-    low, high = _bounds(op, *parts)
-    divides, last = op in {"/", "%"}, parts[-1]
-    by_zero = any(part.by_zero for part in parts) or (divides and last.low <= 0 <= last.high)
-    rounds = op in {"floor", "ceil"}
-    whole = rounds or op == "round" or (op != "/" and all(part.whole for part in parts))
-    # Rounding gives every bin of the range, since the bounds may be wider than the keys. And a
-    # division by infinity gives a number that no keys account for.
-    unlisted = rounds or (divides and last.by_zero)
-    listed = None if unlisted else _results(op, parts, most)
-    return Domain(low, math.inf if by_zero else high, listed, whole, by_zero=by_zero)
+def _of_call(function: Function, parts: Sequence[Domain], most: int) -> Domain:
+    if function.domain:
+        found = function.domain(parts, most)
+    else:
+        found = corners(function.value, parts) if function.monotone else Domain()
+    of_text = function.takes[:1] == ("text",) and not function.monotone
+    evaluated = function.evaluated(parts) if callable(function.evaluated) else function.evaluated
+    if found.listed is None and evaluated:
+        # Text has no bounds, so those of LENGTH(text) must come from its keys.
+        listed = _results(function.value, parts, _MOST_COMBINATIONS if of_text else most)
+        found = of_values(listed) if listed and of_text else replace(found, listed=listed)
+    whole = function.keeps_whole and all(part.whole for part in parts)
+    by_zero = function.gives == "number" and any(part.by_zero for part in parts)
+    return replace(
+        found,
+        high=math.inf if by_zero else found.high,  # NaN is above every number
+        whole=found.whole or whole or function.gives == "integer",
+        nullable=True,
+        by_zero=found.by_zero or by_zero,
+    )
 
 
-def _results(op: str, parts: Sequence[Domain], most: int) -> tuple[Value, ...] | None:
-    """The finite results for every combination of keys."""
+def _results(
+    value: Callable[..., Value | None], parts: Sequence[Domain], most: int
+) -> tuple[Value, ...] | None:
+    """The finite results for every combination of keys. Text keeps the order of the keys."""
     counts = [part.count for part in parts]
     if None in counts or math.prod(filter(None, counts)) > most:
         return None
     combinations = itertools.product(*(part.keys() or () for part in parts))
-    results = itertools.starmap(_FUNCTIONS[op], combinations)
-    return tuple(sorted({result + 0.0 for result in results if math.isfinite(result)}))
+    values, results, letters = itertools.starmap(value, combinations), dict[Value | None, None](), 0
+    while batch := list(itertools.islice(values, 1000)):
+        results |= dict.fromkeys(batch)
+        letters += sum(len(each) for each in batch if isinstance(each, str))
+        if letters > _MOST_LETTERS:
+            return None
+    found = [each for each in results if each is not None]
+    if found and isinstance(found[0], float):
+        found = [each + 0.0 for each in found if isinstance(each, float) and math.isfinite(each)]
+    return tuple(found if found and isinstance(found[0], str) else sorted(found))
 
 
-def _bounds(op: str, *parts: Domain) -> tuple[float, float]:
-    first, last = parts[0], parts[-1]
-    if op in {"%", "remainder"}:  # it has the sign of the dividend, and is smaller than the divisor
-        most = max(last.size - 1, 0) if first.whole and last.whole else last.size
-        return max(min(first.low, 0), -most), min(max(first.high, 0), most)
-    if op == "/" and last.low <= 0 <= last.high:
-        return -math.inf, math.inf
-    corners = itertools.product(*((part.low, part.high) for part in parts))
-    ends = list(itertools.starmap(_FUNCTIONS[op], corners))
-    if any(math.isnan(end) for end in ends):
-        return -math.inf, math.inf
-    return 0 if op == "abs" and first.low < 0 < first.high else min(ends), max(ends)
+def stretch(expr: Expr, columns: Columns) -> float:
+    """How many times as long as the row's longest text, or as 100 characters, its text can be."""
+
+    @cache
+    def of_column(name: str) -> float:
+        known = columns.get(name)
+        return of(known) if isinstance(known, Expr) else 1
+
+    def of(text: Expr) -> float:
+        if text.type != "text":
+            return 0
+        if text.op == "column":
+            return of_column(str(text.value))
+        if text.op == "literal":
+            return len(str(text.value)) / _USUAL_LENGTH
+        lengths = [of(arg) for arg in text.args]
+        rule = FUNCTIONS[text.op].stretch if text.op in FUNCTIONS else None
+        return rule(text.args, lengths) if rule else max(lengths) or 1
+
+    return of(expr)

@@ -5,26 +5,22 @@ Every operator gives a value or NULL for every input, so no row can cause an err
 """
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
-from datetime import date, datetime, time
-from functools import cached_property
-from typing import Literal
+from datetime import date, datetime
 
 from reticent._errors import QueryError
 from reticent._sources import Value
+from reticent._tables.relation.functions import FUNCTIONS, Function
+from reticent._tables.relation.functions.entry import Kind
+from reticent._tables.relation.values import CALENDAR as CALENDAR
+from reticent._tables.relation.values import Exact as Exact
+from reticent._tables.relation.values import Expr as Expr
+from reticent._tables.relation.values import Type as Type
+from reticent._tables.relation.values import in_calendar as in_calendar
 
-Type = Literal["number", "text", "date", "timestamp", "boolean", "id", "null"]
-"""An id is a person's, or a key that leads to one. It can be matched, and has no other value."""
-CALENDAR = frozenset({"date", "timestamp"})
-
-ARITHMETIC = ("+", "-", "*", "/", "%", "remainder")
-"""A remainder is the % of integers, which is NULL and not NaN for a divisor of zero."""
 CHOICES = ("case", "coalesce", "least", "greatest")
 COMPARISONS = ("=", "<>", "<", "<=", ">", ">=")
-DATE_PARTS = ("year", "quarter", "month", "day", "dayofweek", "isodow")
-PERIODS = ("year", "quarter", "month", "week", "day")
 INTEGER_BITS = {"tinyint": 8, "smallint": 16, "integer": 32, "bigint": 64}
 TRUTHS = {
     **dict.fromkeys(("true", "t", "yes", "y", "1"), True),
@@ -33,25 +29,21 @@ TRUTHS = {
 """The text that can be cast to a boolean, in any letter case."""
 
 _MOST_NODES = 50_000
-# operator: (type of every operand, type of the result)
-_SIGNATURES: dict[str, tuple[Type, Type]] = {
-    **dict.fromkeys((*ARITHMETIC, "neg", "abs", "floor", "ceil", "round"), ("number", "number")),
-    **dict.fromkeys(("and", "or", "not"), ("boolean", "boolean")),
-    **dict.fromkeys(("like", "ilike"), ("text", "boolean")),
-    **dict.fromkeys(DATE_PARTS, ("date", "number")),
-    "date_trunc": ("date", "date"),
-}
+_TYPES: dict[type, Type] = {bool: "boolean", float: "number", str: "text", date: "date"}
+_OF_IDS = {"=", "<>", "is_not_distinct", "is_null", "coalesce"}
 # No remedy may be a cast that is NULL for what the column holds.
 _REMEDIES: dict[tuple[Type, Type], str] = {
-    ("date", "number"): "Take a part of it, with YEAR, MONTH, DAY or DAYOFWEEK.",
+    ("date", "number"): (
+        "Take a part of it, with YEAR, MONTH, DAY or DAYOFWEEK, or a difference, with DATE_DIFF."
+    ),
     ("date", "boolean"): "Compare it, as in day >= '2024-01-31'.",
-    ("date", "text"): "Compare it with a date, or write CAST(CAST(... AS DATE) AS TEXT).",
+    ("date", "text"): "Compare it with a date, or write STRFTIME or CAST(... AS TEXT).",
     ("timestamp", "number"): (
-        "Differences and intervals are not supported. Compare it, or take a part of it, with YEAR, "
-        "MONTH, DAY or DAYOFWEEK."
+        "Take a part of it, with YEAR, HOUR or EPOCH, or a difference, with DATE_DIFF. Move it "
+        "with + INTERVAL 1 DAY."
     ),
     ("timestamp", "boolean"): "Compare it, as in seen >= '2024-01-31 08:00'.",
-    ("timestamp", "text"): "Compare it with a time, or write CAST(CAST(... AS DATE) AS TEXT).",
+    ("timestamp", "text"): "Compare it with a time, or write STRFTIME or CAST(... AS TEXT).",
     ("number", "boolean"): "Compare it, as in x <> 0.",
     ("number", "text"): "Write text in quotes, or CAST(CAST(... AS BIGINT) AS TEXT).",
     ("boolean", "number"): "Write CAST(... AS INTEGER).",
@@ -70,45 +62,6 @@ _TO_TIMESTAMP = (
 _LOCAL_TIME = re.compile(r"\d{4}-\d\d-\d\d([ T]\d\d:\d\d(:\d\d(\.\d{1,6})?)?)?")
 
 
-@dataclass(frozen=True)
-class Exact:
-    """What is known of a number that DuckDB would hold as an integer or a decimal."""
-
-    size: float
-    """How far from zero it goes, by the policy's bounds."""
-    decimals: int = 0
-    decimal: bool = False
-    """Whether its type is DECIMAL, as that of 2.0 is."""
-    rounded: bool = False
-    """Whether it may have more digits than a float keeps."""
-
-
-@dataclass(frozen=True)
-class Expr:
-    op: str
-    type: Type
-    args: tuple["Expr", ...] = ()
-    value: Value | None = None
-    """A literal's value, a column's name, the type that a cast gives, or one of PERIODS."""
-    # DuckDB's finer types decide what is built on an expression. No engine may look at them.
-    exact: Exact | None = field(default=None, compare=False)
-    timestamp: bool = field(default=False, compare=False)
-
-    @property
-    def is_null(self) -> bool:
-        return self.op == "literal" and self.value is None
-
-    @cached_property
-    def size(self) -> int:
-        return 1 + sum(arg.size for arg in self.args)
-
-    def columns(self) -> Iterator[str]:
-        if self.op == "column":
-            yield str(self.value)
-        for arg in self.args:
-            yield from arg.columns()
-
-
 NULL = Expr("literal", "null")
 TRUE = Expr("literal", "boolean", value=True)
 
@@ -119,8 +72,7 @@ def shown(column: str) -> str:
 
 
 def constant(value: Value) -> Expr:
-    types: dict[type, Type] = {bool: "boolean", float: "number", str: "text", date: "date"}
-    kind = "timestamp" if isinstance(value, datetime) else types[type(value)]
+    kind = "timestamp" if isinstance(value, datetime) else _TYPES[type(value)]
     return Expr("literal", kind, value=value)
 
 
@@ -130,9 +82,10 @@ def apply(op: str, *args: Expr) -> Expr:
     The operands of "case" are condition, value, condition, value, ..., and the ELSE value.
     """
     _refuse_null(op, args)
-    if op in _SIGNATURES:
-        operand, result = _SIGNATURES[op]
-        built = Expr(op, result, tuple(expect(arg, operand, op.upper()) for arg in args))
+    if op in FUNCTIONS:
+        built = _call(FUNCTIONS[op], args)
+    elif op in {"and", "or", "not"}:
+        built = Expr(op, "boolean", tuple(expect(arg, "boolean", op.upper()) for arg in args))
     elif op == "case":
         values = alike(results(op, args), op)
         conditions = [expect(arg, "boolean", "WHEN") for arg in args[:-1:2]]
@@ -140,13 +93,38 @@ def apply(op: str, *args: Expr) -> Expr:
         built = Expr(op, values[0].type, (*pairs, values[-1]))
     else:
         args = alike(args, op)
-        if args[0].type == "id" and op not in {"=", "<>", "is_null", "coalesce"}:
+        if args[0].type == "id" and op not in _OF_IDS:
             expect(args[0], "number", op.upper())
         built = Expr(op, args[0].type if op in CHOICES else "boolean", args)
     # BETWEEN and CASE x WHEN repeat an operand, so nesting them grows faster than their text.
     if built.size > _MOST_NODES:
         raise QueryError(f"An expression has over {_MOST_NODES:,} parts. Simplify it.")
     return built
+
+
+def _call(function: Function, args: Sequence[Expr]) -> Expr:
+    name, most = function.op.upper(), len(function.takes)
+    least = most - len(function.defaults)
+    if len(args) < least or (len(args) > most and not function.repeats):
+        raise QueryError(
+            f"{name} cannot take {len(args)} values. Write {name}({', '.join(function.takes)})."
+        )
+    given = [*args, *map(constant, function.defaults[len(args) - least :])]
+    for at, (arg, kind) in enumerate(zip(args, function.kinds(len(args)), strict=False)):
+        given[at] = expect(arg, _type(kind), name)
+        if kind == "integer" and (arg.exact is None or arg.exact.decimal):
+            raise QueryError(
+                f"Value {at + 1} of {name} must be an integer. Write CAST(... AS INTEGER)."
+            )
+        if at in function.fixed and arg.op != "literal":
+            raise QueryError(f"Value {at + 1} of {name} must be a constant. Choose with CASE.")
+    if function.check:
+        function.check(given)
+    return Expr(function.op, _type(function.gives), tuple(given))
+
+
+def _type(kind: Kind) -> Type:
+    return "number" if kind == "integer" else kind
 
 
 def results(op: str, args: Sequence[Expr]) -> Sequence[Expr]:
@@ -160,7 +138,7 @@ def _refuse_null(op: str, args: Sequence[Expr]) -> None:
     elif op == "in":
         always = args[0].is_null or all(each.is_null for each in args[1:])
     else:
-        always = op != "is_null" and any(each.is_null for each in args)
+        always = op not in {"is_null", "is_not_distinct"} and any(each.is_null for each in args)
     if always:
         raise QueryError(
             f"{op.upper()} with NULL is always NULL. Give it a value, or test with IS NULL."
@@ -174,11 +152,18 @@ def not_null(expr: Expr, place: str) -> Expr:
 
 
 def refuse_timestamp(key: Expr, place: str) -> None:
-    if key.type == "timestamp":
+    if key.type == "timestamp" and not _is_truncated(key):
         raise QueryError(
             f"{place} is not supported: a timestamp has no keys. Use CAST(... AS DATE), "
             "DATE_TRUNC or a part such as MONTH."
         )
+
+
+def _is_truncated(time: Expr) -> bool:
+    """Whether it comes from dates, constants and DATE_TRUNC alone."""
+    if time.type != "timestamp" or time.op == "time_trunc":
+        return True
+    return time.op != "column" and all(map(_is_truncated, time.args))
 
 
 def condition(expr: Expr, clause: str) -> Expr:
@@ -211,10 +196,7 @@ def expect(expr: Expr, wanted: Type, place: str) -> Expr:
     if wanted == "timestamp" and expr.op == "literal" and isinstance(expr.value, str):
         return _local_time(expr.value)
     if wanted == "date" and expr.op == "literal" and isinstance(expr.value, str):
-        try:
-            return constant(date.fromisoformat(expr.value))
-        except ValueError:
-            raise QueryError(f"{expr.value!r} is not a date. Write it as '2024-01-31'.") from None
+        return _day(expr.value)
     if "id" in (expr.type, wanted):
         raise QueryError(
             f"An id that is not declared under [columns] cannot stand in {place}. It can be "
@@ -233,11 +215,13 @@ def _converted(expr: Expr, wanted: Type) -> Expr:
     return Expr("literal", wanted, value=expr.value and in_calendar(expr.value, wanted))
 
 
-def in_calendar(value: Value, wanted: Type) -> date:
-    """A timestamp's day, or a date's midnight."""
-    assert isinstance(value, date)
-    day = date.fromordinal(value.toordinal())
-    return day if wanted == "date" else datetime.combine(day, time())
+def _day(text: str) -> Expr:
+    with suppress(ValueError):
+        if _LOCAL_TIME.fullmatch(text):
+            return constant(datetime.fromisoformat(text).date())
+        if "W" not in text:  # Python reads a week and its day, and DuckDB does not
+            return constant(date.fromisoformat(text))
+    raise QueryError(f"{text[:40]!r} is not a date. Write it as '2024-01-31'.")
 
 
 def _local_time(text: str) -> Expr:
@@ -259,8 +243,21 @@ def remedy(expr: Expr, wanted: Type) -> str:
 
 def alike(args: Sequence[Expr], op: str) -> tuple[Expr, ...]:
     """The operands as one type. Literals adapt to the others, so they have the last say."""
-    typed = sorted((arg for arg in args if arg.type != "null"), key=lambda arg: arg.op == "literal")
-    shared = typed[0].type if typed else "number"
-    if shared == "date" and any(arg.type == "timestamp" for arg in args):
+    typed = [arg for arg in args if arg.type != "null"]
+    shared = min(typed, key=_say).type if typed else "number"
+    if shared == "date" and _needs_times(args):
         shared = "timestamp"
-    return tuple(expect(arg, shared, op.upper().replace("_", " ")) for arg in args)
+    place = op.upper().replace("_", " ")
+    return tuple(expect(arg, shared, place) for arg in args)
+
+
+def _needs_times(args: Sequence[Expr]) -> bool:
+    if any(arg.timestamp for arg in args):  # beside such a date, DuckDB reads text as a timestamp
+        return any(
+            arg.type == "timestamp" or ":" in str(arg.value) for arg in args if arg.type != "date"
+        )
+    return any(arg.type == "timestamp" for arg in args)
+
+
+def _say(arg: Expr) -> int:
+    return 0 if arg.op != "literal" else 2 if arg.type == "text" else 1

@@ -1,22 +1,36 @@
 """CAST, for the pairs of types whose result is DuckDB's. The others are refused."""
 
+import math
 import re
 from dataclasses import replace
 
 from reticent._errors import QueryError
+from reticent._tables.relation.constants import folded
 from reticent._tables.relation.domains import Columns, bounds, domain
 from reticent._tables.relation.expressions import (
     CALENDAR,
     INTEGER_BITS,
+    NULL,
     TRUTHS,
     Expr,
     Type,
     apply,
     constant,
     expect,
+    not_null,
     remedy,
 )
-from reticent._tables.sql.numerics import as_double, as_integer, number, require_exact
+from reticent._tables.relation.functions.maths import LARGEST_SINGLE, MOST_DECIMALS
+from reticent._tables.sql.numerics import (
+    NUMERAL,
+    as_decimal,
+    as_double,
+    as_integer,
+    as_single,
+    number,
+    operate,
+    require_exact,
+)
 
 TARGETS: dict[str, Type] = {
     **dict.fromkeys((*INTEGER_BITS, "double"), "number"),
@@ -25,7 +39,6 @@ TARGETS: dict[str, Type] = {
     "timestamp": "timestamp",
     "boolean": "boolean",
 }
-_NUMERAL = re.compile(r"[-+]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][-+]?[0-9]+)?")
 
 # Text without a match is certain to give NULL.
 _MAY_READ = {
@@ -37,6 +50,10 @@ _MAY_READ = {
 
 def cast(value: Expr, target: str, columns: Columns, *, trying: bool) -> Expr:
     """`target` is one of TARGETS. With `trying`, the user has asked for NULL where it fails."""
+    return folded(_cast(value, target, columns, trying=trying))
+
+
+def _cast(value: Expr, target: str, columns: Columns, *, trying: bool) -> Expr:
     wanted = TARGETS[target]
     if value.is_null:
         null = Expr("literal", wanted)
@@ -45,8 +62,10 @@ def cast(value: Expr, target: str, columns: Columns, *, trying: bool) -> Expr:
         expect(value, wanted, "CAST")
     if value.type == "text" and value.op == "literal":
         value = _read(value, target)
+    if wanted == "text" and (value.type == "timestamp" or value.timestamp):
+        return apply("time_text", value)
     if "timestamp" in (value.type, wanted) and {value.type, wanted} <= CALENDAR:
-        return expect(value, wanted, "CAST")
+        return replace(expect(value, wanted, "CAST"), timestamp=False)
     if "timestamp" in (value.type, wanted):
         raise QueryError(
             f"A {value.type} value cannot be cast to {target.upper()}. {remedy(value, wanted)}"
@@ -67,6 +86,38 @@ def cast(value: Expr, target: str, columns: Columns, *, trying: bool) -> Expr:
     return Expr("cast", wanted, (value,), target)
 
 
+def to_single(value: Expr, columns: Columns, *, trying: bool) -> Expr:
+    """A cast to FLOAT."""
+    if value.type != "number":
+        value = cast(value, "double", columns, trying=trying)
+    if trying and not bounds(value, columns).size < LARGEST_SINGLE:
+        size = apply("abs", value)
+        ends = apply(">=", size, constant(LARGEST_SINGLE)), apply("<", size, constant(math.inf))
+        value = apply("case", apply("and", *ends), NULL, as_double(value))
+    return replace(as_single(value), single=True)
+
+
+def to_decimal(value: Expr, digits: int, decimals: int, columns: Columns, *, trying: bool) -> Expr:
+    if not 0 <= decimals <= min(digits, MOST_DECIMALS) or not 1 <= digits <= 38:
+        raise QueryError(
+            f"A DECIMAL has 1 to 38 digits, and at most {MOST_DECIMALS} of them after the point. "
+            "Write DECIMAL(18, 2)."
+        )
+    if value.type == "text":
+        if value.op != "literal" or not NUMERAL.fullmatch(str(value.value).strip()):
+            raise QueryError("Text cannot be cast to DECIMAL. Cast it to DOUBLE first.")
+        value = _read(value, "bigint")
+    if value.type != "number":
+        value = cast(value, "bigint", columns, trying=trying)
+    found = bounds(value, columns)
+    if not trying and found.bounded and found.size >= 10 ** (digits - decimals):
+        raise QueryError(
+            f"A value from {found.low:g} to {found.high:g} may not fit DECIMAL({digits}, "
+            f"{decimals}). Give it more digits, or use ROUND."
+        )
+    return as_decimal(not_null(value, "CAST"), decimals, digits, found.size)
+
+
 def _read(text: Expr, target: str) -> Expr:
     """Text in quotes is read now, so that a mistake in it is refused and not NULL on every row."""
     word, wanted = str(text.value), TARGETS[target]
@@ -74,7 +125,7 @@ def _read(text: Expr, target: str) -> Expr:
         return constant(TRUTHS[word.lower()])
     if target == "double" and word.lower().lstrip("-") in {"inf", "infinity", "nan"}:
         return text
-    if wanted == "number" and _NUMERAL.fullmatch(word.strip()):
+    if wanted == "number" and NUMERAL.fullmatch(word.strip()):
         if target == "double":
             number(word.strip())  # which refuses 1e999
             return constant(float(word))
@@ -104,7 +155,7 @@ def _check_readable(text: Expr, target: str, columns: Columns, *, trying: bool) 
 def _to_integer(value: Expr, target: str, columns: Columns, *, trying: bool) -> Expr:
     require_exact(value)
     if value.exact and value.exact.decimals:
-        value = apply("round", value)  # a decimal's half goes away from zero, a double's to even
+        value = operate("round", value)  # a decimal's half goes away from zero, a double's to even
     built = Expr("cast", "number", (value,), target)
     found, most = bounds(built, columns), 2 ** (INTEGER_BITS[target] - 1)
     if not trying and found.bounded and not -most <= found.low <= found.high < most:
@@ -116,11 +167,6 @@ def _to_integer(value: Expr, target: str, columns: Columns, *, trying: bool) -> 
 
 
 def _check_spelling(value: Expr) -> None:
-    if value.timestamp:
-        raise QueryError(
-            "DATE_TRUNC gives a timestamp, whose text ends in 00:00:00. Write "
-            "CAST(CAST(... AS DATE) AS TEXT)."
-        )
     if value.type == "number" and (value.exact is None or value.exact.decimal):
         raise QueryError(
             "Only an integer can be cast to TEXT: another number could be 7, 7.0 or 7.00. Compare "

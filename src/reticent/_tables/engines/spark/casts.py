@@ -3,14 +3,9 @@
 from reticent._tables.engines.spark import cells
 from reticent._tables.engines.spark.words import among, fits, literal, named, part, replaced
 from reticent._tables.relation.expressions import INTEGER_BITS, TRUTHS
+from reticent._tables.relation.functions.maths import spark_round
 
 _SPACES = r"[\s\x0B]*"
-
-
-def half_away(number: str) -> str:
-    """The nearest whole number. A half goes away from zero."""
-    away = f"{number} + signum({number}) * 0.5D"
-    return f"IF(abs({number} - rint({number})) = 0.5D, {away}, rint({number}))"
 
 
 def fitted(whole: str, type: str) -> str:
@@ -38,7 +33,7 @@ def _integer(text: str, type: str) -> str:
         form = rf"(?i)\A{_SPACES}0{letter}0*({digits}{{1,{16 if base == 16 else 64}}})\z"
         return f"TRY_CAST(conv(NULLIF({part(bare, form, 1)}, ''), {base}, 10) AS {type})"
 
-    rounded = named(cells.numeral(text, "varchar"), lambda x: fitted(half_away(x), type))
+    rounded = named(cells.numeral(text, "varchar"), lambda x: fitted(spark_round(x), type))
     return (
         f"CASE WHEN {fits(text, '-?[0-9]{1,19}')} THEN TRY_CAST({text} AS {type}) "
         f"WHEN NOT contains({text}, '+-') "

@@ -2,13 +2,11 @@
 
 from collections.abc import Sequence
 
-from reticent._errors import QueryError
 from reticent._sources import Value, ValueType
 from reticent._tables.engines.dialect import Dialect, Use
 from reticent._tables.engines.spark import casts, cells, spellings, words
-from reticent._tables.relation.expressions import Expr
-
-LONGEST_PATTERN = 200
+from reticent._tables.relation.expressions import Type
+from reticent._tables.relation.functions.entry import Function, Spelling
 
 
 class SparkDialect(Dialect):
@@ -70,38 +68,19 @@ class SparkDialect(Dialect):
     def is_finite(self, value: str) -> str:
         return f"(abs({value}) < {self.literal(float('inf'))})"  # NaN is above infinity
 
-    def arithmetic(self, op: str, left: str, right: str) -> str:
-        safe = {"/": "try_divide", "%": "try_mod", "remainder": "try_mod"}.get(op)
-        return f"{safe}({left}, {right})" if safe else super().arithmetic(op, left, right)
+    def spelling(self, function: Function) -> Spelling:
+        return function.spark or function.duckdb
 
-    def divided(self, op: str, left: str, right: str) -> str:
-        def by(y: str) -> str:
-            if op == "%":
-                return f"try_mod({left}, IF({y} = 0, {self.literal(float('nan'))}, {y}))"
-            # The power is an infinity with the sign of the zero.
-            return f"try_divide({left} * IF({y} = 0, pow({y}, -1D), 1D), IF({y} = 0, 1D, {y}))"
+    def among(self, value: str, options: Sequence[str], type: Type) -> str:
+        if type == "number":  # a long list tells -0.0 from 0.0
+            value, *options = (f"({each} + 0D)" for each in (value, *options))
+        return super().among(value, options, type)
 
-        return self.using(right, by)
-
-    def call(self, expr: Expr, args: Sequence[str]) -> str:
-        op, first = expr.op, args[0]
-        if op in {"like", "ilike"}:
-            return _like(expr, *args)
-        if op == "in" and expr.args[0].type == "number":  # a long list tells -0.0 from 0.0
-            args = [f"({arg} + 0D)" for arg in args]
-        if op in {"floor", "ceil"}:  # Spark's own give 64-bit integers
-            test, step = (">", "- 1") if op == "floor" else ("<", "+ 1")
-            return self.using(
-                first, lambda x: f"IF(rint({x}) {test} {x}, rint({x}) {step}, rint({x}))"
-            )
-        if op == "round":
-            return self.using(first, casts.half_away)
-        if op in {"least", "greatest"} and len(args) == 1:
-            return first
-        if op == "date_trunc":
-            return first if expr.value == "day" else f"trunc({first}, '{expr.value}')"
-        days = {"dayofweek": f"(dayofweek({first}) - 1)", "isodow": f"(weekday({first}) + 1)"}
-        return days.get(op) or super().call(expr, args)
+    def among_many(self, value: str, options: Sequence[Value], type: Type) -> str:
+        if type != "number":
+            return self.among(value, list(map(self.literal, options)), type)
+        numbers = (f"{each + 0.0!r}D" for each in options if isinstance(each, float))
+        return super().among(f"({value} + 0D)", list(numbers), type)
 
     def nearest_integer(self, number: str, type: str) -> str:
         return self.using(f"rint({number})", lambda x: casts.fitted(x, type))
@@ -124,19 +103,6 @@ class SparkDialect(Dialect):
 
     def folded(self, text: str) -> str:
         return cells.folded(text)
-
-
-def _like(expr: Expr, text: str, pattern: str) -> str:
-    # Java matches by recursion over the pattern, so a long one would fail on some rows only.
-    given = expr.args[1]
-    if given.op != "literal" or len(str(given.value)) > LONGEST_PATTERN:
-        raise QueryError(
-            f"On Spark, LIKE needs a pattern in quotes, of at most {LONGEST_PATTERN} characters. "
-            "Write one, or use DuckDB."
-        )
-    if expr.op == "ilike":
-        text, pattern = words.lower(text), words.lower(pattern)
-    return f"({text} LIKE replace({pattern}, '!', '!!') ESCAPE '!')"
 
 
 SPARK = SparkDialect()
