@@ -60,6 +60,8 @@ def compare_query(opened, db, sql):
         every_group = db.sql(sql.partition(" HAVING ")[0]).fetchall()
     except ROW_ERRORS:
         return "DuckDB fails on a row"
+    except duckdb.BinderException:
+        return "DuckDB refuses"
     table = result.to_arrow()
     keys = [at for at, name in enumerate(names) if f"{name}_low" not in table.column_names]
     if any(not is_finite(row[at]) for row in every_group for at in keys):
@@ -117,6 +119,8 @@ def compare_groups(opened, db, keys):
         return "refused"
     except ROW_ERRORS:
         return "DuckDB fails on a row"
+    except duckdb.BinderException:
+        return "DuckDB refuses"
     listed = [group.keys for group in parse(sql, read_policy(POLICY)).query.groups]
     if len(listed) < len(keys):  # the two are one expression
         listed *= 2
