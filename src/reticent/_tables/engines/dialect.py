@@ -80,6 +80,10 @@ class Dialect(CellSql):
     def is_finite(self, value: str) -> str:
         return f"isfinite({value})"
 
+    def arithmetic(self, op: str, left: str, right: str) -> str:
+        """Of floats. For / and %, assumes that the divisor is not zero."""
+        return f"({left} {op} {right})"
+
     def spelling(self, function: Function) -> Spelling:
         return function.duckdb
 
@@ -107,7 +111,7 @@ class Dialect(CellSql):
     def written(self, value: str, type: str) -> str:
         """A value for `concat_ws`, as text that is the same on every engine."""
         # Engines differ in the last digit of very large floats. A remainder is exact.
-        return f"({value} % {self.literal(_PRIME)})" if type == "number" else value
+        return self.arithmetic("%", value, self.literal(_PRIME)) if type == "number" else value
 
 
 DUCKDB = Dialect()

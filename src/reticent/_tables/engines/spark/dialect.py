@@ -68,6 +68,10 @@ class SparkDialect(Dialect):
     def is_finite(self, value: str) -> str:
         return f"(abs({value}) < {self.literal(float('inf'))})"  # NaN is above infinity
 
+    def arithmetic(self, op: str, left: str, right: str) -> str:
+        safe = {"/": "try_divide", "%": "try_mod"}.get(op)
+        return f"{safe}({left}, {right})" if safe else super().arithmetic(op, left, right)
+
     def spelling(self, function: Function) -> Spelling:
         return function.spark or function.duckdb
 
