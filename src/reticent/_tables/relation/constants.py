@@ -40,8 +40,8 @@ def _is_long(value: object) -> bool:
 
 
 def _value(expr: Expr, values: Sequence[Any]) -> Any:
-    if expr.op == "coalesce":
-        return next((value for value in values if value is not None), None)
+    if expr.op == "coalesce":  # it also stands for any of its operands, as a UNION's column does
+        return None
     if expr.op == "case":
         branches = zip(values[::2], values[1::2], strict=False)
         return next((then for when, then in branches if when), values[-1])

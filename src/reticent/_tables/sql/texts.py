@@ -27,11 +27,11 @@ def of_text(node: Node, operand: Operand, columns: Columns) -> Expr | None:
         case exp.ConcatWs(expressions=[exp.Literal(is_string=True) as mark, _, *_]):
             # Each value that is not NULL follows a mark, and the first mark is cut off.
             marked = (operate("||", operand(mark), text(each)) for each in node.expressions[1:])
-            parts = (operate("coalesce", each, constant("")) for each in marked)
+            parts = (_or_empty(each) for each in marked)
             joined = applied("||", list(parts), columns)
             return operate("substring", joined, number(str(len(mark.name) + 1)))
         case exp.Concat() if not isinstance(node, exp.ConcatWs):  # which skips NULL
-            parts = (operate("coalesce", text(each), constant("")) for each in node.expressions)
+            parts = (_or_empty(text(each)) for each in node.expressions)
             return applied("||", list(parts), columns)
         case exp.Trim():
             only(node, {"this", "expression", "position"})
@@ -40,6 +40,12 @@ def of_text(node: Node, operand: Operand, columns: Columns) -> Expr | None:
                 op, [operand(each) for each in (node.this, node.expression) if each], columns
             )
     return None
+
+
+def _or_empty(text: Expr) -> Expr:
+    if text.op == "literal":
+        return constant("") if text.is_null else text
+    return operate("coalesce", text, constant(""))
 
 
 def _like(node: Node, operand: Operand, columns: Columns, *escape: Expr) -> Expr:
