@@ -25,7 +25,7 @@ OPERATORS = {
     "year": lambda d: d.year, "month": lambda d: d.month, "day": lambda d: d.day,
     "quarter": lambda d: (d.month + 2) // 3, "isodow": lambda d: d.isoweekday(),
     "dayofweek": lambda d: d.isoweekday() % 7,
-    "like": lambda text, pattern: bool(
+    "like": lambda text, pattern, _: bool(
         re.fullmatch("".join({"%": ".*", "_": "."}.get(c, re.escape(c)) for c in pattern), text)
     ),
 }  # fmt: skip
@@ -58,9 +58,9 @@ def evaluate(expr, row):
         case "in":
             found = args[0] is not None and rank(args[0]) in map(rank, known[1:])
             return found or (None if None in args else False)
-        case "date_trunc" if known:
-            months = {"month": 1, "quarter": 3, "year": 12}[expr.value]
-            return args[0].replace(month=(args[0].month - 1) // months * months + 1, day=1)
+        case "date_trunc" if args[1]:
+            months = {"month": 1, "quarter": 3, "year": 12}[args[0]]
+            return args[1].replace(month=(args[1].month - 1) // months * months + 1, day=1)
         case "coalesce":
             return known[0] if known else None
         case "least" | "greatest":

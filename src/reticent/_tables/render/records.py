@@ -21,6 +21,8 @@ def records(table: pa.Table, *, for_json: bool = False) -> list[dict[str, Any]]:
 def _values(column: Any, *, whole: bool, for_json: bool) -> list[Any]:
     if column.type == pa.date32():
         column = column.cast(pa.string())
+    if pa.types.is_timestamp(column.type):
+        column = pc.replace_substring(column.cast(pa.string()), ".000000", "")
     floats = pa.types.is_floating(column.type)
     # Arrow imports pandas to make a NumPy array, so a column that needs no change avoids that.
     if not (floats and (whole or (for_json and pc.any(pc.is_inf(column)).as_py()))):

@@ -1,11 +1,13 @@
 """The gate for a user's SQL: one SELECT that parses, or a refusal."""
 
 import logging
+from functools import partial
 
 import sqlglot
 from sqlglot import TokenType, exp
 
 from reticent._errors import QueryError
+from reticent._tables.sql import lists
 from reticent._tables.sql.size import check_size
 from reticent._tables.sql.translate import Node, written
 
@@ -57,7 +59,7 @@ def _parse(sql: str) -> list[Node]:
     patience = 2000 + 10 * check_size(sql)
     try:
         sql.encode()
-        statements = sqlglot.parse(sql, read="duckdb", max_nodes=patience)
+        statements = lists.parsed(sql, partial(sqlglot.parse, read="duckdb", max_nodes=patience))
     except sqlglot.ParseError as error:
         if "Maximum number of AST nodes" in str(error):
             raise QueryError("The SQL is too tangled to parse. Simplify it.") from None
