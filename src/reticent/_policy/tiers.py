@@ -5,8 +5,7 @@ from functools import partial
 
 from reticent._accounting import Cost, as_code, is_rung
 from reticent._sources import Reader, Tiers, cells
-from reticent._sources.cell_sql import bisection
-from reticent._sources.primitives import Primitives
+from reticent._sources.primitives import Primitives, bisection
 from reticent._sources.spellings import decimal_comma
 
 LEFT_OUT = -1

@@ -136,3 +136,15 @@ class Primitives:
 
 
 ON_DUCKDB = Primitives()
+
+
+def bisection(value: str, cuts: Sequence[str], results: Sequence[str]) -> str:
+    """SQL for results[k], where `value` reaches k of the rising `cuts`. NULL reaches none."""
+    if not cuts:
+        return results[0]
+    half = len(cuts) // 2
+    return (
+        f"CASE WHEN {value} >= {cuts[half]} "
+        f"THEN {bisection(value, cuts[half + 1 :], results[half + 1 :])} "
+        f"ELSE {bisection(value, cuts[:half], results[: half + 1])} END"
+    )

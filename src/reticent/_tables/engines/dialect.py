@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from hashlib import sha256
 
 from reticent._sources import Value, cells
-from reticent._sources.cell_sql import CellSql
-from reticent._sources.cell_sql import Use as Use
+from reticent._sources.primitives import Use as Use
+from reticent._sources.primitives import literal
 from reticent._tables.relation.expressions import Type
 from reticent._tables.relation.functions.entry import Function, Spelling
 
@@ -16,13 +16,16 @@ _PRIME = 2.0**53 - 111
 _SMALL = 3_000_000_000  # the square of this fits in 64 bits
 
 
-class Dialect(CellSql):
+class Dialect:
     wide = "HUGEINT"
     """An integer of at least 38 digits."""
     over = "//"
     """Division of integers, toward zero. The quotient must fit 64 bits."""
     timestamp = "TIMESTAMP"
     """A date and time with no zone."""
+
+    def literal(self, value: Value) -> str:
+        return literal(value)
 
     def named(self, value: str, use: Use) -> str:
         # Each value has its own name, so that an inner one hides no other.
@@ -50,8 +53,8 @@ class Dialect(CellSql):
         return f"sum({value})"
 
     def sum_of_squares(self, amounts: Sequence[str], counted: str) -> str:
-        """Over a person's cells that are `counted`. Only an amount that stands alone is signed."""
-        # 128-bit products are slow, and few cells need them.
+        """Over a person's groups that are `counted`. Only an amount that stands alone is signed."""
+        # 128-bit products are slow, and few people need them.
         size = f"abs({' + '.join(amounts)})"
         narrow = " + ".join(f"{amount} * {amount}" for amount in amounts)
         wide = " + ".join(f"CAST({amount} AS HUGEINT) * {amount}" for amount in amounts)
@@ -105,7 +108,9 @@ class Dialect(CellSql):
     def parsed(self, text: str, type: str) -> str:
         """Text cast to the type, or NULL. Dates end with year 9999, as in a source."""
         if type == "date":
-            return self.using(f"TRY(CAST({text} AS DATE))", lambda x: self.read("date", x, "date"))
+            return self.using(
+                f"TRY(CAST({text} AS DATE))", lambda x: cells.READERS["date"](x, "date")
+            )
         return f"TRY_CAST({text} AS {type})"
 
     def written(self, value: str, type: str) -> str:

@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 
 from reticent._noise import Integers, widen
-from reticent._sources.cell_sql import bisection
+from reticent._sources.primitives import bisection
 from reticent._tables.engines import bounding, keys
 from reticent._tables.engines.bounding import GROUP_ID, PERSON, TIER, WEIGHT
 from reticent._tables.engines.histogram import Histogram, row_mass

@@ -52,4 +52,4 @@ def _date(text: str) -> str:
     padded = replaced(text, rf"\A{_SPACES}(?=\d+[-/\\ ])", "000")
     usual = replaced(padded, r"\A0*(?=\d{4}\D)", "")
     usual = replaced(usual, rf"(?i)\A{_SPACES}epoch{_SPACES}\z", "1970-01-01")
-    return named(usual, lambda x: cells.day(x, "varchar"))
+    return named(usual, cells.day)

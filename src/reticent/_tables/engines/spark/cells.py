@@ -140,13 +140,12 @@ def from_bytes(cell: str) -> str:
 # For a query's casts
 
 
-def day(text: str, stored: str) -> str:
+def day(text: str) -> str:
     """A date from year 1 to 9999. Text must start with its year: 01/02/03 could be anything."""
     form = rf"\s*(\d{{4}})([-/\\ ])(\d\d?)\2(\d\d?)([ T]\s*{_CLOCK})?\s*"
     iso = replaced(text, rf"\A{form}\z", r"\1-\3-\4")
     parsed = f"CASE WHEN {fits(text, form)} THEN TRY_CAST({iso} AS DATE) END"
-    return cells.in_calendar(text if stored == "date" else parsed, "date", ON_SPARK)
+    return cells.in_calendar(parsed, "date", ON_SPARK)
 
 
-numeral, folded = partial(cells.numeral, sql=ON_SPARK), partial(cells.folded, sql=ON_SPARK)
-READERS: dict[cells.ValueType, cells.Reader] = {"date": day}
+numeral = partial(cells.numeral, sql=ON_SPARK)

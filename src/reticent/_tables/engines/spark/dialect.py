@@ -2,9 +2,9 @@
 
 from collections.abc import Sequence
 
-from reticent._sources import Value, ValueType
+from reticent._sources import Value
 from reticent._tables.engines.dialect import Dialect, Use
-from reticent._tables.engines.spark import casts, cells, spellings, words
+from reticent._tables.engines.spark import casts, cells, words
 from reticent._tables.relation.expressions import Type
 from reticent._tables.relation.functions.entry import Function, Spelling
 
@@ -19,9 +19,6 @@ class SparkDialect(Dialect):
 
     def named(self, value: str, use: Use) -> str:
         return words.named(value, use)
-
-    def shared(self, value: str, use: Use) -> str:
-        return self.using(value, use)
 
     def by_person(self, rows: str) -> str:
         return f"(SELECT * FROM {rows} DISTRIBUTE BY person)"
@@ -55,9 +52,6 @@ class SparkDialect(Dialect):
     def element(self, values: Sequence[object], kind: str, place: str) -> str:
         listed = ", ".join(f"CAST({value} AS {kind})" for value in values)
         return f"get(array({listed}), CAST({place} AS INT) - 1)"
-
-    def chosen(self, options: Sequence[str], results: Sequence[int], value: str) -> str:
-        return self.element(results, "INT", f"array_position(array({', '.join(options)}), {value})")
 
     def without(self, column: str) -> str:
         return f"* EXCEPT ({column})"
@@ -95,18 +89,6 @@ class SparkDialect(Dialect):
     def written(self, value: str, type: str) -> str:
         value = super().written(value, type)
         return cells.shortest(value) if type == "number" else f"CAST({value} AS STRING)"
-
-    def read(self, type: ValueType, cell: str, stored: str) -> str:
-        return cells.READERS[type](cell, stored)
-
-    def numeral(self, cell: str, stored: str) -> str:
-        return cells.numeral(cell, stored)
-
-    def decimal_comma(self, text: str) -> str:
-        return spellings.decimal_comma(text)
-
-    def folded(self, text: str) -> str:
-        return cells.folded(text)
 
 
 SPARK = SparkDialect()
