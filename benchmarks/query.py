@@ -1,6 +1,6 @@
 """Count, sum and average by region, against plain DuckDB and OpenDP, and as the table grows.
 
-Give one or more parts by name to run those alone: price, opendp, size, groups, shell.
+Give one or more parts by name to run those alone: price, opendp, size, groups, tiny, shell.
 """
 
 import json
@@ -13,21 +13,33 @@ import time
 from pathlib import Path
 
 from common import best_seconds, rival_python, run_json, scratch, verdict
-from visits import PLAIN, SQL, policy, visits_file
+from visits import PLAIN, SQL, linked_files, linked_policy, policy, visits_file
 
 ROWS, ROUNDS = 10_000_000, 5
 MEDIANS = "SELECT region, MEDIAN(amount) FROM visits GROUP BY region"
 PLAIN_MEDIANS = (
     "SELECT region, COUNT(DISTINCT person_id), MEDIAN(amount) FROM visits GROUP BY region"
 )
+BY_PERSON = """SELECT visits > 10, COUNT({}), SUM(spent) FROM (
+    SELECT person_id, COUNT(*) AS visits, SUM(amount) AS spent FROM visits GROUP BY person_id
+) GROUP BY 1"""
+LINKED = """SELECT region, {} COUNT(*), SUM(amount)
+FROM doses JOIN stays USING (stay) JOIN cases ON of = id GROUP BY region"""
 # For each kind of work: its SQL, its noise, its baseline, and the most times that it may take.
 WORK = {
     "laplace": (SQL, "laplace", "plain", 1.0),
     "gaussian": (SQL, "gaussian", "plain", 1.5),
     "private keys": (SQL, "gaussian", "plain", 1.5),
     "medians": (MEDIANS, "auto", "plain medians", 1.5),
+    "a subquery by person": (BY_PERSON.format("*"), "laplace", "plain by person", 2.0),
+    "two foreign keys": (LINKED.format(""), "laplace", "plain joins", 2.0),
 }
-BASELINES = {"plain": PLAIN, "plain medians": PLAIN_MEDIANS}
+BASELINES = {
+    "plain": PLAIN,
+    "plain medians": PLAIN_MEDIANS,
+    "plain by person": BY_PERSON.format("DISTINCT person_id"),
+    "plain joins": LINKED.format("COUNT(DISTINCT person_id),"),
+}
 
 
 def measure(side, rows=ROWS, memory_gb=None):
@@ -38,17 +50,21 @@ def measure(side, rows=ROWS, memory_gb=None):
     from reticent import open
 
     logging.disable()
-    source = visits_file(rows)
+    source, linked = visits_file(rows), linked_files(ROWS)
     duckdb.sql("SELECT 1").to_arrow_table(), pyarrow.array([1])  # both sides load these lazily
     with scratch() as folder:
         tempfile.tempdir, ledger = folder, Path(folder) / "ledger"
         start = time.perf_counter()
         if side in BASELINES:
-            duckdb.read_parquet(str(source)).query("visits", BASELINES[side]).to_arrow_table()
+            for name, file in (linked if side == "plain joins" else {"visits": source}).items():
+                duckdb.read_parquet(str(file)).create_view(name)
+            duckdb.sql(BASELINES[side]).to_arrow_table()
         else:
             settings = policy(source, ledger, epsilon=10) | {"memory_gb": memory_gb}
             if side == "private keys":
                 settings["columns"]["region"] = {"type": "text"}
+            if side == "two foreign keys":
+                settings = linked_policy(rows, ledger)
             sql, noise, *_ = WORK[side]
             open(settings).query(sql, epsilon=1, delta=1e-6, noise=noise)
         seconds = time.perf_counter() - start
@@ -138,6 +154,32 @@ def groups():
         )
 
 
+def tiny():
+    """A query of 100 rows on an open table, beside starting DuckDB and asking it the same."""
+    import duckdb
+
+    import reticent
+
+    source = visits_file(100)
+
+    def plain():
+        with duckdb.connect() as db:
+            db.read_parquet(str(source)).query("visits", PLAIN).to_arrow_table()
+
+    with scratch() as folder:
+        settings = policy(source, Path(folder) / "ledger", epsilon=1000)
+        settings["columns"]["region"]["keys"] = settings["columns"]["region"]["keys"][:10]
+        table, numbers = reticent.open(settings), iter(range(1000))
+        asked = {
+            "asked before": lambda: SQL,
+            "new": lambda: SQL.replace("GROUP", f"WHERE amount < {200 + next(numbers)} GROUP"),
+        }
+        for kind, sql in asked.items():
+            seconds = best_seconds(lambda sql=sql: table.query(sql(), epsilon=1), repeats=30)
+            work = f"A tiny query, {kind}, in milliseconds"
+            row(work, 1000 * seconds, 1000 * best_seconds(plain, 30), "at most 3 times", most=3)
+
+
 def shell():
     import reticent
 
@@ -174,5 +216,5 @@ if __name__ == "__main__":
         logging.disable()
         visits_file(ROWS)
         print("| Work | Seconds | Baseline | Ratio | Target | Result |\n|---|---|---|---|---|---|")
-        for part in sys.argv[1:] or ["price", "opendp", "size", "groups", "shell"]:
+        for part in sys.argv[1:] or ["price", "opendp", "size", "groups", "tiny", "shell"]:
             globals()[part]()

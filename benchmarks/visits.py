@@ -30,6 +30,37 @@ def visits_file(rows):
     return path
 
 
+def linked_files(rows):
+    """Doses belong to stays, and stays to cases, which are people's."""
+    paths = {name: WORK / f"{name}-{rows}.parquet" for name in ("doses", "stays", "cases")}
+    if not paths["cases"].exists():
+        rng, stays, cases = np.random.default_rng(8), rows // 3, rows // 10
+        tables = {
+            "doses": {"stay": rng.integers(0, stays, rows), "amount": rng.uniform(0, 100, rows)},
+            "stays": {"stay": rng.permutation(stays), "of": rng.integers(0, cases, stays)},
+            "cases": {
+                "id": rng.permutation(cases),
+                "person_id": rng.integers(0, cases // 2, cases),
+                "region": pa.array(REGIONS).take(rng.integers(0, len(REGIONS), cases)),
+            },
+        }
+        for name, columns in tables.items():
+            pq.write_table(pa.table(columns), paths[name], row_group_size=122_880)
+    return paths
+
+
+def linked_policy(rows, ledger):
+    files, own = linked_files(rows), policy(None, ledger, epsilon=10)
+    stays = {"source": files["stays"], "through": {"table": "cases", "on": {"of": "id"}}}
+    doses = {"source": files["doses"], "through": {"table": "stays", "on": {"stay": "stay"}}}
+    doses["columns"] = {"amount": own["columns"].pop("amount")}
+    return own | {
+        "name": "cases",
+        "source": files["cases"],
+        "tables": {"stays": stays, "doses": doses},
+    }
+
+
 def policy(source, ledger, **budget):
     return {
         "name": "visits",
