@@ -3,10 +3,13 @@
 Each statistical check has the false-alarm rate in checks.py.
 """
 
+import clinic
 import numpy as np
 import pytest
 from checks import rate_between
 from tables_kit import HUGE, table
+
+from reticent import QueryError
 
 pytestmark = pytest.mark.usefixtures("seeded")
 
@@ -131,3 +134,37 @@ def test_what_a_limit_takes_off_stays_in_the_interval_of_a_total_over_groups():
     found = [asked.query(sql, epsilon=0.5).rows[0] for _ in range(30)]
     assert rate_between(sum(row["v_low"] <= len(p) <= row["v_high"] for row in found), 30, 0.95, 1)
     assert asked.query(sql, epsilon=HUGE).rows[0]["v"] == pytest.approx(len(p))
+
+
+WARDS = "(SELECT ward, COUNT(*) AS n FROM t WHERE ward IS NOT NULL GROUP BY ward)"
+BUSY = f"(SELECT ward, n FROM {WARDS} WHERE n > 50)"
+
+
+@pytest.mark.parametrize(
+    "sql",
+    [
+        f"SELECT COUNT_IF(n > 50) FROM {WARDS}",
+        f"SELECT SUM(beds) FROM wards WHERE ward IN (SELECT ward FROM {BUSY})",
+        f"SELECT SUM(beds) FROM wards w WHERE NOT EXISTS (FROM {BUSY} WHERE ward = w.ward)",
+        f"SELECT COUNT_IF(ward IN (SELECT ward FROM {BUSY})) FROM wards",
+        f"SELECT COUNT(n) FROM wards LEFT JOIN {BUSY} USING (ward)",
+        "SELECT COUNT(*) FROM (SELECT x, COUNT(*) FROM t GROUP BY x)",
+        "SELECT SUM(n) FROM (SELECT x, COUNT(*) AS n FROM t GROUP BY x) WHERE x IS NOT NULL",
+        "SELECT MODE(n) + 1 FROM t WHERE n <> 2",
+        "SELECT MAX(x) - MIN(x) FROM t",
+        f"SELECT ABS(COUNT(*) - {len(clinic.DATA['t']['p'])}) FROM t",
+        f"SELECT CAST(COUNT(*) = {len(clinic.DATA['t']['p'])} AS INTEGER) FROM t",
+    ],
+)
+def test_an_answer_that_turns_on_noise_is_never_sure_of_itself(sql):
+    asked, ((truth,),) = clinic.opened(limits={"max_rows": 5}), clinic.plain(sql)
+    found = [list(asked.query(sql, epsilon=1, delta=1e-6).rows[0].values()) for _ in range(12)]
+    misses = sum(value is not None and not low <= truth <= high for value, low, high in found)
+    assert rate_between(misses, 12, 0, 0.05)
+
+
+def test_draws_are_counted_after_a_join():
+    many = {"ward": clinic.WARDS * 40_000, "floor": [1] * 120_000, "beds": [1.0] * 120_000}
+    sql = f"SELECT SUM(n * beds) FROM {WARDS} JOIN wards USING (ward)"
+    with pytest.raises(QueryError, match="at most 100,000"):
+        clinic.opened(clinic.DATA | {"wards": many}).plan(sql, epsilon=1)

@@ -15,8 +15,8 @@ from reticent._census.whole_numbers import settle
 from reticent._tables.estimate.estimates import rounded_counts
 from reticent._tables.plan.receipt import CensusLevel, Receipt
 from reticent._tables.relation.facts import ENDS
-from reticent._tables.release.groups import key_array, whole_if_all
 from reticent._tables.release.receipts import receipt
+from reticent._tables.release.results.groups import key_array, whole_if_all
 from reticent._tables.render.metadata import column_metadata
 
 

@@ -7,7 +7,7 @@ beyond noise, such as rows that a limit may have hidden. The interval holds both
 """
 
 import math
-from collections.abc import Callable, Hashable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
 from functools import cache
 from statistics import NormalDist
@@ -60,9 +60,9 @@ def stacked(parts: Sequence[Noisy]) -> Noisy:
 class Simulation:
     """For one result. It is seeded, so that a release's numbers alone decide its intervals."""
 
-    def __init__(self, rows: int) -> None:
+    def __init__(self, rows: float) -> None:
         self.possible = rows <= MOST_ROWS
-        self.batch = min(max(_CELLS // max(rows, 1), _FEWEST_DRAWS), _MOST_DRAWS)
+        self.batch = min(max(int(_CELLS / max(rows, 1)), _FEWEST_DRAWS), _MOST_DRAWS)
         self._random, self._noises = np.random.default_rng(0), dict[Hashable, Floats]()
 
     def noise(self, source: Hashable, rows: int) -> Floats:
@@ -85,7 +85,7 @@ class Simulation:
                 np.sqrt(np.maximum((far[:, None] - value) ** 2 - (near - value) ** 2, 0))
                 for far, near in zip(wide, (low, high), strict=True)
             )
-        upward = self._random.random(self.batch) < (0.5 if down.any() else 1)
+        upward = self._random.random(self.batch) < (0.5 if down.any() == up.any() else up.any())
         leaning = self._random.random(plain.shape) < share
         leant = plain + np.where(leaning, np.where(upward, up, -down), 0)
         return np.ma.masked_array(np.hstack([plain, leant]))
@@ -101,10 +101,8 @@ class Simulation:
         def ends() -> Ends:
             if not self.possible:
                 return np.full_like(values, -np.inf), np.full_like(values, np.inf)
-            first, second = (_middle(each) for each in np.hsplit(draws(), 2))
-            return np.fmin(np.fmin(first[0], second[0]), values), np.fmax(
-                np.fmax(first[1], second[1]), values
-            )
+            lows, highs = zip(*map(_middle, np.hsplit(draws(), 2)), strict=True)
+            return np.fmin.reduce([*lows, values]), np.fmax.reduce([*highs, values])
 
         return Noisy(draws, cache(ends))
 
@@ -117,12 +115,29 @@ def hidden_share(groups: int) -> float:
     return min(max(2 / math.sqrt(max(groups, 1)), 0.1), 0.7)
 
 
-def mixed(noises: Mapping[Hashable, Floats], weights: Mapping[Hashable, Floats]) -> Floats:
-    """Standard normal draws that go with each of the noises as its weight in each row says."""
-    length = np.sqrt(sum(each**2 for each in weights.values()))
-    return np.asarray(
-        sum(noises[name] * (each / length)[:, None] for name, each in weights.items())
-    )
+def mixed(parts: Sequence[tuple[Floats, Floats]]) -> Floats:
+    """Standard normal draws that go with each noise as its weight in each row says."""
+    length = np.sqrt(sum(weight**2 for _, weight in parts))
+    return np.asarray(sum(noise * (weight / length)[:, None] for noise, weight in parts))
+
+
+def opened(draws: Draws) -> Draws:
+    """With both ends open."""
+    return _with_some(draws, True, np.resize([-np.inf, np.inf], draws.shape[1]))
+
+
+def reaching(draws: Draws, point: Draws) -> Draws:
+    """With some draws right on the point, in the rows where it is plausible: none would be."""
+    with np.errstate(invalid="ignore"):
+        gaps = (draws - point).filled(np.nan)
+    plausible = np.minimum((gaps <= 0).mean(axis=1), (gaps >= 0).mean(axis=1)) >= _TAIL / 2
+    return _with_some(draws, plausible[:, None], point.data)
+
+
+def _with_some(draws: Draws, rows: Any, values: Floats) -> Draws:
+    """Enough of the draws to reach either end of the interval, and no more, are set to `values`."""
+    some = rows & (np.arange(draws.shape[1]) < 1.5 * _TAIL * draws.shape[1])
+    return np.ma.masked_array(np.where(some, values, draws.data), draws.mask)
 
 
 def as_divisor(draws: Draws, values: Floats) -> Draws:

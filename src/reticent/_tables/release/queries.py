@@ -17,11 +17,12 @@ from reticent._tables.plan.planning import make_plans
 from reticent._tables.plan.receipt import Findings, Receipt, with_findings
 from reticent._tables.plan.request import Request
 from reticent._tables.relation.query import Lookup, Statement
-from reticent._tables.release.answers import check_workable, result_table
 from reticent._tables.release.delta_advice import delta_notes
 from reticent._tables.release.limit_notes import limits_json, loss_notes
 from reticent._tables.release.questions import Questions
 from reticent._tables.release.receipts import batch_receipt, may_be_missing, receipt
+from reticent._tables.release.results.answers import result_table
+from reticent._tables.release.results.sizes import check_size
 
 Part = TypeVar("Part")
 
@@ -42,7 +43,7 @@ class Queries:
             policy, self.published, weighted=self.request.weighted
         )
         for statement in self.statements:
-            check_workable(statement)
+            check_size(statement)
 
     def plans(
         self, policy: Policy, request: Request, accounts: Mapping[str, Account]

@@ -1,24 +1,25 @@
-"""From a statement's outcomes to the published table. All of it is post-processing."""
+"""From a statement's outcomes to the published table."""
 
 import json
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack
 from functools import cache
 
 import numpy as np
 import pyarrow as pa
 
-from reticent._errors import QueryError
 from reticent._sources import connect
-from reticent._tables.estimate.draws import MOST_ROWS, Noisy, Simulation
+from reticent._tables.estimate.draws import Noisy, Simulation
 from reticent._tables.measure.steps import Outcome
 from reticent._tables.relation.expressions import Expr
-from reticent._tables.relation.facts import ENDS
+from reticent._tables.relation.facts import ENDS, Kind
+from reticent._tables.relation.nodes import Reduce, Window
 from reticent._tables.relation.query import Aggregate, Lookup, Statement
-from reticent._tables.release.calculation import Calculator
-from reticent._tables.release.frames import floats
-from reticent._tables.release.groups import Groups, whole_if_all
-from reticent._tables.release.results import Results
+from reticent._tables.release.results.calculation import Calculator
+from reticent._tables.release.results.frames import floats
+from reticent._tables.release.results.groups import Groups, whole_if_all
+from reticent._tables.release.results.relations import Results
+from reticent._tables.release.results.sizes import most_rows
 from reticent._tables.render.metadata import DERIVED, SUBTOTALS, column_metadata
 
 
@@ -31,13 +32,13 @@ def result_table(
 ) -> pa.Table:
     """There is an outcome for each measurement. `missing` says whether people may have been left
     out, as they could not pay."""
-    simulation = Simulation(max(outcome.plan.group_count for outcome in outcomes))
+    sizes = [outcome.plan.group_count for outcome in outcomes]
+    simulation = Simulation(most_rows(statement.result, sizes))
     groups = [Groups(outcome, simulation, missing=missing) for outcome in outcomes]
+    measured = [*zip(statement.measurements, groups, strict=True)]
     with ExitStack() as stack:
         calculator = Calculator(cache(lambda: stack.enter_context(connect())), simulation)
-        results = Results(
-            [*zip(statement.measurements, groups, strict=True)], published, calculator
-        )
+        results = Results(measured, published, calculator)
         frame = results.frame(statement.result, statement.wanted).only_shown()
         fields, columns = [], []
         for name, expr in statement.outputs.items():
@@ -56,26 +57,19 @@ def result_table(
     return pa.table(columns, schema=pa.schema(fields))
 
 
-def check_workable(statement: Statement) -> None:
-    """Refuse, before the charge, a result whose intervals would take too many draws."""
-    groups = max(query.public_count for query in statement.measurements)
-    for name, expr in statement.outputs.items() if groups > MOST_ROWS else ():
-        noisy = {e for e in _columns(expr) if statement.result.facts.is_noisy(e)}
-        plain = len(noisy) == 1 and statement.origin(*noisy) and not _divides(expr, *noisy)
-        if statement.has_interval(expr) and not plain:
-            raise QueryError(
-                f"{name!r} is worked out from several noisy numbers, which allows at most "
-                f"{MOST_ROWS:,} groups. Group by fewer keys, or select the aggregates themselves."
-            )
-
-
-def _columns(expr: Expr) -> list[Expr]:
-    return [expr] if expr.op == "column" else [each for arg in expr.args for each in _columns(arg)]
-
-
-def _divides(expr: Expr, by: Expr) -> bool:
-    here = expr.op == "/" and by in _columns(expr.args[1])
-    return here or any(_divides(arg, by) for arg in expr.args)
+def result_notes(statement: Statement) -> Iterator[str]:
+    """For the receipt: what the rows of an inner query are, if an outer one aggregates them."""
+    nodes = (node for node, _ in statement.result.walk(statement.wanted))
+    outer = (each for each in nodes if isinstance(each, Reduce | Window) and each.calls)
+    if not any(each.kind is Kind.RELEASED for each in outer):
+        return
+    if any(query.private_groups for query in statement.measurements):
+        yield (
+            "Keys too rare to be shown have no rows of their own, so what is worked out over the "
+            "groups is open where they could change it. Declare the keys."
+        )
+    else:
+        yield "What is worked out over the groups takes in every listed key, even one with no rows."
 
 
 def _is_integer(expr: Expr) -> bool:

@@ -1,7 +1,7 @@
 """From a measurement's outcome to its groups, each with its keys, estimates and their errors."""
 
 import math
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
 from typing import Any
@@ -17,10 +17,11 @@ from reticent._tables.estimate.estimates import Interval, estimate
 from reticent._tables.estimate.quantiles import quantile
 from reticent._tables.estimate.subtotals import added_up
 from reticent._tables.measure.steps import Outcome
-from reticent._tables.plan.measures import Measure, Total
+from reticent._tables.plan.error_model import ErrorModel
+from reticent._tables.plan.measures import Total
 from reticent._tables.relation.expressions import Expr
 from reticent._tables.relation.query import TOTALS, Aggregate
-from reticent._tables.release.frames import Flags, Frame, Places
+from reticent._tables.release.results.frames import Flags, Frame, Places, RareKeys
 from reticent.personal._planner import Floats
 
 _FALSE_ALARM = 1e-6  # the chance that a release shows a group of NULL that has no rows
@@ -68,14 +69,17 @@ class Groups:
             parents[places] = inverse
             rows = np.unique(parents[shown]) if keys else np.zeros(1, np.intp)
             firsts = places[first[rows]]
+        private = [group.expr in keys.values() for group in self.outcome.plan.query.private_groups]
         frame = Frame(
-            np.ones(len(rows), bool), {n: self.keys[g].take(firsts) for n, g in keys.items()}
+            np.ones(len(rows), bool),
+            {name: self.keys[group].take(firsts) for name, group in keys.items()},
+            rare_keys=RareKeys.POOLED if any(private) else RareKeys.NONE,
         )
+        # A subtotal by one private key lacks the rows in which another was rare.
+        lacking = any(private) and not all(private)
         for name, aggregate in values.items():
-            column = _Estimates(self, aggregate, parents, shown)
-            noisy = (
-                Noisy(column.draws, column.ends).take(rows) if aggregate.kind != "mode" else None
-            )
+            column = _Estimates(self, aggregate, parents, shown, lacking=lacking)
+            noisy = Noisy(column.draws, column.ends).take(rows) if column.is_number else None
             frame = frame.with_column(name, pa.array(column.interval[0]).take(rows), noisy)
         return frame
 
@@ -84,29 +88,32 @@ class _Estimates:
     """One aggregate in every group, or in every one of their `parents`."""
 
     def __init__(
-        self, groups: Groups, aggregate: Aggregate, parents: Places | None, shown: Flags
+        self,
+        groups: Groups,
+        aggregate: Aggregate,
+        parents: Places | None,
+        shown: Flags,
+        *,
+        lacking: bool,
     ) -> None:
-        self._groups, self._aggregate, self._parents, self._shown = (
-            groups,
-            aggregate,
-            parents,
-            shown,
-        )
-        self._outcome, self._plan = groups.outcome, groups.outcome.plan
-        self._at = self._plan.answered_by[self._plan.query.aggregates.index(aggregate)]
-        self._measure, totals = self._plan.measures[self._at], self._outcome.totals[self._at]
-        if groups.missing and aggregate.kind in TOTALS:
+        self._simulation, self._outcome = groups.simulation, groups.outcome
+        self._aggregate, self._parents, self._shown = aggregate, parents, shown
+        self._plan = plan = groups.outcome.plan
+        self._at = plan.answered_by[plan.query.aggregates.index(aggregate)]
+        self._measure, totals = plan.measures[self._at], self._outcome.totals[self._at]
+        if lacking or (groups.missing and aggregate.kind in TOTALS):
             totals = replace(totals, spread=replace(totals.spread, unseen=math.inf))
-        self._finest = self._totals = totals
-        if parents is not None:
-            self._totals = added_up(totals, parents, self._plan.noise.power)
+        self._finest = totals
+        self._totals = totals if parents is None else added_up(totals, parents, plan.noise.power)
+        self.is_number = aggregate.kind != "mode" or aggregate.expr.type == "number"
 
     @cached_property
     def interval(self) -> Sequence[Any]:
-        """A mode has only its estimate."""
         aggregate, candidates = self._aggregate, self._measure.candidates
-        if candidates and candidates.keys:
-            return (key_array(candidates.keys).take(self._outcome.picks[self._at]),)
+        if candidates and candidates.keys:  # a mode may be any of them
+            picks, keys = self._outcome.picks[self._at], candidates.keys
+            ends = (np.full(len(picks), end) for end in (min(keys), max(keys)))
+            return key_array(keys).take(picks), *ends
         if candidates:
             return quantile(aggregate, self._measure, self._outcome.picks[self._at], self._totals)
         value, low, high = self._estimated(self._totals)
@@ -120,34 +127,29 @@ class _Estimates:
         return self.interval[1].astype(float), self.interval[2].astype(float)
 
     def draws(self) -> Draws:
-        simulation, totals, wide = self._groups.simulation, self._totals, self.ends()
-        own = id(self._outcome), self._aggregate, len(wide[0])
-        noises: dict[Hashable, Floats] = {own: simulation.noise(own, len(wide[0]))}
+        simulation, totals, wide = self._simulation, self._totals, self.ends()
+        count = len(wide[0])
+        own = simulation.noise((id(self._outcome), self._aggregate, count), count)
         if self._measure.candidates:
-            return simulation.draws(noises[own], self.interval, wide, 0)
-        by_total = {name: each * [[1], [0]] for name, each in _finite(totals).items()}
-        alone = replace(totals.spread, weighting=0, rows_each=0, unseen=0, by_total=by_total)
-        narrow = _in_blocks(
-            self._aggregate, self._measure, totals.whole, replace(totals, spread=alone)
-        )
+            # An extreme's outer end is a bound, and as likely as any value on the way to it.
+            share = float(self._aggregate.fraction in {None, 0, 1})
+            value = np.asarray(self.interval[0], float)
+            return simulation.draws(own, [value] * 3 if share else self.interval, wide, share)
+        alone = replace(totals, spread=_noise_alone(totals.spread))
+        narrow = self._in_blocks(totals.whole, alone)
         # Noise that moves the estimate nowhere, as at a bound, leaves it a noise of its own.
-        weights: dict[Hashable, Floats] = {own: np.full(len(wide[0]), 1e-150)}
+        parts = [(own, np.full(count, 1e-150))]
         for name, total in totals.whole.items():
             deviation = totals.spread.of(name)[0]
             step = np.maximum(deviation, _LEAST_STEP if self._aggregate.kind in TOTALS else 1e-3)
-            moved = _in_blocks(
-                self._aggregate, self._measure, totals.whole | {name: total + step}, totals
-            )
-            weights[name], noises[name] = (
-                (moved[0] - narrow[0]) * deviation / step,
-                self._noise(name),
-            )
-        share = hidden_share(1 if self._plan.sample else len(wide[0]))
-        return simulation.draws(mixed(noises, weights), narrow, wide, share)
+            moved = self._in_blocks(totals.whole | {name: total + step}, totals)[0]
+            parts.append((self._noise(name), (moved - narrow[0]) * deviation / step))
+        share = hidden_share(1 if self._plan.sample else count)
+        return simulation.draws(mixed(parts), narrow, wide, share)
 
     def _noise(self, total: Total) -> Floats:
         source = id(self._outcome), self._at, total
-        noise = self._groups.simulation.noise(source, self._plan.group_count)
+        noise = self._simulation.noise(source, self._plan.group_count)
         if self._parents is None:
             return noise
         sums = np.zeros((self._parents.max() + 2, noise.shape[1]))
@@ -156,26 +158,24 @@ class _Estimates:
 
     def _estimated(self, totals: Restored) -> Interval:
         """The estimate is held to the limit, if the user set that."""
-        value, low, high = _in_blocks(self._aggregate, self._measure, totals.whole, totals)
+        value, low, high = self._in_blocks(totals.whole, totals)
         if self._plan.limits is not None and totals.cut_off:
-            value = _in_blocks(self._aggregate, self._measure, totals.scaled, totals)[0]
+            value = self._in_blocks(totals.scaled, totals)[0]
+        return value, low, high
+
+    def _in_blocks(self, amounts: Mapping[Total, Floats], totals: Restored) -> Interval:
+        parts = []
+        for start in range(0, len(amounts[self._measure.totals[0]]), _BLOCK):
+            some = slice(start, start + _BLOCK)
+            block = {name: total[some] for name, total in amounts.items()}
+            parts.append(estimate(self._aggregate, self._measure, block, totals.spread.among(some)))
+        value, low, high = map(np.concatenate, zip(*parts, strict=True))
         return value, low, high
 
 
-def _finite(totals: Restored) -> dict[Total, Floats]:
-    return {name: np.nan_to_num(each) for name, each in totals.spread.by_total.items()}
-
-
-def _in_blocks(
-    aggregate: Aggregate, measure: Measure, amounts: Mapping[Total, Floats], totals: Restored
-) -> Interval:
-    parts = []
-    for start in range(0, len(amounts[measure.totals[0]]), _BLOCK):
-        some = slice(start, start + _BLOCK)
-        block = {name: total[some] for name, total in amounts.items()}
-        parts.append(estimate(aggregate, measure, block, totals.spread.among(some)))
-    value, low, high = map(np.concatenate, zip(*parts, strict=True))
-    return value, low, high
+def _noise_alone(model: ErrorModel) -> ErrorModel:
+    by_total = {name: np.array([own, 0 * own]) for name, (own, _) in model.by_total.items()}
+    return replace(model, weighting=0, rows_each=0, unseen=0, by_total=by_total)
 
 
 def _have_rows(outcome: Outcome, groups: Places) -> Flags:

@@ -1,0 +1,1 @@
+"""From noisy totals to a statement's result, with its intervals. All of it is post-processing."""
