@@ -5,12 +5,14 @@
 The baseline is the fixed limit with the least error in hindsight, given the whole budget.
 Targets: 93% of intervals hold the truth, and 90% in the largest tenth of groups; the median
 release's error is at most 1.5 times the baseline's, and the median width at most 8 times; an end
-is open only where people x epsilon is under 300.
+is open only where people x epsilon is under 300. The last column is for a declared limit that cuts
+off a third of the rows.
 """
 
 import logging
 import math
 import sys
+from unittest.mock import patch
 
 import numpy as np
 import pyarrow as pa
@@ -19,9 +21,13 @@ from common import verdict
 
 import reticent
 from reticent._accounting import exact, gaussian_mu
+from reticent._tables.engines.inputs import wanted_columns
+from reticent._tables.engines.runs import started
+from reticent._tables.release.queries import Queries
 
 EPSILONS, DELTA = (0.1, 0.3, 1), 1e-6
-SQL = "SELECT key, COUNT(*) AS n, SUM(value) AS s, AVG(value) AS a, VAR_POP(value) AS v"
+COUNT = "SELECT key, COUNT(*) AS n"
+SQL = f"{COUNT}, SUM(value) AS s, AVG(value) AS a, VAR_POP(value) AS v"
 
 
 def best_fixed_error(frame, epsilon, gaussian):
@@ -40,8 +46,34 @@ def best_fixed_error(frame, epsilon, gaussian):
     return min(map(error, limits if gaussian else np.unique(limits.round())))
 
 
+def limit_for_a_third(frame):
+    """The `max_rows` that comes nearest to cutting off a third of the rows."""
+    rows = frame.person.value_counts().to_numpy()
+    kept = [np.minimum(rows, limit).sum() / rows.sum() for limit in range(1, rows.max() + 1)]
+    return 1 + int(np.argmin(np.abs(np.array(kept) - 2 / 3)))
+
+
+class RememberedRun:
+    """Asks the engine for each exact answer only once, which is most of a release's time."""
+
+    def __init__(self, table, run):
+        self.table, self.run, self.plan, self.above, self.found = table, run, run.plan, {}, {}
+
+    def people_above(self, at, bounds):
+        if at not in self.above:
+            self.above[at] = self.run.people_above(at, bounds)
+        return self.above[at]
+
+    def totals(self, plan):
+        if plan.bounds not in self.found:
+            sources = {name: self.table._runner.source(name) for name in wanted_columns([plan])}
+            with started([self.plan], sources, None, secret="") as (run,):
+                self.found[plan.bounds] = run.totals(plan)
+        return self.found[plan.bounds]
+
+
 def releases(frame, bounds, sql, count, **options):
-    """Each column of the result, with a row for each release."""
+    """Each column of the result, with a row for each release. Each draws its own noise."""
     keys = range(frame.key.nunique())
     policy = {
         "name": "t",
@@ -51,8 +83,17 @@ def releases(frame, bounds, sql, count, **options):
         "columns": {"key": {"keys": keys}, "value": {"bounds": bounds}},
     }
     table = reticent.open(policy, data=pa.Table.from_pandas(frame))
-    found = [table.query(f"{sql} FROM t GROUP BY key", **options).to_pandas() for _ in range(count)]
-    return {name: np.array([each[name][: len(keys)] for each in found], float) for name in found[0]}
+    found, answer = [], Queries.answer
+
+    def answer_often(queries, runs, accounts):
+        run = RememberedRun(table, *runs)
+        answers = [answer(queries, [run], accounts) for _ in range(count)]
+        found.extend(tables[0][: len(keys)] for tables, _ in answers)
+        return answers[0]
+
+    with patch.object(Queries, "answer", answer_often):
+        table.query(f"{sql} FROM t GROUP BY key", **options)
+    return {name: np.array([each[name] for each in found], float) for name in found[0].column_names}
 
 
 def holds(found, name, truth):
@@ -64,7 +105,7 @@ def measure(frame, bounds, epsilon, count, gaussian):
     values = frame.groupby("key").value
     truth, best = values.size().to_numpy(), best_fixed_error(frame, epsilon, gaussian)
     largest = np.argsort(-truth)[: math.ceil(truth.size / 10)]
-    found = releases(frame, bounds, "SELECT key, COUNT(*) AS n", count, **options)
+    found = releases(frame, bounds, COUNT, count, **options)
     held, widths = holds(found, "n", truth), found["n_high"] - found["n_low"]
     closed = np.isfinite(widths).all(axis=1)
     error = np.median(np.sqrt(np.mean((found["n"] - truth) ** 2, axis=1))) / best
@@ -75,10 +116,11 @@ def measure(frame, bounds, epsilon, count, gaussian):
     found = releases(frame, bounds, SQL, count // 4, **options)
     truths = {"s": values.sum(), "a": values.mean(), "v": values.var(ddof=0)}
     others = " / ".join(f"{holds(found, n, t.to_numpy()).mean():.0%}" for n, t in truths.items())
+    found = releases(frame, bounds, COUNT, count, max_rows=limit_for_a_third(frame), **options)
     return (
         f"{held.mean():.1%} | {held[:, largest].mean():.1%} | {error:.2f} | "
         f"{'' if math.isnan(width) else f'{width:.1f}'} | {1 - closed.mean():.1%} | {others} | "
-        f"{verdict(met)}"
+        f"{verdict(met)} | {holds(found, 'n', truth).mean():.0%}"
     )
 
 
@@ -87,7 +129,7 @@ def main(half="held-out", count=400, noise="laplace"):
     tables = {"tuning": real_tables.tuning, "held-out": real_tables.held_out}[half]()
     print(
         "| Table | People | Groups | Epsilon | Hold the truth | In the largest tenth | Error "
-        "| Width | Open | Sums / means / variances | Targets |\n" + "|---" * 11 + "|"
+        "| Width | Open | Sums / means / variances | Targets | Declared |\n" + "|---" * 12 + "|"
     )
     for name, (frame, bounds) in tables.items():
         for epsilon in EPSILONS:

@@ -53,22 +53,23 @@ def test_the_receipt_gives_the_choice_and_the_plan_says_that_one_is_coming():
 def test_a_limit_is_chosen_at_the_rate_that_was_paid_for():
     plan, trials, people = plan_of(table(limits={}), COUNT, epsilon=1), 12_000, 2**30
 
-    def above(at, bounds):  # 40 more people are above the first bound than the 2.37 that may be
-        return np.array([10**6 * people, int(42.37 * people)] + [0] * (len(bounds) - 2))
+    def above(at, bounds):  # 100 more people are above the first bound than the 0.93 that may be
+        return np.array([10**6 * people, int(100.93 * people)] + [0] * (len(bounds) - 2))
 
     chosen = [choose_limits(plan, above) for _ in range(trials)]
-    assert {each.shares.limits for each in chosen} == {Fraction(50 + 55, 1000)}
+    assert {each.shares.limits for each in chosen} == {Fraction(70 + 20, 1000)}
     first = sum(each.bounds == (2**30,) for each in chosen)
-    others = sum(2.0 ** -int(0.92 * rung) for rung in range(1, 30))  # beforehand, beside the first
-    chances = [1 / (1 + others * math.exp(40 * 0.055 * off)) for off in (1, 1.3, 1 / 1.3)]
+    others = sum(2.0 ** -int(1.25 * rung) for rung in range(1, 30))  # beforehand, beside the first
+    odds = 0.02 * (100 * 7 / 8 - 0.93 / 8)
+    chances = [1 / (1 + others * math.exp(odds * off)) for off in (1, 1.3, 1 / 1.3)]
     assert [rate_between(first, trials, chance) for chance in chances] == [True, False, False]
 
 
 @pytest.mark.parametrize(
     ("options", "cdf", "scale"),
     [
-        ({}, laplace_cdf, 20),
-        ({"delta": 1e-6, "noise": "gaussian"}, normal_cdf, 4.22468 / 0.03**0.5),
+        ({}, laplace_cdf, 1 / 0.07),
+        ({"delta": 1e-6, "noise": "gaussian"}, normal_cdf, 4.22468 / 0.04**0.5),
     ],
 )
 def test_the_people_are_counted_with_the_noise_that_was_paid_for(monkeypatch, options, cdf, scale):

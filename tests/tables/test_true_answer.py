@@ -60,7 +60,7 @@ def test_long_tails_among_few_people(people, typical, groups, epsilon):
 
 
 def test_too_few_people_leave_the_end_open_and_the_receipt_says_why():
-    """The count of 700 people passes for enough with chance 3e-4 a release."""
+    """The count of 700 people passes for enough with chance 1e-5 a release."""
     source = opened(visits(700, 85, 12))
     release = source.query("SELECT COUNT(*) AS n, SUM(-x) AS s FROM t", epsilon=0.05)
     (row,) = release.rows

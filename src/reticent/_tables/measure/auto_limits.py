@@ -7,7 +7,9 @@ one fewer. It is also less likely beforehand than the one below it. One more per
 raises a loss by at most a w or lowers it by at most (1 - a) w, so no two move more than w apart.
 
 A noisy count of the people comes first. The fewer they are, the more the choice takes from the
-aggregates' share. Given that count the shares are constants with a fixed sum, so they compose.
+aggregates' share, until they are so few that no share would make it sharp. It then takes next to
+nothing and lands on a few rows, which leaves it to the layers to find the people. Given the count
+the shares are constants with a fixed sum, so they compose.
 """
 
 import math
@@ -22,17 +24,20 @@ from reticent._noise.choices import choose, step_for
 from reticent._tables.plan.frozen import FULL_WEIGHT, Plan
 
 _RUNGS = 81  # four to an octave, from one row to a million
-_COUNTING = {1: Fraction(5, 100), 2: Fraction(3, 100)}  # of the query's budget, by the norm
-_ENOUGH = 7.1  # deviations of that count: about 200 / epsilon people
 
-# Tuned by simulation on the first half of benchmarks/intervals.py. The error is flat around each.
-_BALANCE = 1.5
-_MOST_SCALED = 0.5  # of the people
-_SHARPNESS = 35  # the log odds between scaling everyone and nobody, which sets the choice's share
-_LEAST_CHOOSING, _MOST_CHOOSING = 0.055, 0.22
-_FEW, _MOST_FOR_FEWER = 1.55, 0.32  # see `_part_for_fewer`
-_OUTWEIGHED, _MOST_LEAN = 58, 0.92  # see `_lean`
-_CHOOSING_IF_TOO_FEW = 0.1  # no share would make the choice sharp then
+# A dict is by the noise's norm. Shares are of the query's budget.
+_COUNTING = {1: Fraction(7, 100), 2: Fraction(4, 100)}
+# In deviations of that count: about 200 / epsilon people. Of 300 / epsilon, it makes too few less
+# than once in 4,000 times.
+_ENOUGH = {1: 9.4, 2: 10.4}
+
+# Tuned by simulation on the tuning tables of benchmarks/intervals.py.
+_BALANCE = 0.6
+_MOST_SCALED = 0.65  # of the people
+_PARTS = 8  # a is all but one of these
+_SHARPNESS = 50  # the log odds between scaling everyone and nobody, which sets the choice's share
+_LEAST_CHOOSING, _MOST_CHOOSING, _CHOOSING_IF_TOO_FEW = {1: 0.02, 2: 0.07}, 0.22, 0.01
+_OUTWEIGHED, _MOST_LEAN, _LEAN_IF_TOO_FEW = 58, 1.25, 0.5  # see `_lean`
 
 
 def candidates(plan: Plan, at: int) -> list[int]:
@@ -46,24 +51,24 @@ def choose_limits(plan: Plan, people_above: Callable[[int, Sequence[int]], Integ
     """The plan with its bounds, and with the shares that choosing them left."""
     ladders = [candidates(plan, at) for at in range(len(plan.measures))]
     above = [people_above(at, [0, *ladder]) for at, ladder in enumerate(ladders)]
-    counting = _COUNTING[plan.noise.power] * plan.taken()
+    power = plan.noise.power
+    counting = _COUNTING[power] * plan.taken()
     people, deviation = _count(plan, max(each[0] for each in above), counting)
-    enough = _ENOUGH * deviation * max(len(ladders) / 2, 1) ** (1 / plan.noise.power)
+    enough = _ENOUGH[power] * deviation * max(len(ladders) / 2, 1) ** (1 / power)
     too_few, people = max(people, 0.5) < enough, max(people, deviation)
 
     share = _share_to_choose(plan, people, _CHOOSING_IF_TOO_FEW if too_few else _MOST_CHOOSING)
     plan = replace(plan, shares=plan.shares_with_limits(counting + share * len(ladders)))
-    rate = plan.noise.rate(FULL_WEIGHT**plan.noise.power, plan.level, share)
+    rate = plan.noise.rate(FULL_WEIGHT**power, plan.level, share)
     allowed = min(_balance(plan), _MOST_SCALED * people)
-    odds = float(rate * FULL_WEIGHT)  # the log odds for one person
-    fewer = _part_for_fewer(odds * allowed)
-    lean = _lean((1 - fewer / 16) * odds * (people - allowed))
+    odds = (1 - 1 / _PARTS) * float(rate * FULL_WEIGHT) * (people - allowed)
+    lean = _LEAN_IF_TOO_FEW if too_few else _lean(odds)
     bounds = []
     for ladder, each in zip(ladders, above, strict=True):
         excess = each[1:].astype(object) - math.ceil(allowed * FULL_WEIGHT)
-        losses = np.maximum((16 - fewer) * excess, -fewer * excess)
+        losses = np.maximum((_PARTS - 1) * excess, -excess)
         handicaps = (lean * np.arange(len(ladder))).astype(np.int64)
-        (rung,) = choose(losses[None], step_for(rate / 16), handicaps)
+        (rung,) = choose(losses[None], step_for(rate / _PARTS), handicaps)
         bounds.append(ladder[rung])
     return replace(plan, bounds=tuple(bounds), too_few=too_few)
 
@@ -82,21 +87,17 @@ def _share_to_choose(plan: Plan, people: float, most: float) -> Fraction:
     wanted = measures * (_SHARPNESS / sharpest) ** plan.noise.power
     # Choosing keys and checking leave less to divide.
     free = whole - plan.shares.keys - plan.shares.check
-    part = min(max(wanted, _LEAST_CHOOSING), most * float(free / whole))
+    part = min(max(wanted, _LEAST_CHOOSING[plan.noise.power]), most * float(free / whole))
     return whole * Fraction(round(1000 * part), 1000) / measures
 
 
 def _balance(plan: Plan) -> float:
-    """How many people are above the bound where bias and noise balance."""
-    noise, groups = plan.noise, 1 if plan.bands else plan.listed_count
-    deviation = math.sqrt(noise.variance(1, plan.shares.part)) / float(plan.level)
-    # Under an L1 bound, what a person gets back is spread over more groups, so it matters less.
-    return float(_BALANCE * deviation * groups ** (0.5 if noise.power == 2 else 0.75))
+    """How many people are above the bound where bias and noise balance.
 
-
-def _part_for_fewer(odds: float) -> int:
-    """In sixteenths. `odds` are the log odds that the allowed people make: few cannot be seen."""
-    return round(16 * _MOST_FOR_FEWER * min(max(odds / _FEW - 1, 0) / 3, 1))
+    A group's part of them is about as many as its noise hides. More would show in the layers.
+    """
+    deviation = math.sqrt(plan.noise.variance(1, plan.shares.part)) / float(plan.level)
+    return _BALANCE * deviation * (1 if plan.bands else plan.listed_count)
 
 
 def _lean(odds: float) -> float:
@@ -106,4 +107,4 @@ def _lean(odds: float) -> float:
     need, it must stay below the log `odds` against scaling everyone, or the bound would fall to one
     row.
     """
-    return min(max(odds / math.log(2) / _OUTWEIGHED, 0.28), _MOST_LEAN)
+    return min(odds / math.log(2) / _OUTWEIGHED, _MOST_LEAN)
