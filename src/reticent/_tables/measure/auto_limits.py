@@ -27,8 +27,8 @@ _RUNGS = 81  # four to an octave, from one row to a million
 
 # A dict is by the noise's norm. Shares are of the query's budget.
 _COUNTING = {1: Fraction(7, 100), 2: Fraction(4, 100)}
-# In deviations of that count: about 200 / epsilon people. Of 300 / epsilon, it makes too few less
-# than once in 4,000 times.
+# In deviations of that count: about 200 / epsilon people. Up to an epsilon of 1, noise takes
+# 300 / epsilon people below it less than once in 4,000 times.
 _ENOUGH = {1: 9.4, 2: 10.4}
 
 # Tuned by simulation on the tuning tables of benchmarks/intervals.py.
