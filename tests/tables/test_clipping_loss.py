@@ -53,12 +53,12 @@ def test_a_single_count_holds_the_truth_under_gaussian_noise():
 
 
 def test_the_heaviest_people_are_covered_where_each_is_a_group():
-    rows, trials = np.sort(long_tail(700)), 280
+    rows, trials = np.sort(long_tail(700)), 560
     _, low, high = counts(rows, np.arange(700), trials, epsilon=1)
     # Groups of one release are not independent, so each release tries one of the largest tenth.
     tried = np.arange(trials), 630 + np.arange(trials) % 70
     hits = (low[tried] <= rows[tried[1]]) & (rows[tried[1]] <= high[tried])
-    assert rate_between(hits.sum(), trials, 0.9, 1)
+    assert rate_between(hits.sum(), trials, 0.95, 1)
 
 
 @pytest.mark.parametrize("rows_each", [4, 200])

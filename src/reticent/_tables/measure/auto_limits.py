@@ -36,7 +36,8 @@ _BALANCE = 0.6
 _MOST_SCALED = 0.65  # of the people
 _PARTS = 8  # a is all but one of these
 _SHARPNESS = 50  # the log odds between scaling everyone and nobody, which sets the choice's share
-_LEAST_CHOOSING, _MOST_CHOOSING, _CHOOSING_IF_TOO_FEW = {1: 0.02, 2: 0.07}, 0.22, 0.01
+_LEAST_CHOOSING, _LEAST_FOR_PICKS = {1: 0.02, 2: 0.07}, 0.07
+_MOST_CHOOSING, _CHOOSING_IF_TOO_FEW = 0.22, 0.01
 _OUTWEIGHED, _MOST_LEAN, _LEAN_IF_TOO_FEW = 58, 1.25, 0.5  # see `_lean`
 
 
@@ -87,7 +88,9 @@ def _share_to_choose(plan: Plan, people: float, most: float) -> Fraction:
     wanted = measures * (_SHARPNESS / sharpest) ** plan.noise.power
     # Choosing keys and checking leave less to divide.
     free = whole - plan.shares.keys - plan.shares.check
-    part = min(max(wanted, _LEAST_CHOOSING[plan.noise.power]), most * float(free / whole))
+    # A pick cannot put back what a low limit took off, so it needs a sharper choice.
+    least = _LEAST_FOR_PICKS if plan.has_picks else _LEAST_CHOOSING[plan.noise.power]
+    part = min(max(wanted, least), most * float(free / whole))
     return whole * Fraction(round(1000 * part), 1000) / measures
 
 
