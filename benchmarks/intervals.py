@@ -21,8 +21,8 @@ from common import verdict
 
 import reticent
 from reticent._accounting import exact, gaussian_mu
+from reticent._tables.engines.duckdb.runs import read
 from reticent._tables.engines.inputs import wanted_columns
-from reticent._tables.engines.runs import started
 from reticent._tables.release.queries import Queries
 
 EPSILONS, DELTA = (0.1, 0.3, 1), 1e-6
@@ -67,7 +67,8 @@ class RememberedRun:
     def totals(self, plan):
         if plan.bounds not in self.found:
             sources = {name: self.table._runner.source(name) for name in wanted_columns([plan])}
-            with started([self.plan], sources, None, secret="") as (run,):
+            with read([self.plan], sources) as start:
+                (run,) = start(None, "")
                 self.found[plan.bounds] = run.totals(plan)
         return self.found[plan.bounds]
 
