@@ -88,10 +88,11 @@ def _questions(sql: str | None, file: Path | None) -> tuple[str | dict[str, Any]
 def _result_columns(table: "reticent.Table", asked: str | dict[str, Any]) -> list[str]:
     """The names in the answer's tables, from the SQL alone."""
     from reticent._tables.release.questions import read_questions
+    from reticent._tables.release.results.answers import column_names
 
     runner = table._runner
     queries = read_questions(asked).parsed(runner.known_policy(), runner.published)
-    return [name for query in queries for name in query.outputs]
+    return [name for query in queries for name in column_names(query)]
 
 
 def _target(margins: list[str] | None) -> str | dict[str, str] | None:

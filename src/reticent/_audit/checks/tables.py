@@ -194,7 +194,9 @@ def _limits(name: str, trials: int) -> Iterator[Finding]:
     is the most of epsilon that choosing may take.
     """
     case = Case("SELECT COUNT(*) FROM t", {"epsilon": 8, "max_rows": "auto"})
-    fewer, more = (people.rows(np.repeat(range(n), 3), 0, 0, 0, "public") for n in (2, 3))
+    # With too few people the choice takes next to nothing, so 32 more have one row each.
+    ids = (np.r_[np.repeat(range(n), 3), 10:42] for n in (2, 3))
+    fewer, more = (people.rows(each, 0, 0, 0, "public") for each in ids)
     replay = Replay(case.published, fewer, TAPS)
     claim = replay.published[0][EVERYONE]
     heavy = pa.concat_tables([fewer, people.rows(np.full(10_000, 99), 0, 0, 0, "public")])

@@ -9,6 +9,7 @@ from reticent._accounting import parse_positive
 from reticent._errors import QueryError, suggest
 from reticent._policy import Policy
 from reticent._tables.relation.query import Statement
+from reticent._tables.release.results.answers import column_names
 from reticent._tables.render.presentation import Presentation, read_presentation
 from reticent._tables.sql.catalog import Published
 from reticent._tables.sql.parse import parse
@@ -41,7 +42,7 @@ class Questions:
             try:
                 statements.append(parse(sql, policy, published, weighted=weighted))
                 if self.names:
-                    self.presentations[self.names[at]].check(statements[-1].outputs)
+                    self.presentations[self.names[at]].check(column_names(statements[-1]))
             except QueryError as error:
                 where = f"In the query {self.names[at]!r}: " if self.names else ""
                 raise QueryError(f"{where}{error}") from None

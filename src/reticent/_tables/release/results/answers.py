@@ -57,6 +57,15 @@ def result_table(
     return pa.table(columns, schema=pa.schema(fields))
 
 
+def column_names(statement: Statement) -> list[str]:
+    """Those of the result, with the ends of its intervals."""
+    return [
+        name + end
+        for name, expr in statement.outputs.items()
+        for end in ("", *(ENDS if statement.has_interval(expr) else ()))
+    ]
+
+
 def result_notes(statement: Statement) -> Iterator[str]:
     """For the receipt: what the rows of an inner query are, if an outer one aggregates them."""
     nodes = (node for node, _ in statement.result.walk(statement.wanted))
