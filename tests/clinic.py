@@ -96,7 +96,7 @@ def _comparable(value):
 def assert_as_in_duckdb(sql, data=DATA, asked=None, **options):
     """At an epsilon so large that the noise does not show. Rows are compared in any order, unless
     the query ends with ORDER BY."""
-    rows = (asked or opened(data)).query(sql, epsilon=HUGE, **options).rows
+    rows = (asked or opened(data)).query(sql, **{"epsilon": HUGE} | options).rows
     found = [
         tuple(value for name, value in row.items() if not name.endswith(("_low", "_high")))
         for row in rows
