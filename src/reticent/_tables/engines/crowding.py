@@ -22,7 +22,7 @@ from reticent._tables.engines.sql_tree import (
 )
 
 _MOST_PAIRS = 2**20
-FEW = 8  # rows on one side, which cannot multiply the other by much
+FEW = 8  # rows on one side, which cannot multiply the other by much in a single join
 
 
 @dataclass(frozen=True)
@@ -35,10 +35,13 @@ class Side:
     """An order that tells apart any two rows that differ."""
 
 
-def thinned(left: Side, right: Side, store: Callable[[Query], str]) -> list[Query]:
-    """Each side, in which a person with too many pairs keeps the same part of each key's rows."""
+def thinned(left: Side, right: Side, few: int, store: Callable[[Query], str]) -> list[Query]:
+    """Each side, in which a person with too many pairs keeps the same part of each key's rows.
+
+    A key with only a `few` rows on either side is left alone.
+    """
     names = ["whose", *(f"matched{at}" for at in range(len(left.keys)))]
-    first, second = (_counted(side, names, name) for side, name in ((left, "l"), (right, "r")))
+    first, second = (_counted(side, names, few, name) for side, name in ((left, "l"), (right, "r")))
     alike = all_of(*(column(name, "l").equals(column(name, "r")) for name in names))
     pairs = call("sum", column("n", "l") * column("n", "r")).over([column("whose", "l")])
     matched = Select(
@@ -52,11 +55,11 @@ def thinned(left: Side, right: Side, store: Callable[[Query], str]) -> list[Quer
     return [_thinned(side, names, crowded) for side in (left, right)]
 
 
-def _counted(side: Side, names: Sequence[str], alias: str) -> Alias:
+def _counted(side: Side, names: Sequence[str], few: int, alias: str) -> Alias:
     keys = [column("person"), *side.keys]
     named = [key.named(name) for key, name in zip(keys, names, strict=True)]
     counts = Select([*named, call("count", ALL).named("n")], side.rows, group_by=keys)
-    return Alias(Select([ALL], counts, column("n") > FEW), alias)
+    return Alias(Select([ALL], counts, column("n") > few), alias)
 
 
 def _thinned(side: Side, names: Sequence[str], crowded: str) -> Query:

@@ -98,8 +98,10 @@ class Compiler:
         self._note_types(*join.on)
         tests = [self.value(each) for each in join.on if not (both and _is_implied(join, each))]
         sides = [self.rows(*each) for each in join.needs(wanted)]
-        if both and join.how in {"inner", "left"} and min(join.matches) > FEW:
-            sides = self._thinned(join, wanted, sides)
+        if _multiplies(join):
+            below = (node for side in (join.left, join.right) for node, _ in side.walk(set()))
+            few = 1 if any(map(_multiplies, below)) else FEW  # or joins would compound a few
+            sides = self._thinned(join, wanted, sides, few) if min(join.matches) > few else sides
         left, right = (Alias(rows, self._fresh("side")) for rows in sides)
         person = column("person", left.name)
         on = all_of(*[person.equals(column("person", right.name))] * both, *tests)
@@ -109,20 +111,22 @@ class Compiler:
         mark = Term(lambda _, query: f"EXISTS ({query})", Select([_ONE], right, on))
         return Select(self._kept(join, wanted, {str(join.mark): mark}, person), left)
 
-    def _thinned(self, join: Join, wanted: set[str], rows: Sequence[Query]) -> list[Query]:
+    def _thinned(
+        self, join: Join, wanted: set[str], rows: Sequence[Query], few: int
+    ) -> list[Query]:
         pairs = [pair for pair in join.equalities if not join.is_on_people(*pair)]
         left, right = (
             Side(
                 each if _is_quick(relation) else Select([ALL], self._stored(each)),
                 [calls.canonical(pair[at], self.value) for pair in pairs],
-                self._kept(relation, needed),
+                self._kept(relation, needed, self._canonical_values(needed)),
                 self._ties(needed),
             )
             for at, (each, (relation, needed)) in enumerate(
                 zip(rows, join.needs(wanted), strict=True)
             )
         )
-        return thinned(left, right, self._stored)
+        return thinned(left, right, few, self._stored)
 
     def _union(self, union: Union, wanted: set[str]) -> Query:
         parts = []
@@ -173,8 +177,10 @@ class Compiler:
         return Select(self._kept(sort, wanted), rows, all_of(*tests))
 
     def _canonical(self, relation: Relation, wanted: set[str], rows: Query) -> Query:
-        values = {str(e.value): calls.canonical(e, self.value) for e in self._typed(wanted)}
-        return Select(self._kept(relation, wanted, values), rows)
+        return Select(self._kept(relation, wanted, self._canonical_values(wanted)), rows)
+
+    def _canonical_values(self, wanted: set[str]) -> dict[str, Term]:
+        return {str(e.value): calls.canonical(e, self.value) for e in self._typed(wanted)}
 
     def _ties(self, wanted: set[str]) -> list[Term]:
         return [calls.tie_breaker(each, self.value) for each in self._typed(wanted)]
@@ -232,6 +238,13 @@ def _is_implied(join: Join, test: Expr) -> bool:
         join.is_on_people(*pair) and all(map(lambda f, e: f.is_never_null(e), facts, pair))
         for pair in (test.args, test.args[::-1])
     )
+
+
+def _multiplies(node: Relation) -> bool:
+    """Whether it can pair many of a person's rows with many others."""
+    if not isinstance(node, Join) or node.how not in {"inner", "left"}:
+        return False
+    return node.left.kind is node.right.kind is Kind.PER_PERSON and min(node.matches) > 1
 
 
 def _is_quick(relation: Relation) -> bool:

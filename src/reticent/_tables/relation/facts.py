@@ -98,7 +98,8 @@ def conjuncts(condition: Expr) -> list[Expr]:
     if condition.op != "or":
         return [] if condition == TRUE else [condition]
     first, *others = map(conjuncts, condition.args)
-    return [*(each for each in first if all(each in other for other in others)), condition]
+    shared = set(first).intersection(*others)
+    return [*(each for each in first if each in shared), condition]
 
 
 def all_of(conditions: Iterable[Expr]) -> Expr:

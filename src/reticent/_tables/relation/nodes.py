@@ -9,12 +9,13 @@ import math
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from reticent._errors import QueryError
 from reticent._tables.relation.calls import Call, Ordering
 from reticent._tables.relation.expressions import Expr, shown
 from reticent._tables.relation.facts import (
+    ENDS,
     PERSON,
     PERSON_ID,
     Facts,
@@ -32,11 +33,13 @@ _WITH_RELEASED = (
     "first, and write its answer into a second query."
 )
 
-
 _UNLIKE_IDS = (
     "Two ids in the query are not ids of the same thing. Match a person to a person, or a foreign "
     "key to its parent's key, or declare both under [columns]."
 )
+
+# Beyond these an engine could run out of stack or time, perhaps only once the charge is made.
+_MOST_NODES, _DEEPEST, _MOST_WINDOWS, _DEEPEST_EXPRESSION = 1000, 100, 32, 200
 
 
 class Relation:
@@ -46,6 +49,19 @@ class Relation:
 
     def __post_init__(self) -> None:
         _ = self.facts
+        if self._size.nodes > _MOST_NODES or self._size.depth > _DEEPEST:
+            raise QueryError("The query has too many subqueries, joins or groupings. Simplify it.")
+        if self._size.windows > _MOST_WINDOWS:
+            raise QueryError(f"The query has over {_MOST_WINDOWS} different windows. Use fewer.")
+
+    @cached_property
+    def _size(self) -> "_Size":
+        inputs = [each._size for each, _ in self.needs(set())]
+        return _Size(
+            1 + sum(each.nodes for each in inputs),
+            1 + max((each.depth for each in inputs), default=0),
+            isinstance(self, Window) + max((each.windows for each in inputs), default=0),
+        )
 
     def needs(self, wanted: set[str]) -> Needs:
         return []
@@ -58,6 +74,14 @@ class Relation:
     @property
     def kind(self) -> Kind:
         return self.facts.kind
+
+
+class _Size(NamedTuple):
+    nodes: int
+    """One that is used twice counts twice, as it is worked out twice."""
+    depth: int
+    windows: int
+    """On top of one another."""
 
 
 @dataclass(frozen=True)
@@ -140,6 +164,11 @@ class Join(Relation):
         owners = {**left.owners, **right.owners}
         both = _having(replace(left, columns=left.columns | right.columns, owners=owners), self.on)
         kind = self._kind()
+        if any(map(_has_end, self.on)):
+            raise QueryError(
+                "An interval's end cannot stand in what matches two tables. Test it in the outer "
+                "WHERE."
+            )
         if self.how in {"semi", "anti", "mark"}:
             mark = frozenset(filter(None, [self.mark]))
             noisy = left.noisy | mark if kind is Kind.RELEASED else left.noisy
@@ -364,7 +393,7 @@ def is_linked(left: Facts, right: Facts, on: Iterable[Expr]) -> bool:
 def _having(facts: Facts, exprs: Iterable[Expr]) -> Facts:
     """The facts, if the expressions can be worked out on such rows."""
     for expr in (exprs := list(exprs)):
-        _check_ids(facts, expr)
+        _check(facts, expr)
     for name in _columns(exprs) - facts.columns:
         raise QueryError(
             f"A subquery can use {shown(name)!r}, of the query around it, only in a condition of "
@@ -373,13 +402,19 @@ def _having(facts: Facts, exprs: Iterable[Expr]) -> Facts:
     return facts
 
 
-def _check_ids(facts: Facts, expr: Expr) -> None:
+def _has_end(expr: Expr) -> bool:
+    return expr.op in ENDS or any(map(_has_end, expr.args))
+
+
+def _check(facts: Facts, expr: Expr, depth: int = 0) -> None:
+    if depth > _DEEPEST_EXPRESSION:
+        raise QueryError("With its subqueries, an expression is nested too deeply. Simplify it.")
     ids = [each for each in expr.args if each.type == "id" and not each.is_null]
     known = len(ids) > 1 and all(map(facts.has, ids))
     if known and not frozenset.intersection(*map(facts.owners_of, ids)):
         raise QueryError(_UNLIKE_IDS)
     for arg in expr.args:
-        _check_ids(facts, arg)
+        _check(facts, arg, depth + 1)
 
 
 def _given(facts: Facts, conditions: list[Expr]) -> Facts:

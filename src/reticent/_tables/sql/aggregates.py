@@ -26,7 +26,7 @@ from reticent._tables.relation.expressions import (
     not_null,
 )
 from reticent._tables.sql.numerics import as_double, operate
-from reticent._tables.sql.syntax import is_any_value
+from reticent._tables.sql.syntax import is_aggregate, is_any_value
 from reticent._tables.sql.translate import Node, only, written
 
 _FINEST_FRACTION = 10**6
@@ -205,7 +205,7 @@ def read_aggregate(node: Node, row: Callable[[Node], Expr], reducer: Reducer) ->
     operands = operands[0].expressions if distinct else operands
     if isinstance(function, exp.Count) and not distinct and _counts_rows(operands):
         values = [TRUE]
-    elif len(operands) == count:
+    elif len(operands) == count and all(operands):
         values = [not_null(row(each), reducer.label) for each in operands]
     else:
         raise QueryError(f"{reducer.label} needs {('one value', 'two values')[count - 1]}.")
@@ -227,7 +227,7 @@ def _taken_apart(node: Node) -> tuple[Node, list[Node], list[Node]]:
     """The function, its values and its ORDER BY."""
     node = node.this if is_any_value(node) else node
     function = node.this if isinstance(node, exp.WithinGroup) else node
-    if type(function) not in _AGGREGATES:
+    if type(function) not in _AGGREGATES or not is_aggregate(function):
         raise QueryError(
             f"{written(node)} is not supported. docs/reference/sql.md lists the aggregates."
         )

@@ -34,8 +34,11 @@ class Exact:
         self._derived: dict[str, Expr] = {}
 
     def finished(self, relation: Relation) -> Relation:
-        for name, expr in self._derived.items():
-            relation = Map(relation, {name: expr})
+        pending = self._derived
+        while pending:  # one may be made of others
+            ready = {n: e for n, e in pending.items() if pending.keys().isdisjoint(e.columns())}
+            relation = Map(relation, ready)
+            pending = {name: expr for name, expr in pending.items() if name not in ready}
         return relation
 
     def count(self, x: Expr) -> Expr:

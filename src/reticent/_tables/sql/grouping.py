@@ -24,6 +24,7 @@ from reticent._tables.sql.syntax import (
     is_name,
     is_plain,
     position,
+    unbracketed,
 )
 from reticent._tables.sql.translate import Node, only, translate, written
 
@@ -39,7 +40,11 @@ class Groups:
         self._written: dict[Expr, str] = {}
         self._with_subquery: dict[Node, Expr] = {}  # reading one again would add it again
         sets = self._sets(select)
-        self.padded = bool(scope.correlated) and not select.args.get("group")
+        self.padded = bool(scope.correlated) and () in sets
+        if self.padded and len(sets) > 1:
+            raise QueryError(
+                "A subquery that uses the query around it cannot have subtotals. Write a JOIN."
+            )
         inner = self._correlated_keys()
         sets = [(*each, *inner) for each in sets]
         columns = self._catalog.columns
@@ -52,8 +57,8 @@ class Groups:
         facts = scope.relation.facts
         per_person = [facts.identifies(each) for each in sets]
         self.measured = facts.kind is Kind.PER_PERSON and not all(per_person)
-        if self.measured and (inner or any(per_person)):
-            raise QueryError(_MIXING if inner else _PARTLY_BY_PERSON)
+        if self.measured and (scope.correlated or any(per_person)):
+            raise QueryError(_MIXING if scope.correlated else _PARTLY_BY_PERSON)
         if facts.kind is Kind.RELEASED and any(map(facts.is_noisy, self._written)):
             raise QueryError("Grouping by a noisy number is not supported. Group by its keys.")
         reducer: Measuring | Exact = (
@@ -83,8 +88,8 @@ class Groups:
 
     def column(self, node: Node) -> Expr | None:
         """The key that the node is, if it is one."""
-        if self._with_subquery and node in self._with_subquery:
-            return self.keys[self._with_subquery[node]]
+        if self._with_subquery and (key := self._with_subquery.get(unbracketed(node))):
+            return self.keys[key]
         if node.find(exp.Column) and is_plain(node):
             with suppress(QueryError):  # then it is no key, and its operands are tried in turn
                 return self.keys.get(self._scope.row(node))
@@ -109,7 +114,6 @@ class Groups:
         aliases = {item.alias: item.this for item in select.expressions if item.alias}
 
         def key(node: Node) -> Expr:
-            node = node.unnest()
             if not node.find(exp.Column, exp.AggFunc):
                 node = items[position(node, len(items), "GROUP BY")]
             elif is_name(node) and not self._scope.has_column(node):
@@ -117,6 +121,7 @@ class Groups:
             return self._key(node)
 
         def sets(node: Node) -> Sets:
+            node = unbracketed(node)
             if not isinstance(node, exp.Tuple | exp.Rollup | exp.Cube | exp.GroupingSets):
                 return [(key(node),)]
             parts = [sets(each) for each in node.expressions]
@@ -129,6 +134,8 @@ class Groups:
             )
 
         nodes = list(clause.iter_expressions())
+        if clause.args.get("all") is False:
+            raise QueryError("GROUP BY DISTINCT is not supported. List the GROUPING SETS.")
         if clause.args.get("all") and not nodes:
             return [tuple(self._key(n) for n in items if _is_key(n))]
         if any(isinstance(n, exp.Rollup | exp.Cube) and not n.expressions for n in nodes):
@@ -136,6 +143,7 @@ class Groups:
         return _crossed(list(map(sets, nodes)))
 
     def _key(self, node: Node) -> Expr:
+        node = unbracketed(node)
         expr = self._with_subquery.get(node) or self._scope.row(node)
         self._written.setdefault(expr, written(node))
         if node.find(exp.Query):

@@ -7,7 +7,7 @@ from sqlglot import exp
 from reticent._errors import QueryError
 from reticent._tables.sql.grouping import Groups
 from reticent._tables.sql.scope import Scope
-from reticent._tables.sql.syntax import is_aggregate, is_plain
+from reticent._tables.sql.syntax import is_aggregate, is_plain, unbracketed
 from reticent._tables.sql.translate import Node
 
 _FUNCTIONS = {
@@ -17,7 +17,7 @@ _FUNCTIONS = {
 
 
 def default_name(node: Node, at: int, scope: Scope, groups: Groups | None) -> str:
-    node = node.unnest() if isinstance(node, exp.Paren) else node
+    node = unbracketed(node)
     if isinstance(node, exp.Column):
         return _spelt(node, scope)
     if is_aggregate(node):

@@ -82,6 +82,9 @@ def _bind(node: Node, context: Context) -> Table:
     if isinstance(node, exp.Subquery):
         only(node, {"this", *_ENDINGS})
         table = _bind(node.this, context)
+        if table.correlated:
+            _refuse_if_correlated([node.args.get("limit"), node.args.get("offset")])
+            return table
     elif type(node) is exp.Union:
         only(node, {"this", "expression", "distinct", *_ENDINGS})
         table = _union(node, context)
@@ -90,14 +93,19 @@ def _bind(node: Node, context: Context) -> Table:
     scope = Scope(context, ())
     scope.add("", table)
     scope.relation = table.relation
-    return _sorted(node, table, Selection(exp.select("*"), scope, None))
+    selection = Selection(exp.select("*"), scope, None)
+    order = _order(node, selection)
+    return _sorted(node, replace(table, relation=scope.relation), order)
 
 
 def _with(clause: Node, context: Context) -> Context:
     """A query of WITH is read each time that it is used, so that its columns are new."""
     if clause is not None and clause.args.get("recursive"):
         raise QueryError("WITH RECURSIVE is not supported. Use a window, or a public table.")
-    for query in clause.expressions if clause else ():
+    queries = clause.expressions if clause else ()
+    if len({query.alias.lower() for query in queries}) < len(queries):
+        raise QueryError("Two queries of WITH have one name. Rename one.")
+    for query in queries:
         only(query, {"this", "alias", "materialized"})
         read: Callable[[], Table] = partial(_named, query, context)
         context = replace(context, named={**context.named, str(query.alias).lower(): read})
@@ -121,7 +129,8 @@ def _select(select: Node, context: Context) -> Table:
     selection = Selection(select, scope, groups)
     if having:
         selection.keep(having.this, "HAVING")
-    outputs = selection.outputs()
+    grouped = selection.stage.relation
+    outputs, order = selection.outputs(), _order(select, selection)  # before QUALIFY drops rows
     if qualify := select.args.get("qualify"):
         selection.keep(qualify.this, "QUALIFY")
     stage = selection.stage
@@ -129,18 +138,23 @@ def _select(select: Node, context: Context) -> Table:
     if groups:
         table = replace(table, padded=groups.padded, subtotals=groups.subtotals)
     if table.correlated:
-        _check_correlated(select, table)
-    elif unique := select.args.get("distinct"):
+        clauses = [select.args.get(name) for name in ("limit", "offset", "qualify")]
+        clauses += [item.find(exp.Window) for item in select.expressions]
+        if table.padded:  # a row that it lacks has no HAVING, nor columns from other subqueries
+            clauses += [having, *(select.expressions if stage.relation is not grouped else ())]
+        _refuse_if_correlated(clauses)
+    if unique := select.args.get("distinct"):
         only(unique, ())
-        return _sorted(select, distinct(context.catalog, table), selection, among=table)
-    return _sorted(select, table, selection)
+    if table.correlated:  # whose order and repeated rows mean nothing
+        return table
+    if unique:
+        before, table = table, distinct(context.catalog, table)
+        order = [_selected(each, before, table) for each in order]
+    return _sorted(select, table, order)
 
 
-def _check_correlated(select: Node, table: Table) -> None:
-    """Its conditions on the outer row come last, so nothing before may turn on them."""
-    clauses = [select.args.get(name) for name in ("limit", "offset", "qualify")]
-    clauses += [select.args.get("having") if table.padded else None]
-    clauses += [item.find(exp.Window) for item in select.expressions]
+def _refuse_if_correlated(clauses: Sequence[Node]) -> None:
+    """A subquery's conditions on the outer row come last, so nothing before may turn on them."""
     for clause in filter(None, clauses):
         raise QueryError(
             f"{written(clause).strip()} is not supported in a subquery that uses the query around "
@@ -167,19 +181,17 @@ def _union(node: Node, context: Context) -> Table:
     return distinct(catalog, table) if node.args.get("distinct") else table
 
 
-def _sorted(node: Node, table: Table, selection: Selection, among: Table | None = None) -> Table:
-    """ORDER BY, LIMIT and OFFSET. After DISTINCT, the keys are `among` the outputs before it."""
+def _order(node: Node, selection: Selection) -> list[Ordering]:
+    """Only released rows keep an order, so others need one only for LIMIT and OFFSET."""
+    clause, cut = node.args.get("order"), node.args.get("limit") or node.args.get("offset")
+    needed = cut or selection.stage.relation.kind is Kind.RELEASED
+    return selection.order(clause) if clause and needed else []
+
+
+def _sorted(node: Node, table: Table, order: Sequence[Ordering]) -> Table:
     limit, offset = (_row_count(node.args.get(name)) for name in ("limit", "offset"))
-    shown = node.args.get("order") and table.relation.kind is Kind.RELEASED
-    if limit is None and not offset and not shown:
+    if limit is None and not offset and not (order and table.relation.kind is Kind.RELEASED):
         return table
-    items = node.args["order"].expressions if node.args.get("order") else ()
-    order = [each for item in items for each in selection.ordering(item)]
-    if among is None:
-        return replace(
-            table, relation=Sort(selection.stage.relation, tuple(order), limit, offset or 0)
-        )
-    order = [_selected(each, among, table) for each in order]
     return replace(table, relation=Sort(table.relation, tuple(order), limit, offset or 0))
 
 

@@ -111,14 +111,15 @@ class Scope:
         """The columns of * or TABLE.*: of a policy's table, those that it declares."""
         star = node.this if isinstance(node, exp.Column) else node
         only(star, {"except_"})
-        without = {each.name.lower() for each in star.args.get("except_") or ()}
         tables = self.tables if star is node else self._candidates(node)
         if not tables:
             raise self._undeclared(node)
+        excluded = star.args.get("except_") or ()
+        without = {(each.text("table").lower(), each.name.lower()) for each in excluded}
         for alias, table in tables.items():
             for name, expr in table.outputs:
                 hidden = star is node and (alias, name) in self.merged
-                if not hidden and name.lower() not in without:
+                if not hidden and not without & {("", name.lower()), (alias, name.lower())}:
                     yield name, expr
 
     def _end(self, node: Node) -> Expr | None:

@@ -14,7 +14,7 @@ from reticent._tables.sql.catalog import match
 from reticent._tables.sql.grouping import Groups
 from reticent._tables.sql.names import default_name
 from reticent._tables.sql.scope import Scope
-from reticent._tables.sql.syntax import is_aggregate, is_name, position
+from reticent._tables.sql.syntax import is_aggregate, is_name, position, unbracketed
 from reticent._tables.sql.translate import Node, translate, written
 from reticent._tables.sql.windows import Translate, read_window
 
@@ -28,6 +28,8 @@ class Selection:
         self._items = [
             each for at, n in enumerate(select.expressions) for each in self._named(at, n)
         ]
+        if not self._items:
+            raise QueryError("SELECT has no column. Select one, or an aggregate such as COUNT(*).")
 
     def outputs(self) -> list[tuple[str, Expr]]:
         return [(name, self._value(at)) for at, (name, _) in enumerate(self._items)]
@@ -36,7 +38,10 @@ class Selection:
         passes = condition(self._expression(test), clause)  # which may add to the relation
         self.stage.relation = Filter(self.stage.relation, passes)
 
-    def ordering(self, item: Node) -> Iterator[Ordering]:
+    def order(self, clause: Node) -> list[Ordering]:
+        return [each for item in clause.expressions for each in self._ordering(item)]
+
+    def _ordering(self, item: Node) -> Iterator[Ordering]:
         if isinstance(item.this, exp.Var) and item.name.upper() == "ALL":
             for _, value in self.outputs():
                 yield read_ordering(item, lambda _, value=value: value)  # type: ignore[misc]
@@ -91,7 +96,7 @@ class Selection:
 
     def _sort_key(self, node: Node) -> Expr:
         """As in DuckDB, a name that stands alone in ORDER BY is first a name in SELECT."""
-        node = node.unnest() if isinstance(node, exp.Paren) else node
+        node = unbracketed(node)
         if not node.find(exp.Column, exp.Func, exp.Query):
             return self._value(position(node, len(self._items), "ORDER BY"))
         if is_name(node) and match(node.name, self._aliases):

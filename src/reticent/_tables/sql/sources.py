@@ -1,6 +1,6 @@
 """FROM, JOIN and WHERE: the rows that a SELECT works on."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 
 from sqlglot import exp
@@ -68,14 +68,17 @@ class _Parts:
         return right.kind is not Kind.PER_PERSON, right.facts.most_alike(e for _, e in pairs)
 
     def _inner(self, left: Relation, right: Relation) -> Relation:
-        on = [each for each in self.conditions if equalities(left.facts, right.facts, [each])]
-        self.conditions = [each for each in self.conditions if each not in on]
+        on = self._taken(lambda each: bool(equalities(left.facts, right.facts, [each])))
         return Join(self._filtered(left), self._filtered(right), "inner", tuple(on))
 
     def _filtered(self, relation: Relation) -> Relation:
-        own = [each for each in self.conditions if relation.facts.has(each) and any(each.columns())]
-        self.conditions = [each for each in self.conditions if each not in own]
+        own = self._taken(lambda each: relation.facts.has(each) and any(each.columns()))
         return Filter(relation, all_of(own)) if own else relation
+
+    def _taken(self, fits: Callable[[Expr], bool]) -> list[Expr]:
+        taken = [each for each in self.conditions if fits(each)]
+        self.conditions = [each for each in self.conditions if not fits(each)]
+        return taken
 
 
 def _join(join: Node, scope: Scope, parts: _Parts) -> None:

@@ -1,6 +1,8 @@
 """The gate for a user's SQL: one SELECT that parses, or a refusal."""
 
+import itertools
 import logging
+import re
 from functools import partial
 
 import sqlglot
@@ -12,6 +14,7 @@ from reticent._tables.sql.size import check_size
 from reticent._tables.sql.translate import Node, written
 
 _COMPARISONS = exp.EQ, exp.NEQ, exp.LT, exp.LTE, exp.GT, exp.GTE
+_GROUPINGS = {TokenType.ROLLUP, TokenType.CUBE, TokenType.GROUPING_SETS}
 
 # sqlglot warns of statements that it cannot parse; we refuse those in our own words.
 logging.getLogger("sqlglot").addHandler(logging.NullHandler())
@@ -54,12 +57,36 @@ def _refuse_leading_plus(sql: str) -> None:
         starting = clause or (listing[-1] and kind == TokenType.COMMA)
 
 
+def _with_brackets(sql: str) -> str:
+    """Around each item of ROLLUP, CUBE and GROUPING SETS, as sqlglot needs them for `x > 0`."""
+    if not re.search(r"rollup|cube|sets", sql, re.IGNORECASE):
+        return sql
+    tokens, marks = sqlglot.tokenize(sql, read="duckdb"), []
+    listing, opened = [False], [False]  # at each depth of brackets
+    for before, token in itertools.pairwise(tokens):
+        kind, ends = token.token_type, token.token_type in {TokenType.COMMA, TokenType.R_PAREN}
+        if listing[-1] and ends and opened[-1]:
+            marks.append((token.start, ")"))
+            opened[-1] = False
+        elif listing[-1] and not (ends or opened[-1] or {kind, before.token_type} & _GROUPINGS):
+            marks.append((token.start, "("))
+            opened[-1] = True
+        if kind == TokenType.L_PAREN:
+            listing.append(before.token_type in _GROUPINGS)
+            opened.append(False)
+        elif kind == TokenType.R_PAREN and len(listing) > 1:
+            del listing[-1], opened[-1]
+    cuts = itertools.pairwise([(0, ""), *marks, (len(sql), "")])
+    return "".join(mark + sql[start:end] for (start, mark), (end, _) in cuts)
+
+
 def _parse(sql: str) -> list[Node]:
     # The parser backtracks, for a time that doubles with each level of some nestings.
     patience = 2000 + 10 * check_size(sql)
     try:
         sql.encode()
-        statements = lists.parsed(sql, partial(sqlglot.parse, read="duckdb", max_nodes=patience))
+        parse = partial(sqlglot.parse, read="duckdb", max_nodes=patience)
+        statements = lists.parsed(_with_brackets(sql), parse)
     except sqlglot.ParseError as error:
         if "Maximum number of AST nodes" in str(error):
             raise QueryError("The SQL is too tangled to parse. Simplify it.") from None

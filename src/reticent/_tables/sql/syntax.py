@@ -50,8 +50,13 @@ def is_plain(node: Node) -> bool:
     return not any(isinstance(n, exp.Window | exp.Query) or is_aggregate(n) for n in node.walk())
 
 
+def unbracketed(node: Node) -> Node:
+    """A subquery keeps its own brackets."""
+    return node.unnest() if isinstance(node, exp.Paren) else node
+
+
 def conjunct_nodes(node: Node) -> Iterator[Node]:
-    node = node.unnest() if isinstance(node, exp.Paren) else node
+    node = unbracketed(node)
     for each in node.flatten(unnest=False) if isinstance(node, exp.And) else ():
         yield from conjunct_nodes(each)
     if not isinstance(node, exp.And):
