@@ -4,6 +4,7 @@ Each has one answer in plain SQL, and noise too small to see cannot change it: n
 value that a total could have, and rows that tie in an order are alike in all that is selected.
 """
 
+import itertools
 import random
 from typing import NamedTuple
 
@@ -53,15 +54,20 @@ class Rows(NamedTuple):
         return [each for each in self.values if each.kind in kinds]
 
 
-def query(seed, *, ties=False, private=("t", "t", "doses", "checks", "bills")):
-    """With `ties`, windows and aggregates may have to pick among rows that differ."""
-    return _Writer(seed, ties, private).statement()
+def query(seed, *, ties=False, ids=True):
+    """With `ties`, windows and aggregates may have to pick among rows that differ. Without `ids`,
+    each row of `t` is a person, and no other table is private."""
+    writers = (_Writer(f"{seed} {attempt}", ties, ids) for attempt in itertools.count())
+    return next(sql for sql in map(_Writer.statement, writers) if len(sql) < 1500)
 
 
 class _Writer:
-    def __init__(self, seed, ties, private):
-        self.random, self.ties, self.private = random.Random(seed), ties, private
+    def __init__(self, seed, ties, ids):
+        self.random, self.ties, self.ids = random.Random(seed), ties, ids
+        self.private = ("t", "t", "doses", "checks", "bills") if ids else ("t",)
         self.named, self.made = {}, 0
+        self.unique = True
+        """Whether the keys still tell the released rows apart."""
 
     def pick(self, *options):
         return self.random.choice(options)
@@ -136,7 +142,7 @@ class _Writer:
     def partner(self, rows, depth):
         """Other rows, and a value of each side to match. Now and then that would mix people."""
         for _ in range(8):
-            public = self.chance(0.25)
+            public = self.chance(0.25 if self.ids else 0.95)
             other = self.aliased(self.public() if public else self.table(depth))
             kinds = ("ward", "small") if public or self.chance(0.04) else IDS
             if pairs := [(a.sql, b.sql) for a in rows.of(*kinds) for b in other.of(a.kind)]:
@@ -159,11 +165,16 @@ class _Writer:
     def single_value(self, rows, depth):
         inner, own, theirs = self.partner(rows, depth)
         value = self.exact_number(inner)
-        value = self.pick(value, value, f"COALESCE({value}, 1)", f"{value} + {self.value(_NO_ROWS, 'small', 0)}", f"{value} + (SELECT MIN(floor) FROM floors)")  # fmt: skip
+        forms = "{}", "{}", "COALESCE({}, 1)", "{} + 2", "{} + (SELECT MIN(floor) FROM floors)"
+        value = self.pick(*forms).format(value)
         tests = [f"{theirs} = {own}"] * self.chance(0.92)
         return f"(SELECT {value} FROM {inner.sql}{self.where(inner, depth, tests)})"
 
     # Rows before the noise
+
+    def declared(self, table):
+        values = itertools.starmap(Value, TABLES[table].items())
+        return Rows(table, [each for each in values if self.ids or each.kind not in IDS])
 
     def aliased(self, rows):
         self.made += 1
@@ -188,7 +199,7 @@ class _Writer:
         return Rows(name, rows.values)
 
     def public(self):
-        rows = _declared(self.pick(*PUBLIC, "wards"))
+        rows = self.declared(self.pick(*PUBLIC, "wards"))
         if self.chance(0.75):
             return rows
         rows = self.aliased(rows)
@@ -196,12 +207,15 @@ class _Writer:
             found = self.selected(rows.values, rows.sql)
             return found._replace(sql=f"{found.sql} ORDER BY ALL DESC LIMIT 2")
         key = self.pick(*rows.of(*KEYED))
-        return self.selected([key, Value(self.exact_number(rows), "number")], f"{rows.sql} GROUP BY 1")  # fmt: skip
+        return self.selected(
+            [key, Value(self.exact_number(rows), "number")], f"{rows.sql} GROUP BY 1"
+        )
 
     def table(self, depth):
         if depth <= 0 or self.chance(0.35):
-            return _declared(self.pick(*self.private))
-        write = self.pick(self.mapped, self.reduced, self.reduced, self.windowed, self.united)
+            return self.declared(self.pick(*self.private))
+        by_person = [self.reduced, self.reduced, self.windowed] * self.ids
+        write = self.pick(self.mapped, self.united, *by_person)
         return self.shared("per person", lambda: write(depth - 1))
 
     def joined(self, depth):
@@ -229,7 +243,7 @@ class _Writer:
     def mapped(self, depth):
         rows = self.joined(depth)
         ids = [Value(self.value(rows, kind), kind) for _, kind in self.some(rows.of(*IDS), 1, 2)]
-        word = self.pick("", "", "DISTINCT ")
+        word = "DISTINCT " * (self.ids and self.chance(0.3))
         found = self.selected(ids + self.extras(rows, 1, 3), rows.sql, word)
         return found._replace(sql=found.sql + " LIMIT 5" * self.chance(0.02))
 
@@ -301,7 +315,9 @@ class _Writer:
             for _, kind in first.values
         ]
         second = self.selected(values, rows.sql)
-        return first._replace(sql=f"({first.sql}) UNION{self.pick(' ALL', ' ALL', '')} {second.sql}")
+        return first._replace(
+            sql=f"({first.sql}) UNION{self.pick(' ALL', ' ALL', '')} {second.sql}"
+        )
 
     # Released rows
 
@@ -346,14 +362,12 @@ class _Writer:
         return ", ".join(f"{each.sql} {self.direction()}" for each in rows.of(*KEYED))
 
     def limited(self, rows):
-        """Noise would order the rows that tie, so counts are rounded down from just above."""
-        keys = [f"{at + 1} {self.direction()}" for at, v in enumerate(rows.values) if v.kind in KEYED]  # fmt: skip
+        keys = [
+            f"{at + 1} {self.direction()}" for at, v in enumerate(rows.values) if v.kind in KEYED
+        ]
         if not keys or not self.unique:
             return ""
         return f" ORDER BY {', '.join(keys)}{self.pick('', ' LIMIT 3', ' LIMIT 2 OFFSET 1')}"
-
-    unique = True
-    """Whether the keys still tell the released rows apart."""
 
     def worked_out(self, rows):
         a, b = self.noisy(rows), self.noisy(rows)
@@ -369,7 +383,9 @@ class _Writer:
             tests.append(self.test(Rows("", keys), 0))
         where = f" WHERE {' AND '.join(tests)}" * bool(tests)
         found = self.selected([*keys, Value(value, "estimate")], rows.sql + where)
-        return found._replace(sql=f"({found.sql}{self.limited(found)})") if self.chance(0.3) else found  # fmt: skip
+        return (
+            found._replace(sql=f"({found.sql}{self.limited(found)})") if self.chance(0.3) else found
+        )
 
     def ranked(self, rows):
         x, keys = self.noisy(rows), rows.of(*KEYED)
@@ -396,7 +412,10 @@ class _Writer:
         other = self.shared("released", lambda: self.measured(0)) if released else self.public()
         other = self.aliased(other)
         pairs = [f"{a.sql} = {b.sql}" for a in rows.of(*KEYED) for b in other.of(a.kind)]
-        on, x = self.pick(*pairs or ["TRUE"]), self.pick(*other.of("count", "estimate", *NUMBERS)).sql  # fmt: skip
+        on, x = (
+            self.pick(*pairs or ["TRUE"]),
+            self.pick(*other.of("count", "estimate", *NUMBERS)).sql,
+        )
         keys, own = rows.of(*KEYED), self.noisy(rows)
         if self.chance(0.3):
             exists = f"{self.pick('', 'NOT ')}EXISTS (SELECT 1 FROM {other.sql} WHERE {on})"
@@ -415,10 +434,3 @@ class _Writer:
         source = self.pick(*self.private, "wards")
         second = f"SELECT {', '.join([*labels, 'COUNT(*)'])} FROM {source}"
         return first._replace(sql=f"{first.sql} UNION ALL {second}")
-
-
-def _declared(table):
-    return Rows(table, [Value(*each) for each in TABLES[table].items()])
-
-
-_NO_ROWS = Rows("", [])
