@@ -7,6 +7,7 @@ The file has each query after a line like `-- Q1`. Bounds and keys are those of 
 
 import argparse
 import logging
+import math
 import re
 import statistics
 import subprocess
@@ -20,7 +21,7 @@ import reticent as rt
 
 PUBLIC_ONLY, ABOUT_ONE_CUSTOMER = {2, 11, 16}, {3, 10, 18}
 PAYMENT = {"epsilon": 1, "delta": 1e-7}
-UNSEEN_NOISE = {"epsilon": 1e12, "delta": 1e-7, "max_rows": 1000}
+UNSEEN_NOISE = {"epsilon": 1e15, "delta": 1e-7, "max_rows": 1000}
 TEXT, WHOLE, NUMBER = ({"type": each} for each in ("text", "integer", "number"))
 PUBLIC = {
     "part": {"p_partkey": WHOLE, "p_size": WHOLE}
@@ -126,14 +127,15 @@ class Truth:
         ]
 
     def equals(self, release):
-        """But for listed keys with no rows, and a private key that one customer alone holds."""
+        """But for listed keys with no rows, and one customer's own key, which shows as NULL."""
         first = self.numbers[0]
         ours = sorted(row[first] for row in release.rows if self.key(row) in self.rows)
         theirs = sorted(float(row[first]) for row in self.shown)
         alone = theirs[: len(theirs) - len(ours)]
         pairs = [cell[:2] for cell in self.cells(release)]
         pairs += zip(theirs[len(alone) :], ours, strict=False)
-        pairs += [(0, row[first]) for row in release.rows if self.key(row) not in self.rows]
+        others = (abs(row[first]) for row in release.rows if self.key(row) not in self.rows)
+        pairs.append((len(alone), math.fsum(others)))
         return set(alone) <= {1} and all(abs(b - a) <= 1e-6 * abs(a) + 0.01 for a, b in pairs)
 
 

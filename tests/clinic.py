@@ -1,6 +1,7 @@
 """Simulated visits, with doses, their checks, bills and two public tables, and plain SQL on them."""
 
 import math
+import re
 from datetime import date, datetime
 
 import duckdb
@@ -95,16 +96,22 @@ def _comparable(value):
 
 def assert_as_in_duckdb(sql, data=DATA, asked=None, **options):
     """At an epsilon so large that the noise does not show. Rows are compared in any order, unless
-    the query ends with ORDER BY."""
+    the outermost query has ORDER BY."""
     rows = (asked or opened(data)).query(sql, **{"epsilon": HUGE} | options).rows
     found = [
         tuple(value for name, value in row.items() if not name.endswith(("_low", "_high")))
         for row in rows
     ]
     expected = plain(sql, data)
-    if "ORDER BY" not in sql.rpartition(")")[2]:
+    if not is_ordered(sql):
         found, expected = sorted(found, key=_order), sorted(expected, key=_order)
     assert found == [tuple(map(_about, row)) for row in expected]
+
+
+def is_ordered(sql):
+    while (shorter := re.sub(r"\([^()]*\)", "", sql)) != sql:
+        sql = shorter
+    return "ORDER BY" in sql
 
 
 def _about(value):

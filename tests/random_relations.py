@@ -12,7 +12,8 @@ IDS = ("person", "visit", "dose")
 NUMBERS = ("small", "number")
 KEYED = ("small", "ward", "truth")
 TABLES = {
-    "t": {"p": "person", "visit": "visit", "ward": "ward", "day": "day", "x": "number", "n": "small"},
+    "t": {"p": "person", "visit": "visit", "ward": "ward", "day": "day", "x": "number"}
+    | {"n": "small"},
     "doses": {"dose": "dose", "of": "visit", "mg": "number"},
     "checks": {"dose": "dose", "ok": "truth"},
     "bills": {"who": "person", "fee": "number"},
@@ -103,7 +104,8 @@ class _Writer:
         one, constant = self.value(rows, kind, depth - 1), self.pick(*CONSTANTS[kind])
         forms = [
             lambda: f"COALESCE({one}, {constant})",
-            lambda: f"CASE WHEN {self.test(rows, depth)} THEN {one} {self.pick('', f'ELSE {constant} ')}END",
+            lambda: f"CASE WHEN {self.test(rows, depth)} THEN {one} END",
+            lambda: f"CASE WHEN {self.test(rows, 0)} THEN {one} ELSE {constant} END",
             lambda: f"NULLIF({one}, {constant})",
         ]  # fmt: skip
         if kind == "number":
@@ -291,11 +293,13 @@ class _Writer:
         by = ", ".join(each.sql for each in [owner, *self.some(own.of(*KEYED), 0, 1)])
         over, (x, kind) = f"OVER (PARTITION BY {by} ORDER BY {order}", self.pick(*values)
         number, frame = self.value(own, "number", 0), self.pick(*FRAMES)
+        picking = self.pick("FIRST_VALUE", "LAST_VALUE", "MIN", "MAX")
+        steps = self.pick("", ", 2", f", 1, {x}")
         calls = [
             Value(f"{self.pick('ROW_NUMBER()', 'RANK()', 'DENSE_RANK()')} {over})", "number"),
             Value(f"NTILE(2) {over})", "small"),
-            Value(f"{self.pick('LAG', 'LEAD')}({x}{self.pick('', ', 2', f', 1, {x}')}) {over})", kind),
-            Value(f"{self.pick('FIRST_VALUE', 'LAST_VALUE', 'MIN', 'MAX')}({x}) {over} {frame})", kind),
+            Value(f"{self.pick('LAG', 'LEAD')}({x}{steps}) {over})", kind),
+            Value(f"{picking}({x}) {over} {frame})", kind),
             Value(f"NTH_VALUE({x}, 2) {over} {FRAMES[0]})", kind),
             Value(f"{self.pick('SUM', 'COUNT')}({number}) {over} {frame})", "number"),
             Value(f"SUM({number}){self.filtered(own)} OVER (PARTITION BY {by})", "number"),

@@ -50,6 +50,9 @@ BEFORE_THE_NOISE = [
     "SELECT SUM(n) FROM (SELECT * FROM t QUALIFY RANK() OVER (PARTITION BY p ORDER BY n) = 1)",
     "SELECT SUM(v) FROM (SELECT x, LAG(x) OVER w AS v FROM t "
     "WINDOW w AS (PARTITION BY p ORDER BY day)) WHERE x > 90",
+    "SELECT COUNT(*) FROM t WHERE (SELECT COUNT(*) FROM doses WHERE of = visit GROUP BY ALL) = 0",
+    "SELECT SUM(x) FROM (SELECT * EXCLUDE (a.x) FROM t a JOIN t b USING (visit))",
+    "SELECT (SELECT MAX(floor) FROM wards w WHERE w.ward = t.ward), COUNT(*) FROM t GROUP BY 1",
     *(
         summary(BY_PERSON.format(each))
         for each in [
@@ -91,10 +94,17 @@ AFTER_THE_NOISE = [
     "SELECT 'visits' AS what, COUNT(*) FROM t UNION ALL SELECT 'doses', COUNT(*) FROM doses "
     "ORDER BY 1",
     "SELECT ward, n > 0, COUNT(*), AVG(x), STDDEV(x), GROUPING(ward, n > 0) FROM t "
-    "GROUP BY ROLLUP (ward, (n > 0))",
+    "GROUP BY ROLLUP (ward, n > 0)",
     "SELECT ward, n > 0, SUM(x) / COUNT(*) FROM t GROUP BY CUBE (1, 2)",
     "SELECT ward, n, SUM(x) FROM t WHERE n <> 0 GROUP BY GROUPING SETS ((ward), (n), ())",
     f"SELECT ward, SUM(k) FROM ({COUNTS}) GROUP BY ROLLUP (ward)",
+    "SELECT COUNT(*) FROM t GROUP BY GROUPING SETS (CUBE (n > 0, x IS NULL), (ward, n > 0), ())",
+    f"SELECT COUNT(*), MAX(s) FROM ({COUNTS}) WHERE n > 100",
+    "SELECT n, COUNT(*) FROM t GROUP BY n QUALIFY RANK() OVER (ORDER BY n) > 1 "
+    "ORDER BY RANK() OVER (ORDER BY n) % 3, n",
+    "WITH a0 AS (SELECT COUNT(*) AS k FROM t), "
+    + ", ".join(f"a{n + 1} AS (SELECT 9 * k / (k + 1) AS k FROM a{n})" for n in range(16))
+    + " FROM a16",
     f"SELECT DISTINCT ward FROM ({COUNTS}) ORDER BY ward DESC",
     "SELECT n, COUNT(*) FROM t GROUP BY n ORDER BY ALL DESC OFFSET 1 FETCH FIRST 2 ROWS ONLY",
     "SELECT ward, n, COUNT(*) FROM t WHERE (ward = 'east' AND n = 1) OR (ward = 'west' AND n = 2) "

@@ -94,13 +94,14 @@ def sources(*parts):
 def neighbours(kind):
     """A crowd, one more person alone, and both."""
     crowd, changes = awkward([str(at) for at in range(1, 13)], 5, 1), {"limits": {"max_rows": 3}}
-    newcomer = awkward(["new"], 1 if kind == "one row each" else 12, 2)
+    newcomer = awkward(["new"], 12, 2)
     if kind == "tiers":
         changes["budget"] = TIERS
     if kind == "one row each":
         public = {name: POLICY["tables"][name] for name in random_relations.PUBLIC}
         changes = {"one_row_per_person": True, "tables": public}
-        crowd, newcomer = {"t": crowd["t"]}, {"t": newcomer["t"]}
+        row = {name: each[:1] for name, each in newcomer["t"].items()}
+        crowd, newcomer = {"t": crowd["t"]}, {"t": row | {"ward": ["east"], "x": [1e308], "n": [1]}}
     return [opened(sources(*each), **changes) for each in ([crowd], [newcomer], [crowd, newcomer])]
 
 

@@ -80,6 +80,38 @@ def test_the_answer_is_duckdbs(clinic, sql):
             + f" SELECT COUNT(*) FROM {'a' * 40}",
             "over 64 times",
         ),
+        ("SELECT GEOMEAN(x) FILTER (WHERE n > 0) FROM t", "not supported"),
+        ("SELECT SUM(v) FROM (SELECT WAVG(x) OVER (PARTITION BY p) AS v FROM t)", "not supported"),
+        ("SELECT SUM(v) FROM (SELECT FIRST(ORDER BY x) AS v FROM t GROUP BY p)", "needs one value"),
+        ("SELECT COUNT(*) FROM (SELECT DISTINCT * EXCLUDE (who, fee) FROM bills)", "no column"),
+        ("WITH a AS (FROM t), a AS (FROM bills) SELECT COUNT(*) FROM a", "one name"),
+        ("SELECT COUNT(*) FROM t GROUP BY DISTINCT ROLLUP (n), ROLLUP (n)", "DISTINCT"),
+        ("SELECT (SELECT COUNT(*) FROM t WHERE beds = 10) FROM wards", "mix people"),
+        (
+            "SELECT n FROM (SELECT n, COUNT(*) AS k FROM t GROUP BY n) "
+            "LEFT JOIN floors ON floor = n AND k_low > floor",
+            "interval's end",
+        ),
+        *(
+            (f"SELECT COUNT(*) FROM t WHERE {test}", "uses the query around it")
+            for test in [
+                "EXISTS (SELECT COUNT(*) FROM bills WHERE who = p GROUP BY ROLLUP (fee))",
+                "n IN ((SELECT floor FROM wards w WHERE w.ward = t.ward) LIMIT 1)",
+                "(SELECT COUNT(*) + (SELECT MAX(beds) FROM wards) FROM bills WHERE who = p) > 0",
+            ]
+        ),
+        (
+            "SELECT COUNT(*) FROM t WHERE "
+            + "ward NOT IN (SELECT ward FROM wards WHERE " * 14
+            + "TRUE"
+            + ")" * 14,
+            "too many subqueries",
+        ),
+        (
+            f"SELECT {', '.join(f'SUM(COUNT(*)) OVER (ORDER BY n + {n})' for n in range(33))} "
+            "FROM t GROUP BY n",
+            "different windows",
+        ),
     ],
     ids=lambda text: text[:70],
 )
@@ -150,3 +182,10 @@ def test_a_person_with_thirty_thousand_rows_on_each_side_is_thinned_before_the_j
     sql = "SELECT COUNT(*) AS n FROM t JOIN u USING (p)"
     (row,) = asked.query(sql, epsilon=HUGE, max_rows=10**9).rows
     assert row["n"] == 1000**2 + 2**2 + 20**2  # every thirtieth row of the first
+
+
+def test_a_chain_of_joins_does_not_compound_a_persons_few_rows():
+    asked = table({"p": [1] * 8 + [2]}, columns={})
+    joins = " ".join(f"JOIN t t{n} USING (p)" for n in range(11))  # which make 8^12 rows
+    (row,) = asked.query(f"SELECT COUNT(*) AS n FROM t {joins}", epsilon=HUGE, max_rows=10**9).rows
+    assert 2**18 < row["n"] <= 2**21

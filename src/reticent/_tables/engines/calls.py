@@ -31,8 +31,10 @@ def aggregate(asked: Call, value: Value, over: Callable[[Term], Term] = lambda t
         return Term(lambda _, text: f"count(DISTINCT {text})", x).cast("DOUBLE")
     if function in {"min", "max"}:
         return over(call(function, x))
-    if function in {"quantile_cont", "quantile_disc"}:
-        name = f"percentile{function.removeprefix('quantile')}({asked.constant:.6f})"
+    if function == "quantile_cont":
+        return Term(lambda sql, text: sql.interpolated(text, asked.constant or 0), x)
+    if function == "quantile_disc":
+        name = f"percentile_disc({asked.constant:.6f})"
         return Term(lambda _, text: f"{name} WITHIN GROUP (ORDER BY {text})", x)
     if asked.summand is None:
         return over(call(function, x))

@@ -31,6 +31,7 @@ class Exact:
         self._frame, self._padded = frame, padded
         self.calls: dict[str, Call] = {}
         self.results: list[Expr] = []
+        self._columns: dict[Call, Expr] = {}
         self._derived: dict[str, Expr] = {}
 
     def finished(self, relation: Relation) -> Relation:
@@ -120,11 +121,10 @@ class Exact:
     def call(self, call: Call, like: Expr, values: Expr | None = None) -> Expr:
         """A column for the call, with the type of `like` and the bounds and keys of `values`."""
         call = replace(call, frame=self._frame) if self._frame else call
-        for known, column in zip(self.calls.values(), self.results, strict=True):
-            if known == call:
-                return column
+        if known := self._columns.get(call):
+            return known
         column = self._catalog.new(self.label, like, self._catalog.of_other_rows(values or like))
-        self.calls[str(column.value)] = call
+        self.calls[str(column.value)], self._columns[call] = call, column
         self.results.append(column)
         return column
 

@@ -16,6 +16,7 @@ from reticent._tables.sql.syntax import conjunct_nodes
 from reticent._tables.sql.translate import Node, only, written
 
 _JOINS = {("", ""), ("", "INNER"), ("", "CROSS"), ("LEFT", ""), ("LEFT", "OUTER")}
+_LONG_EXPRESSION = 40  # parts
 
 
 def read_rows(select: Node, context: Context) -> Scope:
@@ -134,8 +135,11 @@ def _add(node: Node, scope: Scope, *, nullable: bool = False) -> tuple[str, Tabl
         only(alias, {"this", "columns"})
         names = renamed(names, alias, table)
     relation, values = table.relation, [expr for _, expr in table.outputs]
-    if nullable:  # so that each is NULL where there is no match
-        relation, values = scope.catalog.stored(relation, values)
+    # As a column, a value is NULL where there is no match, and is worked out but once.
+    stored = [e for e in values if nullable or (e.type == "number" and e.size > _LONG_EXPRESSION)]
+    relation, columns = scope.catalog.stored(relation, stored)
+    made = dict(zip(stored, columns, strict=True))
+    values = [made.get(each, each) for each in values]
     table = replace(table, relation=relation, outputs=list(zip(names, values, strict=True)))
     name = node.alias_or_name or f"subquery {len(scope.tables) + 1}"
     scope.add(name, table)
