@@ -1,4 +1,4 @@
-"""Simulated visits, with doses, their checks, bills and two public tables, and plain SQL on them."""
+"""Simulated visits, doses, checks, bills and two public tables, and plain SQL on them."""
 
 import math
 import re

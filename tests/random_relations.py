@@ -275,6 +275,7 @@ class _Writer:
         """Its values are those of floats that add up exactly, unless `ties` are allowed."""
         x, anything = self.value(rows, "number", self.pick(0, 1)), self.pick(*rows.values).sql
         forms = ["COUNT(*)", f"COUNT({anything})", f"COUNT(DISTINCT {anything})"]
+        forms += [f"COUNT_IF({self.test(rows, 0)})"]
         forms += [f"{name}({x})" for name in ("SUM", "SUM", "MIN", "MAX", "MEDIAN")]
         forms += [f"{name}({x})" for name in ("AVG", "STDDEV", "VAR_POP")] * self.ties
         return self.pick(*forms) + self.filtered(rows)

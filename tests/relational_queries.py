@@ -53,13 +53,19 @@ BEFORE_THE_NOISE = [
     "SELECT COUNT(*) FROM t WHERE (SELECT COUNT(*) FROM doses WHERE of = visit GROUP BY ALL) = 0",
     "SELECT SUM(x) FROM (SELECT * EXCLUDE (a.x) FROM t a JOIN t b USING (visit))",
     "SELECT (SELECT MAX(floor) FROM wards w WHERE w.ward = t.ward), COUNT(*) FROM t GROUP BY 1",
+    "SELECT COUNT(*) FROM t WHERE (SELECT COUNT_IF(fee > 9) FROM bills WHERE who = p) = 0",
+    "SELECT COUNT(v) FROM (" + BY_PERSON.format("REGR_INTERCEPT(x, n)") + ")",
+    "SELECT SUM(k + 1) FROM t, (SELECT COUNT(*) AS k FROM wards WHERE floor > 5)",
+    "SELECT COUNT(*) FROM (SELECT x / 3 AS y, AVG(CASE WHEN n > 9 THEN 1e6 ELSE x / 3 END) "
+    "OVER (PARTITION BY visit) AS m FROM t) WHERE y = m",
     *(
         summary(BY_PERSON.format(each))
         for each in [
             "SUM(x)", "AVG(x)", "COUNT(x)", "COUNT(DISTINCT ward)", "MAX(x) - MIN(n)", "MEDIAN(x)",
-            "QUANTILE_DISC(x, 0.3)", "STDDEV(x)", "VAR_POP(n)", "ARG_MAX(x, day)", "COVAR_POP(x, n)",
+            "QUANTILE_DISC(x, 0.3)", "STDDEV(x)", "VAR_POP(n)", "ARG_MAX(x, day)",
             "FIRST(x ORDER BY day)", "LAST(n ORDER BY day)", "CAST(BOOL_OR(x > 50) AS INTEGER)",
-            "MONTH(MIN(day))", "CAST(SUM(0.1) = 0.3 AS INTEGER)", "SUM(x) FILTER (WHERE n > 0)",
+            "COVAR_POP(x, n)", "MONTH(MIN(day))",
+            "CAST(SUM(0.1) = 0.3 AS INTEGER)", "SUM(x) FILTER (WHERE n > 0)",
         ]
     ),
     *(
@@ -81,13 +87,15 @@ AFTER_THE_NOISE = [
     "COUNT(*) - LAG(COUNT(*)) OVER (ORDER BY n) FROM t GROUP BY n ORDER BY n",
     "SELECT n, RANK() OVER (ORDER BY SUM(x) DESC) AS place FROM t GROUP BY n QUALIFY place <= 3",
     "SELECT n, SUM(COUNT(*)) OVER () FROM t GROUP BY n HAVING SUM(x) > 900",
-    f"SELECT ward, MAX(s), AVG(k), COUNT(*), ARG_MAX(n, s) FROM ({COUNTS} HAVING k > 0) GROUP BY ward",
+    f"SELECT ward, MAX(s), AVG(k), COUNT(*), ARG_MAX(n, s) FROM ({COUNTS} HAVING k > 0) "
+    "GROUP BY ward",
     f"SELECT COUNT(*), SUM(s) FROM ({COUNTS} HAVING k > 7.5)",
     f"SELECT COUNT(*), SUM(s) FROM ({COUNTS} HAVING k > 1000)",
     f"SELECT SUM(k) FROM ({COUNTS} ORDER BY s DESC LIMIT 5)",
     f"WITH c AS ({COUNTS}) SELECT ward, n FROM c WHERE s = (SELECT MAX(s) FROM c)",
     f"SELECT ward, n, s / beds FROM wards JOIN ({COUNTS}) USING (ward) WHERE n > 2",
-    f"SELECT ward, s FROM ({COUNTS}) WHERE n = 0 AND ward IN (SELECT ward FROM wards WHERE floor = 1)",
+    f"SELECT ward, s FROM ({COUNTS}) WHERE n = 0 "
+    "AND ward IN (SELECT ward FROM wards WHERE floor = 1)",
     "SELECT floor, c.k FROM floors LEFT JOIN (SELECT n, COUNT(*) AS k FROM t WHERE n < 3 "
     "GROUP BY n) c ON n = floor ORDER BY 1",
     "SELECT COUNT(*) / (SELECT COUNT(*) FROM bills) FROM t",

@@ -53,7 +53,8 @@ def test_the_answer_is_duckdbs(clinic, sql):
             "LIMIT",
         ),
         (
-            "SELECT COUNT(*) FROM t WHERE 0 < (SELECT SUM(fee) FROM bills WHERE who = p AND fee > n)",
+            "SELECT COUNT(*) FROM t WHERE 0 < "
+            "(SELECT SUM(fee) FROM bills WHERE who = p AND fee > n)",
             "only by equalities",
         ),
         (
@@ -84,6 +85,8 @@ def test_the_answer_is_duckdbs(clinic, sql):
         ("SELECT SUM(v) FROM (SELECT WAVG(x) OVER (PARTITION BY p) AS v FROM t)", "not supported"),
         ("SELECT SUM(v) FROM (SELECT FIRST(ORDER BY x) AS v FROM t GROUP BY p)", "needs one value"),
         ("SELECT COUNT(*) FROM (SELECT DISTINCT * EXCLUDE (who, fee) FROM bills)", "no column"),
+        ("SELECT 1 AS a, COUNT(*) FROM t GROUP BY ROLLUP (a)", "by a constant"),
+        ("SELECT COUNT(v) FROM (SELECT LAG(p, 1, visit) OVER (PARTITION BY p) v FROM t)", "same"),
         ("WITH a AS (FROM t), a AS (FROM bills) SELECT COUNT(*) FROM a", "one name"),
         ("SELECT COUNT(*) FROM t GROUP BY DISTINCT ROLLUP (n), ROLLUP (n)", "DISTINCT"),
         ("SELECT (SELECT COUNT(*) FROM t WHERE beds = 10) FROM wards", "mix people"),

@@ -89,15 +89,24 @@ def tie_breaker(expr: Expr, value: Value) -> Term:
 def _exact_sum(x: Term, summand: Summand, over: Callable[[Term], Term]) -> Term:
     low, high, fineness = map(literal, summand)
     inside = call("least", call("greatest", x, low), high)  # which would skip a NULL
-    whole = case((x.not_null(), call("floor", inside * fineness + literal(0.5)).cast("BIGINT")))
+    scaled, most = inside * fineness, max(-summand.low, summand.high) * summand.fineness
+    whole = case((x.not_null(), _nearest(scaled)))
 
     def total(part: Term) -> Term:
         return over(call("sum", part)).cast("DOUBLE")
 
-    if max(-summand.low, summand.high) * summand.fineness < 2**_LOW_BITS:
+    if most < 2**_LOW_BITS:
         return _divided(total(whole), fineness)
     highs = total(whole >> _LOW_BITS) * literal(2.0**_LOW_BITS)  # in two parts that fit 64 bits
-    return _divided(highs + total(whole & 2**_LOW_BITS - 1), fineness)
+    found = highs + total(whole & 2**_LOW_BITS - 1)
+    if most >= 2**53:  # a third part keeps a small float's last digits: 19.99 alone sums to 19.99
+        rest = _nearest((scaled - whole.cast("DOUBLE")) * literal(2.0**_LOW_BITS))
+        found += total(rest) * literal(2.0**-_LOW_BITS)
+    return _divided(found, fineness)
+
+
+def _nearest(number: Term) -> Term:
+    return call("floor", number + literal(0.5)).cast("BIGINT")
 
 
 def _divided(left: Term, right: Term) -> Term:

@@ -33,7 +33,8 @@ class Frame(NamedTuple):
 
 
 class Summand(NamedTuple):
-    """Each value is clamped and rounded to 1 / `fineness`, so that order cannot change a sum."""
+    """Each value is clamped and added up in integers, so that order cannot change a sum. A unit is
+    1 / `fineness`, and of values that are not decimals 31 bits of a unit are kept too."""
 
     low: float
     high: float

@@ -30,7 +30,7 @@ from reticent._tables.sql.syntax import is_aggregate, is_any_value
 from reticent._tables.sql.translate import Node, only, written
 
 _FINEST_FRACTION = 10**6
-_ONE = constant(1.0)
+_ZERO, _ONE = constant(0.0), constant(1.0)
 
 
 class Reducer(Protocol):
@@ -67,6 +67,8 @@ class Use:
     among: Expr
     order: Sequence[Ordering]
     distinct: bool
+    measured: bool
+    """Whether it is over people, and so a number even where DuckDB's would be NULL."""
 
     @property
     def value(self) -> Expr:
@@ -88,7 +90,9 @@ def _count(use: Use) -> Expr:
 
 
 def _count_if(use: Use) -> Expr:
-    return use.reducer.count(_where(condition(use.value, use.reducer.label), TRUE))
+    test = condition(use.value, use.reducer.label)
+    found = use.reducer.count(_where(test, TRUE))
+    return found if use.measured else _where(apply(">", use.reducer.count(test), _ZERO), found)
 
 
 def _variance(use: Use, *, population: bool, root: bool) -> Expr:
@@ -142,13 +146,18 @@ def _correlation(use: Use) -> Expr:
 
 
 def _slope(use: Use) -> Expr:
-    spread = use.reducer.variance(use.pair[1], population=True, root=False)
+    spread = _spread(use)
     return apply("/", _covariance(use, population=True), spread)
 
 
 def _intercept(use: Use) -> Expr:
     y, x = map(use.reducer.avg, use.pair)
-    return apply("-", y, apply("*", _slope(use), x))
+    found = apply("-", y, apply("*", _slope(use), x))
+    return found if use.measured else _where(apply("<>", _spread(use), _ZERO), found)
+
+
+def _spread(use: Use) -> Expr:
+    return use.reducer.variance(use.pair[1], population=True, root=False)
 
 
 def for_a_sample(moment: Expr, count: Expr) -> Expr:
@@ -193,7 +202,9 @@ _QUANTILES = exp.PercentileCont, exp.PercentileDisc, exp.Quantile
 _ORDERED = exp.First, exp.Last, exp.AnyValue
 
 
-def read_aggregate(node: Node, row: Callable[[Node], Expr], reducer: Reducer) -> Expr:
+def read_aggregate(
+    node: Node, row: Callable[[Node], Expr], reducer: Reducer, *, measured: bool = False
+) -> Expr:
     reducer.label, among = written(node), TRUE
     if isinstance(node, exp.Filter):
         node, among = node.this, condition(row(node.expression.this), "FILTER")
@@ -210,9 +221,8 @@ def read_aggregate(node: Node, row: Callable[[Node], Expr], reducer: Reducer) ->
     else:
         raise QueryError(f"{reducer.label} needs {('one value', 'two values')[count - 1]}.")
     sorting = [read_ordering(each, row) for each in order]
-    return build(
-        Use(function, reducer, [_where(among, v) for v in values], among, sorting, distinct)
-    )
+    values = [_where(among, each) for each in values]
+    return build(Use(function, reducer, values, among, sorting, distinct, measured))
 
 
 def read_ordering(item: Node, value_of: Callable[[Node], Expr]) -> Ordering:

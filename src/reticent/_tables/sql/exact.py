@@ -132,6 +132,8 @@ class Exact:
         certain = self._facts.is_never_null(call.args[0]) and (self._frame or Frame()).has_own_row
         if certain and call.function == "count":
             call = replace(call, args=(TRUE,))
+        # Rows that are not per person may make one group of no rows.
+        certain &= self._frame is not None or self._facts.kind is Kind.PER_PERSON
         values = self.rows() if certain else apply("coalesce", self.rows(), constant(0.0))
         count = self.integer(call, values)
         return operate("coalesce", count, number("0")) if self._padded else count

@@ -45,6 +45,8 @@ class Groups:
             raise QueryError(
                 "A subquery that uses the query around it cannot have subtotals. Write a JOIN."
             )
+        if len(sets) > 1 and not all(any(key.columns()) for key in self._written):
+            raise QueryError("Subtotals cannot be by a constant. Take it out of GROUP BY.")
         inner = self._correlated_keys()
         sets = [(*each, *inner) for each in sets]
         columns = self._catalog.columns
@@ -66,7 +68,10 @@ class Groups:
             if self.measured
             else Exact(self._catalog, facts, padded=self.padded)
         )
-        self.aggregates = {id(node): read_aggregate(node, row, reducer) for node in aggregates}
+        self.aggregates = {
+            id(node): read_aggregate(node, row, reducer, measured=self.measured)
+            for node in aggregates
+        }
         self.keys: dict[Expr, Expr] = {}
         self.subtotals: dict[Expr, Expr] = {}
         """For each key's column under ROLLUP: 1 in the rows that add up over it, or else 0."""

@@ -8,7 +8,7 @@ from sqlglot import exp
 from reticent._errors import QueryError
 from reticent._tables.relation.calls import Call, Frame, Function
 from reticent._tables.relation.expressions import NULL, Expr, apply
-from reticent._tables.relation.nodes import Relation, Window
+from reticent._tables.relation.nodes import Map, Relation, Window
 from reticent._tables.sql.aggregates import read_aggregate, read_ordering
 from reticent._tables.sql.catalog import Catalog
 from reticent._tables.sql.exact import Exact
@@ -46,7 +46,8 @@ def read_window(
         raise QueryError(f"Rows may tie, so {written(node)} needs a frame in ROWS. Add one.")
     exact = Exact(catalog, stage.relation.facts, frame)
     exact.label = written(node)
-    found = _function(node.this, exact, value_of) or read_aggregate(node.this, value_of, exact)
+    found = _function(node.this, exact, stage, value_of)
+    found = found or read_aggregate(node.this, value_of, exact)
     stage.relation = exact.finished(_merged(Window(stage.relation, partition, order, exact.calls)))
     return found
 
@@ -100,7 +101,7 @@ def _frame(spec: Node) -> Frame:
     return Frame(start, end, peers=kind != "ROWS")
 
 
-def _function(node: Node, exact: Exact, value_of: Translate) -> Expr | None:
+def _function(node: Node, exact: Exact, stage: Stage, value_of: Translate) -> Expr | None:
     """One that is not an aggregate."""
     kind = type(node)
     if kind in _RANKS or kind in _SHARES:
@@ -118,6 +119,7 @@ def _function(node: Node, exact: Exact, value_of: Translate) -> Expr | None:
         either = operate("coalesce", *values)
         if _is_integer(values[0]) and not _is_integer(either):  # DuckDB would round the default
             raise QueryError(f"The default in {written(node)} must have its value's type.")
+        Map(stage.relation, {"either": either})  # whose rule refuses ids of two things
         steps = whole_number(offset, node, _FURTHEST) if offset else 1
         return exact.call(Call(_NEIGHBOURS[kind], apply("coalesce", *values).args, steps), either)
     if kind in _VALUES:
