@@ -120,11 +120,13 @@ def _about(value):
 
 
 def _order(row):
+    """Numbers are rounded first, so that noise in one column cannot outrank the next."""
     return [
-        (1, 0, "") if v is None else (0, 0, v) if isinstance(v, str) else (0, _rounded(v), "")
+        (1, 0, "") if v is None else (0, 0, v) if isinstance(v, str) else (0, _rounded(v, n), "")
+        for n in (2, 4)
         for v in row
     ]
 
 
-def _rounded(value):
-    return round(value, 2) if math.isfinite(value) else value
+def _rounded(value, digits):
+    return round(value, digits) if math.isfinite(value) else value
