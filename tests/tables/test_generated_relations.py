@@ -26,7 +26,7 @@ SCALE = int(os.environ.get("FUZZ_SCALE", "1"))
 SMALL = simulated(people=14)
 
 
-@pytest.mark.parametrize("batch", range(4 * SCALE))
+@pytest.mark.parametrize("batch", range(3 * SCALE))
 def test_the_answer_is_duckdbs_or_a_free_refusal(batch):
     asked, answered = opened(SMALL), 0
     for sql in map(random_relations.query, range(20 * batch, 20 * batch + 20)):

@@ -87,6 +87,7 @@ def test_the_answer_is_duckdbs(clinic, sql):
         ("SELECT COUNT(*) FROM (SELECT DISTINCT * EXCLUDE (who, fee) FROM bills)", "no column"),
         ("SELECT 1 AS a, COUNT(*) FROM t GROUP BY ROLLUP (a)", "by a constant"),
         ("SELECT COUNT(v) FROM (SELECT LAG(p, 1, visit) OVER (PARTITION BY p) v FROM t)", "same"),
+        ("SELECT p, SUM(x) FROM t GROUP BY p ORDER BY 2 LIMIT 3", "single people out"),
         ("WITH a AS (FROM t), a AS (FROM bills) SELECT COUNT(*) FROM a", "one name"),
         ("SELECT COUNT(*) FROM t GROUP BY DISTINCT ROLLUP (n), ROLLUP (n)", "DISTINCT"),
         ("SELECT (SELECT COUNT(*) FROM t WHERE beds = 10) FROM wards", "mix people"),

@@ -192,6 +192,8 @@ def _sorted(node: Node, table: Table, order: Sequence[Ordering]) -> Table:
     limit, offset = (_row_count(node.args.get(name)) for name in ("limit", "offset"))
     if limit is None and not offset and not (order and table.relation.kind is Kind.RELEASED):
         return table
+    if node.parent is None and table.relation.kind is Kind.PER_PERSON:
+        return table  # to be refused for its rows, which no other LIMIT would mend
     return replace(table, relation=Sort(table.relation, tuple(order), limit, offset or 0))
 
 
