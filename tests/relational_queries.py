@@ -121,3 +121,54 @@ AFTER_THE_NOISE = [
     "AND day < '2024-06-01' GROUP BY 1",
     'SELECT "main"."t"."ward", COUNT(*) FROM "main"."t" WHERE ward LIKE \'%st\' GROUP BY 1',
 ]
+
+
+def summed(values, rest):
+    """Each value has a weight of its own in one total, as a measure takes Spark a while."""
+    items = ", ".join(f"{each} AS v{at}" for at, each in enumerate(values))
+    parts = (f"{at + 1} * LEAST(GREATEST(v{at}, -9), 101)" for at in range(len(values)))
+    return f"SELECT SUM({' + '.join(parts)}) FROM (SELECT {items} {rest})"
+
+
+EVERY_NODE = {
+    "joins": (
+        "SELECT ok, SUM(COALESCE(mg, 1) + COALESCE(beds, 2)) FROM t "
+        "LEFT JOIN doses d ON of = visit AND mg < x JOIN checks c ON c.dose = d.dose "
+        "LEFT JOIN (SELECT * FROM wards ORDER BY beds DESC LIMIT 2) USING (ward) GROUP BY ok"
+    ),
+    "subqueries": (
+        "SELECT ward NOT IN (SELECT wing FROM floors WHERE floor = n) AS other, COUNT(*) FROM t "
+        "WHERE p IN (SELECT who FROM bills WHERE fee > 0) "
+        "AND NOT EXISTS (SELECT 1 FROM doses WHERE of = visit AND mg < n) "
+        "AND (visit IN (SELECT of FROM doses) OR x > (SELECT AVG(beds) FROM wards)) GROUP BY 1"
+    ),
+    "unions": (
+        "SELECT COUNT(id), SUM(v) FROM (SELECT p, CASE WHEN n > 0 THEN visit END AS id, x AS v "
+        "FROM t UNION SELECT who, NULL, fee FROM bills)"
+    ),
+    "aggregates": summed(
+        [
+            "COUNT(x)", "COUNT(DISTINCT x)", "SUM(x)", "SUM(n)", "AVG(x)", "MIN(x)",
+            "MEDIAN(x)", "QUANTILE_CONT(x, 0.3)", "QUANTILE_DISC(x, 0.7)", "STDDEV(x)",
+            "1 / MAX(x * 0)", "ARG_MAX(x, day)", "LAST(n ORDER BY x)",
+            "CAST(BOOL_AND(n > 0) AS INTEGER)",
+        ],
+        "FROM t GROUP BY p, ROLLUP (ward)",
+    ),
+    "windows": summed(
+        [
+            *(f"{each} OVER w" for each in [
+                "ROW_NUMBER()", "RANK()", "DENSE_RANK()", "PERCENT_RANK()", "CUME_DIST()",
+                "NTILE(3)", "LAG(x)", "LEAD(x, 2, n)", "FIRST_VALUE(x)", "SUM(x)",
+            ]),
+            "LAST_VALUE(x) OVER (w ROWS BETWEEN CURRENT ROW AND UNBOUNDED FOLLOWING)",
+            "NTH_VALUE(x, 2) OVER (w ROWS BETWEEN 1 PRECEDING AND 1 FOLLOWING)",
+            "AVG(x) OVER (w ROWS BETWEEN 2 PRECEDING AND 1 PRECEDING)",
+            "MIN(x) OVER (w RANGE BETWEEN CURRENT ROW AND UNBOUNDED FOLLOWING)",
+            "COUNT(x) OVER (PARTITION BY p, x)",
+            "MAX(x) OVER (PARTITION BY p ROWS UNBOUNDED PRECEDING)",
+        ],
+        "FROM t WINDOW w AS (PARTITION BY p ORDER BY n DESC NULLS FIRST)",
+    ),
+}  # fmt: skip
+"""Together they use every node, call and frame. Rows tie, so plain SQL has several answers."""

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 import random_relations
 from clinic import opened
-from relational_queries import BEFORE_THE_NOISE
+from relational_queries import BEFORE_THE_NOISE, EVERY_NODE
 from spark_kit import as_lists, run_on_spark
 from tables.test_generated_relations import awkward, plans_of, sources
 from tables_kit import plan_of, table, totals_of
@@ -20,56 +20,6 @@ MORE = int(os.environ.get("SPARK_CASES", "0"))
 ROWS = sources(awkward([*map(str, range(1, 13)), "text"], 6, 1))
 
 
-def summed(values, rest):
-    """Each value has a weight of its own in one total, as a measure takes Spark a while."""
-    items = ", ".join(f"{each} AS v{at}" for at, each in enumerate(values))
-    parts = (f"{at + 1} * LEAST(GREATEST(v{at}, -9), 101)" for at in range(len(values)))
-    return f"SELECT SUM({' + '.join(parts)}) FROM (SELECT {items} {rest})"
-
-
-QUERIES = {
-    "joins": (
-        "SELECT ok, SUM(COALESCE(mg, 1) + COALESCE(beds, 2)) FROM t "
-        "LEFT JOIN doses d ON of = visit AND mg < x JOIN checks c ON c.dose = d.dose "
-        "LEFT JOIN (SELECT * FROM wards ORDER BY beds DESC LIMIT 2) USING (ward) GROUP BY ok"
-    ),
-    "subqueries": (
-        "SELECT ward NOT IN (SELECT wing FROM floors WHERE floor = n) AS other, COUNT(*) FROM t "
-        "WHERE p IN (SELECT who FROM bills WHERE fee > 0) "
-        "AND NOT EXISTS (SELECT 1 FROM doses WHERE of = visit AND mg < n) "
-        "AND (visit IN (SELECT of FROM doses) OR x > (SELECT AVG(beds) FROM wards)) GROUP BY 1"
-    ),
-    "unions": (
-        "SELECT COUNT(id), SUM(v) FROM (SELECT p, CASE WHEN n > 0 THEN visit END AS id, x AS v "
-        "FROM t UNION SELECT who, NULL, fee FROM bills)"
-    ),
-    "aggregates": summed(
-        [
-            "COUNT(x)", "COUNT(DISTINCT x)", "SUM(x)", "SUM(n)", "AVG(x)", "MIN(x)",
-            "MEDIAN(x)", "QUANTILE_CONT(x, 0.3)", "QUANTILE_DISC(x, 0.7)", "STDDEV(x)",
-            "1 / MAX(x * 0)", "ARG_MAX(x, day)", "LAST(n ORDER BY x)",
-            "CAST(BOOL_AND(n > 0) AS INTEGER)",
-        ],
-        "FROM t GROUP BY p, ROLLUP (ward)",
-    ),
-    "windows": summed(
-        [
-            *(f"{each} OVER w" for each in [
-                "ROW_NUMBER()", "RANK()", "DENSE_RANK()", "PERCENT_RANK()", "CUME_DIST()",
-                "NTILE(3)", "LAG(x)", "LEAD(x, 2, n)", "FIRST_VALUE(x)", "SUM(x)",
-            ]),
-            "LAST_VALUE(x) OVER (w ROWS BETWEEN CURRENT ROW AND UNBOUNDED FOLLOWING)",
-            "NTH_VALUE(x, 2) OVER (w ROWS BETWEEN 1 PRECEDING AND 1 FOLLOWING)",
-            "AVG(x) OVER (w ROWS BETWEEN 2 PRECEDING AND 1 PRECEDING)",
-            "MIN(x) OVER (w RANGE BETWEEN CURRENT ROW AND UNBOUNDED FOLLOWING)",
-            "COUNT(x) OVER (PARTITION BY p, x)",
-            "MAX(x) OVER (PARTITION BY p ROWS UNBOUNDED PRECEDING)",
-        ],
-        "FROM t WINDOW w AS (PARTITION BY p ORDER BY n DESC NULLS FIRST)",
-    ),
-}  # fmt: skip
-
-
 def assert_engines_agree(asked, plan):
     with run_on_spark(asked, plan) as run:
         found = as_lists(run.totals(plan))
@@ -77,11 +27,11 @@ def assert_engines_agree(asked, plan):
     return found
 
 
-@pytest.mark.parametrize("name", QUERIES)
+@pytest.mark.parametrize("name", EVERY_NODE)
 def test_awkward_rows(spark, name):
     spark.conf.set("spark.sql.ansi.enabled", "true")  # in which more can fail
     asked = opened(ROWS, limits={"max_rows": 5})
-    found = assert_engines_agree(asked, plan_of(asked, QUERIES[name], epsilon=1))
+    found = assert_engines_agree(asked, plan_of(asked, EVERY_NODE[name], epsilon=1))
     assert all(any(map(any, measure.values())) for measure in found)
 
 

@@ -14,6 +14,7 @@ import pyarrow as pa
 import pytest
 import random_relations
 from clinic import POLICY, WARDS, assert_as_in_duckdb, opened, plain, simulated
+from relational_queries import EVERY_NODE
 from tables.test_totals import assert_within_charge
 from tables_kit import TIERS, spent, totals_of
 
@@ -116,7 +117,7 @@ def plans_of(asked, sql, **options):
 @pytest.mark.parametrize(
     ("kind", "count", "options", "tier"),
     [
-        ("plain", 20, {"epsilon": 1}, "everyone"),
+        ("plain", 15, {"epsilon": 1}, "everyone"),
         ("tiers", 10, {"share": "0.3", "noise": "gaussian"}, "standard"),
         ("one row each", 10, {"epsilon": 1, "max_rows": 1}, "everyone"),
     ],
@@ -126,8 +127,9 @@ def test_one_more_person_adds_what_they_give_alone_and_no_more_than_is_paid_for(
     kind, count, options, tier, batch
 ):
     tables, moved = neighbours(kind), 0
-    for seed in range(batch * count, (batch + 1) * count):
-        sql = random_relations.query(f"{kind} {seed}", ties=True, ids=kind != "one row each")
+    seeds = (f"{kind} {at}" for at in range(batch * count, (batch + 1) * count))
+    queries = [random_relations.query(s, ties=True, ids=kind != "one row each") for s in seeds]
+    for sql in [*queries, *(EVERY_NODE.values() if kind == "plain" else ())]:
         try:
             plans = plans_of(tables[0], sql, **options)
         except rt.QueryError:
