@@ -75,6 +75,10 @@ class Dialect:
         """Every column but one."""
         return f"* EXCLUDE ({column})"
 
+    def interpolated(self, value: str, fraction: float) -> str:
+        """The aggregate QUANTILE_CONT."""
+        return f"quantile_cont({value}, {self.literal(fraction)})"
+
     def sha256(self, text: str) -> str:
         return f"sha256({text})"
 

@@ -56,6 +56,14 @@ class SparkDialect(Dialect):
     def without(self, column: str) -> str:
         return f"* EXCEPT ({column})"
 
+    def interpolated(self, value: str, fraction: float) -> str:
+        """Spark's own rounds in another way, and makes NaN of a negative infinity."""
+        values = f"array_sort(collect_list({value}))"
+        place = f"((count({value}) - 1) * {self.literal(fraction)})"
+        low, high = (f"get({values}, CAST({end}({place}) AS INT))" for end in ("floor", "ceil"))
+        part = f"({place} - floor({place}))"
+        return f"IF({part} = 0, {low}, {low} * (1 - {part}) + {high} * {part})"
+
     def sha256(self, text: str) -> str:
         return f"sha2({text}, 256)"
 
