@@ -2,11 +2,12 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import duckdb
 
 from reticent._policy import Policy
+from reticent._policy.model import ForeignKey
 from reticent._policy.readers import column_reader, tier_reader
 from reticent._sources import Reader, Source, select
 from reticent._sources.columns import identity_to_group
@@ -27,6 +28,8 @@ class Inputs:
     """By table, the alias that has each column's value. An undeclared person column has none."""
     identified: bool
     """Whether rows have a `person`. Where each row is one, they are numbered only if need be."""
+    children: Mapping[str, tuple[ForeignKey, Query]] = field(default_factory=dict)
+    """The tables that go through another, as they are before they are given a person."""
 
 
 @dataclass(frozen=True)
@@ -107,38 +110,39 @@ def load(
 def with_people(plans: Sequence[Plan], loaded: Mapping[str, Loaded]) -> Inputs:
     """Assumes that no two rows of a parent have one key, so that a row has one person at most."""
     policy, wanted = plans[0].policy, wanted_columns(plans)
+    texts = {*_unlike("person", wanted, loaded), *_unlike("key", wanted, loaded)}
 
-    def as_text(alias: str) -> bool:
-        """Ids of one sort are matched as text, unless all are integers."""
-        sort = alias.rstrip("0123456789")
-        ids = [(t, a) for t, each in wanted.items() for a in each if a.rstrip("0123456789") == sort]
-        several = len({table for table, _ in ids}) > 1
-        return (
-            sort in {"person", "key"}
-            and several
-            and any(a not in loaded[t].integers for t, a in ids)
-        )
+    def own_rows(table: str) -> Query:
+        rows, read = RawQuery(loaded[table].sql), wanted[table]
+        cast = {a: column(a).cast("STRING").named(a) for a in read if (table, a) in texts}
+        return Select([cast.get(alias, column(alias)) for alias in read], rows) if cast else rows
 
     def rows(table: str) -> Query:
-        own: Query = RawQuery(loaded[table].sql)
-        if any(map(as_text, wanted[table])):
-            same = (
-                column(a).cast("STRING").named(a) if as_text(a) else column(a)
-                for a in wanted[table]
-            )
-            own = Select(list(same), own)
-        if table == policy.name or not (link := policy.tables[table].through):
-            return own
-        pairs = zip(
-            _keys(wanted[table], link.columns), _keys(wanted[link.table], link.key), strict=True
-        )
+        if table not in links:
+            return own_rows(table)
+        link = links[table]
+        ours, theirs = _keys(wanted[table], link.columns), _keys(wanted[link.table], link.key)
+        pairs = zip(ours, theirs, strict=True)
         on = all_of(*(column(a, "child").equals(column(b, "parent")) for a, b in pairs))
-        joined = Join(Alias(own, "child"), Alias(rows(link.table), "parent"), on)
+        joined = Join(Alias(own_rows(table), "child"), Alias(rows(link.table), "parent"), on)
         return Select([column("*", "child"), column("person", "parent")], joined)
 
-    aliases = {table: _values(policy, table, each) for table, each in wanted.items()}
-    identified = policy.person is not None or are_numbered(plans)
-    return Inputs({table: rows(table) for table in wanted}, aliases, identified)
+    links = {name: each.through for name, each in policy.tables.items() if each.through}
+    return Inputs(
+        {table: rows(table) for table in wanted},
+        {table: _values(policy, table, each) for table, each in wanted.items()},
+        identified=policy.person is not None or are_numbered(plans),
+        children={table: (links[table], own_rows(table)) for table in wanted if table in links},
+    )
+
+
+def _unlike(
+    sort: str, wanted: Mapping[str, Wanted], loaded: Mapping[str, Loaded]
+) -> list[tuple[str, str]]:
+    """The table and alias of each id of this sort, if they must be matched as text."""
+    ids = [(table, a) for table, read in wanted.items() for a in read if a.startswith(sort)]
+    several = len({table for table, _ in ids}) > 1
+    return ids if several and any(alias not in loaded[t].integers for t, alias in ids) else []
 
 
 def _keys(wanted: Wanted, names: Sequence[str]) -> list[str]:

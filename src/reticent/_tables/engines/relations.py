@@ -7,6 +7,7 @@ are exact and ties are broken by the rows' values, so nobody else has any effect
 
 from collections.abc import Iterable, Sequence
 
+from reticent._policy.model import ForeignKey
 from reticent._tables.engines import calls, sql_tree
 from reticent._tables.engines.crowding import FEW, Side, thinned
 from reticent._tables.engines.inputs import Inputs
@@ -86,17 +87,16 @@ class Compiler:
         raise AssertionError("released rows do not go to an engine")
 
     def scan(self, scan: Scan, wanted: set[str], *more: Term) -> Query:
-        read = self._inputs.aliases[scan.table]
-        values = {n: raw(read.get(own, "TRUE")) for n, own in scan.reads.items() if n in wanted}
+        columns = [*self._kept(scan, wanted, self._read(scan, wanted)), *more]
         anyone = column("person").not_null() if self._has_person(scan) else None
-        return Select(
-            [*self._kept(scan, wanted, values), *more], self._inputs.tables[scan.table], anyone
-        )
+        return Select(columns, self._inputs.tables[scan.table], anyone)
 
     def _join(self, join: Join, wanted: set[str]) -> Query:
         both = join.left.kind is join.right.kind is Kind.PER_PERSON
         self._note_types(*join.on)
         tests = [self.value(each) for each in join.on if not (both and _is_implied(join, each))]
+        if both and (joined_to_parent := self._to_parent(join, wanted, tests)):
+            return joined_to_parent
         sides = [self.rows(*each) for each in join.needs(wanted)]
         if _multiplies(join):
             below = (node for side in (join.left, join.right) for node, _ in side.walk(set()))
@@ -110,6 +110,35 @@ class Compiler:
             return Select(self._kept(join, wanted, person=person), joined)
         mark = Term(lambda _, query: f"EXISTS ({query})", Select([_ONE], right, on))
         return Select(self._kept(join, wanted, {str(join.mark): mark}, person), left)
+
+    def _to_parent(self, join: Join, wanted: set[str], tests: Sequence[Term]) -> Query | None:
+        """A join along a foreign key is the one that gives the child its person, so one will do.
+
+        The other side's key was read from a parent row of its person, and has no other owner.
+        """
+        needs = join.needs(wanted)
+        for at in (0, 1) if join.how == "inner" else ():
+            (child, needed), conditions = needs[at], []
+            if isinstance(child, Filter):
+                conditions, ((child, needed),) = [child.condition], child.needs(needed)
+            if not isinstance(child, Scan) or child.table not in self._inputs.children:
+                continue
+            link, rows = self._inputs.children[child.table]
+            pairs = [(pair[at], pair[1 - at]) for pair in join.equalities]
+            if _follows(link, child, needs[1 - at][0], pairs) and not _multiplies(join):
+                on = all_of(*tests, *map(self.value, conditions))
+                read = [term.named(self.names[n]) for n, term in self._read(child, needed).items()]
+                sides = (
+                    Alias(Select(read, rows), "child"),
+                    Alias(self.rows(*needs[1 - at]), "parent"),
+                )
+                return Select(self._kept(join, wanted), sql_tree.Join(*sides, on))
+        return None
+
+    def _read(self, scan: Scan, wanted: set[str]) -> dict[str, Term]:
+        """An undeclared person column is just TRUE, as a row has one person."""
+        read = self._inputs.aliases[scan.table]
+        return {n: raw(read.get(own, "TRUE")) for n, own in scan.reads.items() if n in wanted}
 
     def _thinned(
         self, join: Join, wanted: set[str], rows: Sequence[Query], few: int
@@ -202,14 +231,11 @@ class Compiler:
         values: dict[str, Term] | None = None,
         person: Term | None = None,
     ) -> list[Term]:
-        columns = [
-            (person if person is not None else each).named("person")
-            for each in self._person(relation)
-        ]
+        whose = self._person(relation)
+        columns = [(each if person is None else person).named("person") for each in whose]
         for name in _in_order(wanted):
-            columns.append(
-                (values or {}).get(name, column(self.names[name])).named(self.names[name])
-            )
+            alias = self.names[name]
+            columns.append((values or {}).get(name, column(alias)).named(alias))
         return columns or [_ONE]
 
     def _person(self, relation: Relation) -> list[Term]:
@@ -240,6 +266,21 @@ def _is_implied(join: Join, test: Expr) -> bool:
     )
 
 
+def _follows(
+    link: ForeignKey, child: Scan, other: Relation, pairs: Sequence[tuple[Expr, Expr]]
+) -> bool:
+    """Whether the child's foreign key equals its parent's key, both as the ids that were read."""
+    ids = [(a, b) for a, b in pairs if (a.op, a.type) == (b.op, b.type) == ("column", "id")]
+    scans = (node for node, _ in other.walk(set()) if isinstance(node, Scan))
+    return any(
+        {
+            (child.reads.get(str(a.value)), parent.reads.get(str(b.value))) for a, b in ids
+        }.issuperset(zip(link.columns, link.key, strict=True))
+        for parent in scans
+        if parent.table == link.table
+    )
+
+
 def _multiplies(node: Relation) -> bool:
     """Whether it can pair many of a person's rows with many others."""
     if not isinstance(node, Join) or node.how not in {"inner", "left"}:
@@ -249,8 +290,6 @@ def _multiplies(node: Relation) -> bool:
 
 def _is_quick(relation: Relation) -> bool:
     """Whether working it out again costs less than storing it."""
-    return (
-        _is_quick(relation.input)
-        if isinstance(relation, Filter | Map)
-        else isinstance(relation, Scan)
-    )
+    while isinstance(relation, Filter | Map):
+        relation = relation.input
+    return isinstance(relation, Scan)
