@@ -6,6 +6,7 @@ from fractions import Fraction
 
 from reticent._accounting import FREE, Cost, amplified
 from reticent._tables.plan.frozen import FULL_WEIGHT, Plan
+from reticent._tables.plan.steps import share_of_steps
 
 
 def charged(plans: Sequence[Plan], offers: Mapping[str, Cost]) -> list[Plan]:
@@ -19,7 +20,8 @@ def charged(plans: Sequence[Plan], offers: Mapping[str, Cost]) -> list[Plan]:
         counting = [plan for plan in plans if plan.weights[name]]
         loss, delta = Fraction(0), Fraction(0)
         for plan in counting:
-            loss += plan.taken() * (plan.level * plan.weights[name] / FULL_WEIGHT) ** noise.power
+            level = plan.level * plan.weights[name] / FULL_WEIGHT
+            loss += share_of_steps(plan) * level**noise.power
             delta += plan.key_delta
         cost = noise.charge(loss, offer) + Cost(Fraction(0), delta)
         paid[name] = amplified(cost, plans[0].sample)
