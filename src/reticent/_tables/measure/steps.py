@@ -1,12 +1,15 @@
-"""The paid steps of one query, in order: keys, limits, totals, picks and the check of the limits.
+"""Carrying out the steps that `plan.steps` lists, in earnest or as a dry run.
 
 Each step sees the rows through one exact answer of the engine, adds its own randomness at its own
 fixed share of the budget, and passes on only the result. Such steps compose even though each
 depends on the last.
 """
 
-from dataclasses import dataclass
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
 from fractions import Fraction
+from functools import cache, partial
 
 from reticent._noise import Integers, add
 from reticent._tables.engines.people import Totals
@@ -16,8 +19,11 @@ from reticent._tables.measure.auto_limits import candidates, choose_limits
 from reticent._tables.measure.limit_check import Loss, causes, measure_cut_offs
 from reticent._tables.measure.picks import Picks, pick
 from reticent._tables.measure.private_keys import choose_keys, key_cap
+from reticent._tables.measure.shared_limits import choose_shared_limits
 from reticent._tables.plan.frozen import Plan
+from reticent._tables.plan.limit_pools import limit_pools
 from reticent._tables.plan.measures import Total
+from reticent._tables.plan.steps import Action, Step, steps_of
 from reticent.personal._planner import Floats
 
 Noisy = list[dict[Total, Floats]]
@@ -42,36 +48,110 @@ class Outcome:
         return [each.scaled for each in self.totals]
 
 
-def take_steps(run: Run) -> Outcome:
-    plan = run.plan
-    if plan.query.private_groups:
-        plan = run.use_keys(choose_keys(plan, *run.key_totals(key_cap(plan))))
-    if plan.limits is None:
-        plan = choose_limits(plan, run.people_above)
-    noisy = add_noise(plan, run.totals(plan))
-    totals = [restored(plan, at, layers, plan.error_model(at)) for at, layers in enumerate(noisy)]
-    picks = {
-        at: pick(plan, at, run.histogram(at), totals)
-        for at, measure in enumerate(plan.measures)
-        if measure.candidates
-    }
-    cut_offs = measure_cut_offs(plan, run.clipping_loss) if plan.shares.check else []
-    return Outcome(plan, noisy, totals, picks, cut_offs)
+def take_all_steps(runs: Sequence[Run]) -> Iterator[Outcome]:
+    """Those of a release's runs in turn. The first of a pool chooses the limits for all in it."""
+    pools = {at: pool for pool in limit_pools([run.plan for run in runs]) for at in pool.members}
+    chosen = cache(partial(choose_shared_limits, runs=runs))
+
+    def with_limits(at: int) -> Plan:
+        return chosen(pools[at])[at]
+
+    for at, run in enumerate(runs):
+        yield take_steps(run, partial(with_limits, at) if at in pools else None)
+
+
+def take_steps(run: Run, shared_limits: Callable[[], Plan] | None = None) -> Outcome:
+    """`shared_limits` gives the plan with its limits, if it chooses them together with others."""
+    outcome = Outcome(run.plan, [], [], {}, [])
+    charged = run.plan.taken()
+    for step in steps_of(run.plan):
+        outcome = _WAYS[step.action](run, step, shared_limits).take(outcome)
+    if outcome.plan.taken() != charged:
+        raise AssertionError("the steps' shares differ from what is charged")
+    return outcome
 
 
 def dry_run(run: Run) -> None:
     """Put a run on no rows through its statements, and draw nothing."""
-    plan = run.plan
-    if plan.query.private_groups:
-        plan = run.use_keys(run.key_totals(key_cap(plan))[0])
-    if plan.limits is None:
-        run.people_above(0, candidates(plan, 0))
-    run.totals(plan)
-    for at, measure in enumerate(plan.measures):
-        if measure.candidates:
-            run.histogram(at)
-    for at, cause in causes(plan) if plan.shares.check else ():
-        run.clipping_loss(at, cause, plan.measures[at].unit)
+    for step in steps_of(run.plan):
+        _WAYS[step.action](run, step).dry_run()
+
+
+@dataclass(frozen=True)
+class _Way(ABC):
+    """How one kind of step is carried out."""
+
+    run: Run
+    step: Step
+    shared_limits: Callable[[], Plan] | None = None
+
+    @abstractmethod
+    def take(self, so_far: Outcome) -> Outcome: ...
+
+    @abstractmethod
+    def dry_run(self) -> None:
+        """Ask the engine what `take` does."""
+
+
+class _ChooseKeys(_Way):
+    def take(self, so_far: Outcome) -> Outcome:
+        keys = choose_keys(so_far.plan, *self.run.key_totals(key_cap(so_far.plan)))
+        return replace(so_far, plan=self.run.use_keys(keys))
+
+    def dry_run(self) -> None:
+        self.run.use_keys(self.run.key_totals(key_cap(self.run.plan))[0])
+
+
+class _ChooseLimits(_Way):
+    def take(self, so_far: Outcome) -> Outcome:
+        if self.shared_limits:
+            return replace(so_far, plan=self.shared_limits())
+        return replace(so_far, plan=choose_limits(so_far.plan, self.run.people_above))
+
+    def dry_run(self) -> None:
+        self.run.people_above(0, candidates(self.run.plan, 0))
+
+
+class _Measure(_Way):
+    def take(self, so_far: Outcome) -> Outcome:
+        return with_totals(so_far, add_noise(so_far.plan, self.run.totals(so_far.plan)))
+
+    def dry_run(self) -> None:
+        self.run.totals(self.run.plan)
+
+
+class _Pick(_Way):
+    def take(self, so_far: Outcome) -> Outcome:
+        at = self.step.measure
+        picked = pick(so_far.plan, at, self.run.histogram(at), so_far.totals)
+        return replace(so_far, picks=so_far.picks | {at: picked})
+
+    def dry_run(self) -> None:
+        self.run.histogram(self.step.measure)
+
+
+class _CheckLimits(_Way):
+    def take(self, so_far: Outcome) -> Outcome:
+        return replace(so_far, cut_offs=measure_cut_offs(so_far.plan, self.run.clipping_loss))
+
+    def dry_run(self) -> None:
+        for at, cause in causes(self.run.plan):
+            self.run.clipping_loss(at, cause, self.run.plan.measures[at].unit)
+
+
+_WAYS: dict[Action, type[_Way]] = {
+    Action.CHOOSE_KEYS: _ChooseKeys,
+    Action.CHOOSE_LIMITS: _ChooseLimits,
+    Action.MEASURE: _Measure,
+    Action.PICK: _Pick,
+    Action.CHECK_LIMITS: _CheckLimits,
+}
+
+
+def with_totals(outcome: Outcome, noisy: Noisy) -> Outcome:
+    plan = outcome.plan
+    totals = [restored(plan, at, layers, plan.error_model(at)) for at, layers in enumerate(noisy)]
+    return replace(outcome, noisy=noisy, totals=totals)
 
 
 def add_noise(plan: Plan, totals: Totals) -> Noisy:

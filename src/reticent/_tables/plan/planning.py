@@ -1,13 +1,13 @@
 """From queries, a request and the public accounts to plans and their charge. No row is read."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from fractions import Fraction
 
 from reticent._accounting import LEAST_DELTA, Account, Cost, refuse_absurd
 from reticent._errors import QueryError
-from reticent._policy import Policy
+from reticent._policy import Column, Policy
 from reticent._tables.plan.charges import charged
 from reticent._tables.plan.frozen import FULL_WEIGHT, BudgetSplit, Plan
 from reticent._tables.plan.measures import Measure, RowLimits, share_totals
@@ -41,6 +41,11 @@ class Draft:
             _ASSUMED_ROWS, -(-_ASSUMED_ROWS // self.query.assumed_groups)
         )
         return [limits.norms(measure, groups)[noise.power - 1] for measure in self.measures]
+
+    def bounds(self, noise: Noise) -> tuple[int, ...]:
+        """The same, in grid units."""
+        norms = zip(self.norms(noise), self.measures, strict=True)
+        return tuple(norm * measure.unit**noise.power for norm, measure in norms)
 
     def variance(self, noise: Noise) -> float:
         each = [noise.variance(norm, self.shares.part) for norm in self.norms(noise)]
@@ -78,8 +83,12 @@ def make_plans(
     queries: Sequence[tuple[Query, Fraction]],
     request: Request,
     accounts: Mapping[str, Account],
+    merge: Callable[[list[Plan]], list[Plan]] = list,
 ) -> list[Plan]:
-    """Plan one release of these queries, each with a weight in the budget."""
+    """Plan one release of these queries, each with a weight in the budget.
+
+    `merge` goes from a plan for each query to those that are charged and run.
+    """
     selecting = [query for query, _ in queries if query.private_groups]
     for query, _ in queries:
         _check_method(query, request.method)
@@ -108,7 +117,32 @@ def make_plans(
         if query.private_groups:
             plan = replace(plan, key_delta=min(for_keys.values()) / len(selecting))
         plans.append(replace(plan, sample=request.sample))
-    return charged(plans, offers)
+    return charged(merge(plans), offers)
+
+
+def combined(plans: Sequence[Plan], request: Request) -> Plan:
+    """One plan for the aggregates of them all, by the first's groups, with all of their shares.
+
+    Assumes that they read the same rows, with the same level and weights.
+    """
+    first, labels, declared = plans[0], dict[Aggregate, str](), dict[str, Column]()
+    for query in (plan.query for plan in plans):
+        labels |= zip(query.aggregates, query.labels, strict=True)
+        declared |= query.declared
+    query = replace(
+        first.query, aggregates=tuple(labels), labels=tuple(labels.values()), declared=declared
+    )
+    each = draft(first.policy, query, request, sum((plan.taken() for plan in plans), Fraction(0)))
+    return replace(
+        first,
+        query=each.query,
+        limits=each.limits,
+        measures=each.measures,
+        answered_by=each.answered_by,
+        shares=each.shares,
+        bounds=each.bounds(first.noise),
+        key_delta=sum((plan.key_delta for plan in plans), Fraction(0)),
+    )
 
 
 def _check_method(query: Query, method: str) -> None:
@@ -154,7 +188,6 @@ def freeze(policy: Policy, draft: Draft, chosen: Weighting) -> Plan:
     """Turn levels and limits into integers. `charged` then says what the plan costs."""
     noise, top = chosen.noise, max(chosen.levels.values())
     refuse_absurd(top * draft.shares.part / 100)  # no step has a smaller share
-    norms = zip(draft.norms(noise), draft.measures, strict=True)
     tiers = policy.budget.limits
     return Plan(
         policy,
@@ -166,7 +199,7 @@ def freeze(policy: Policy, draft: Draft, chosen: Weighting) -> Plan:
         noise,
         top,
         draft.shares,
-        bounds=tuple(norm * measure.unit**noise.power for norm, measure in norms),
+        bounds=draft.bounds(noise),
         weights={name: chosen.levels.get(name, 0) * FULL_WEIGHT // top for name in tiers},
         paid={},
     )

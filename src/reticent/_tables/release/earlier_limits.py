@@ -11,6 +11,7 @@ from reticent._ledger import Ledger
 from reticent._policy import Policy
 from reticent._tables.plan.frozen import Plan
 from reticent._tables.plan.measures import Measure, share_totals
+from reticent._tables.plan.sizes import size_of
 from reticent._tables.relation.expressions import TRUE
 from reticent._tables.relation.query import Query
 from reticent._tables.sql.catalog import Published
@@ -40,6 +41,15 @@ class EarlierLimit:
             plan.noise.power,
         )
 
+    def resembles(self, plan: Plan, at: int) -> bool:
+        """Whether it was chosen for other totals of the same rows, with people as large in them."""
+        then, now = self.query, plan.query
+        return (
+            (then.source, then.where, self.power) == (now.source, now.where, plan.noise.power)
+            and set(then.groups) == set(now.groups)
+            and size_of(then, self.measure, 1) == size_of(now, plan.measures[at], 1)
+        )
+
     def covers(self, plan: Plan) -> bool:
         """Whether it limited a person's number of rows, of which the plan's are some."""
         totals = self.measure.totals
@@ -57,11 +67,15 @@ def earlier_limits(ledger: Ledger, policy: Policy, published: Published) -> list
         assert entry is not None
         asked = entry.request.get("queries", {None: entry.request})
         for name, own in receipt.get("parts", {None: receipt}).items():
-            if own["limits"].get("widening"):
+            limits = own["limits"]
+            # An L2 norm over finer groups says little of that over these.
+            if limits.get("widening") and not (
+                limits.get("finer_groups") and limits["norm"] == "L2"
+            ):
                 with suppress(QueryError):  # the policy has changed since
                     weighted = entry.request.get("weighted", True)
                     statement = parse(asked[name]["sql"], policy, published, weighted=weighted)
-                    found += _chosen(id, statement.measurements[0], own["limits"])
+                    found += _chosen(id, statement.measurements[0], limits)
     return found
 
 
@@ -80,6 +94,7 @@ def with_earlier_limits(plan: Plan, earlier: Callable[[], list[EarlierLimit]]) -
     bounds, sources, power = [], [], plan.noise.power
     for at, measure in enumerate(plan.measures):
         usable = [each for each in earlier() if each.fits(plan, at)]
+        usable += [each for each in earlier() if each.resembles(plan, at)]
         usable += [each for each in earlier() if each.covers(plan)]
         norm = min(usable[0].rows ** power, plan.most_norm(at)) if usable else 1
         bounds.append(math.ceil(norm * measure.unit**power))
