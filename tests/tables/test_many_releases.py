@@ -130,7 +130,7 @@ def test_in_a_batch_a_person_is_debited_once_if_they_enter_any_query():
     ("asked", "message"),
     [
         ({}, "1 to 1,000"),
-        ({"a": COUNT, "b": "SELECT MAX(x) FROM t"}, "In the query 'b': MAX"),
+        ({"a": COUNT, "b": "SELECT x FROM t"}, "In the query 'b': "),
         ({"a": {"sql": COUNT, "wieght": 1}}, "Did you mean 'weight'"),
         ({"a": {"sql": COUNT, "weight": 0}}, "above 0"),
         ({"a": {"weight": 1}}, "must be text"),

@@ -9,7 +9,7 @@ from reticent._noise import Integers
 from reticent._tables.engines.runs import Run
 from reticent._tables.measure.auto_limits import choose_limits
 from reticent._tables.plan.frozen import BudgetSplit, Plan
-from reticent._tables.plan.limit_pools import Pool, total_noise
+from reticent._tables.plan.limit_pools import Place, Pool, total_noise
 
 
 def choose_shared_limits(pool: Pool, runs: Sequence[Run]) -> dict[int, Plan]:
@@ -36,7 +36,7 @@ def choose_shared_limits(pool: Pool, runs: Sequence[Run]) -> dict[int, Plan]:
         for choice in pool.choices
     ]
     chosen = choose_limits(whole, people_above, noisier)
-    norms, power = {}, whole.noise.power
+    norms, power = dict[Place, int](), whole.noise.power
     for choice, measure, bound in zip(pool.choices, whole.measures, chosen.bounds, strict=True):
         norms |= dict.fromkeys(choice, bound // measure.unit**power)
     return {

@@ -10,9 +10,8 @@ from typing import TypeVar
 
 from reticent._tables.plan.frozen import Plan
 from reticent._tables.plan.measures import Measure
-from reticent._tables.relation.expressions import TRUE, Expr
+from reticent._tables.relation.expressions import TRUE
 from reticent._tables.relation.facts import conjuncts
-from reticent._tables.relation.nodes import Scan
 from reticent._tables.relation.query import Query
 
 Item = TypeVar("Item")
@@ -20,34 +19,22 @@ Item = TypeVar("Item")
 
 def same_people(plan: Plan) -> object:
     """Equal for plans of the same rows, in which each tier counts alike."""
-    query, source = plan.query, plan.query.source
-    where = frozenset(_plain(query, each) for each in conjuncts(query.where))
-    return where, plan.level, plan.weights, source.table if isinstance(source, Scan) else source
+    return frozenset(conjuncts(plan.query.where)), plan.level, plan.weights, plan.query.source
 
 
 def size_of(query: Query, measure: Measure, power: int) -> Hashable:
     """Equal for measures of the same rows in which each person has the same norm, in rows."""
     of_every_row = "missing" in measure.totals or query.source.facts.is_never_null(measure.expr)
-    measure = replace(measure, expr=_plain(query, measure.expr))
     if measure.candidates and not measure.candidates.keys:
         measure = replace(measure, candidates=None)
     every_row_counts = all(group.has_null for group in query.groups)
     if power == 2 or measure.signed or "people" in measure.totals or not every_row_counts:
-        return measure, frozenset(replace(g, expr=_plain(query, g.expr)) for g in query.groups)
+        return measure, frozenset(query.groups)
     if "sum" in measure.totals:
         return measure
     # Whatever its value and its group, a row adds one unit over these totals.
     counted = TRUE if of_every_row and not measure.candidates else measure.expr
     return replace(measure, expr=counted, totals=("present",), grid=None)
-
-
-def _plain(query: Query, expr: Expr) -> Expr:
-    """With a table's own names, as each reading of it within a statement has names of its own."""
-    if not isinstance(source := query.source, Scan):
-        return expr
-    if expr.op == "column":
-        return replace(expr, value=source.reads.get(str(expr.value), expr.value))
-    return replace(expr, args=tuple(_plain(query, arg) for arg in expr.args))
 
 
 def alike(items: Iterable[Item], key: Callable[[Item], object]) -> list[list[Item]]:

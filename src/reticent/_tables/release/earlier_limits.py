@@ -14,6 +14,7 @@ from reticent._tables.plan.measures import Measure, share_totals
 from reticent._tables.plan.sizes import size_of
 from reticent._tables.relation.expressions import TRUE
 from reticent._tables.relation.query import Query
+from reticent._tables.relation.same_names import with_same_names
 from reticent._tables.sql.catalog import Published
 from reticent._tables.sql.parse import parse
 
@@ -75,7 +76,7 @@ def earlier_limits(ledger: Ledger, policy: Policy, published: Published) -> list
                 with suppress(QueryError):  # the policy has changed since
                     weighted = entry.request.get("weighted", True)
                     statement = parse(asked[name]["sql"], policy, published, weighted=weighted)
-                    found += _chosen(id, statement.measurements[0], limits)
+                    found += _chosen(id, with_same_names(statement).measurements[0], limits)
     return found
 
 

@@ -5,6 +5,8 @@ from dataclasses import dataclass, fields, replace
 from fractions import Fraction
 from typing import Any
 
+import numpy as np
+
 from reticent._tables.measure.steps import Outcome, with_totals
 from reticent._tables.plan.error_model import ErrorModel
 from reticent._tables.plan.frozen import Plan
@@ -79,7 +81,7 @@ def outcome_of(whole: Outcome, own: Plan) -> Outcome:
             return layers
         others = tuple(1 + at for at, group in enumerate(groups) if group not in part.query.groups)
         by_key = layers.reshape(len(layers), *(group.size for group in groups))
-        return by_key.sum(axis=others).reshape(len(layers), -1)
+        return np.reshape(by_key.sum(axis=others), (len(layers), -1))
 
     places = {place: at for at, place in enumerate(part.places)}
     noisy = [{name: added_up(each) for name, each in whole.noisy[at].items()} for at in places]

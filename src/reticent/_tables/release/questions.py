@@ -9,6 +9,7 @@ from reticent._accounting import parse_positive
 from reticent._errors import QueryError, suggest
 from reticent._policy import Policy
 from reticent._tables.relation.query import Statement
+from reticent._tables.relation.same_names import with_same_names
 from reticent._tables.release.results.answers import column_names
 from reticent._tables.render.presentation import Presentation, read_presentation
 from reticent._tables.sql.catalog import Published
@@ -40,7 +41,7 @@ class Questions:
         statements = []
         for at, sql in enumerate(self.texts):
             try:
-                statements.append(parse(sql, policy, published, weighted=weighted))
+                statements.append(with_same_names(parse(sql, policy, published, weighted=weighted)))
                 if self.names:
                     self.presentations[self.names[at]].check(column_names(statements[-1]))
             except QueryError as error:

@@ -93,12 +93,7 @@ class Sharing:
 
 def _families(plans: Sequence[Plan]) -> list[list[int]]:
     """Within one, a share costs each tier the same, and the same people enter every plan."""
-
-    def key(at: int) -> object:
-        plan = plans[at]
-        return same_people(plan), plan.query.source, plan.limits
-
-    return alike(range(len(plans)), key) if len(plans) > 1 else []
+    return alike(range(len(plans)), lambda at: (same_people(plans[at]), plans[at].limits))
 
 
 def _never_scaled(plan: Plan) -> bool:
@@ -113,7 +108,7 @@ def _size(plan: Plan, at: int) -> Hashable:
 def _totals(plan: Plan) -> set[Hashable]:
     """What a host must have too, for there to be anything to share."""
     if _never_scaled(plan):
-        return {measure.expr for measure in plan.measures} - {TRUE}
+        return {measure.expr for measure in plan.measures if measure.expr != TRUE}
     return {_size(plan, at) for at in range(len(plan.measures))}
 
 
