@@ -1,6 +1,5 @@
 """One count of the people, and one choice of each limit, for several plans of the same rows."""
 
-import statistics
 from collections.abc import Sequence
 from dataclasses import replace
 from fractions import Fraction
@@ -31,10 +30,7 @@ def choose_shared_limits(pool: Pool, runs: Sequence[Run]) -> dict[int, Plan]:
         at, place = asked[choice]
         return runs[at].people_above(place, bounds)
 
-    noisier = [
-        statistics.geometric_mean(total_noise(plans[at]) for at, _ in choice) / total_noise(whole)
-        for choice in pool.choices
-    ]
+    noisier = [total_noise(plans[at]) / total_noise(whole) for at, _ in asked]
     chosen = choose_limits(whole, people_above, noisier)
     norms, power = dict[Place, int](), whole.noise.power
     for choice, measure, bound in zip(pool.choices, whole.measures, chosen.bounds, strict=True):

@@ -9,8 +9,8 @@ from reticent._tables.plan.frozen import Plan
 from reticent._tables.plan.sizes import alike, same_people, size_of
 
 # The best limit leaves a number of people above it that goes with the noise over all groups. The
-# error is flat within a factor of two of that number, either way.
-_MOST_APART = 4
+# error changes little if they are half as many. With more, intervals cover less often.
+MOST_APART = 2
 
 Place = tuple[int, int]
 """The position of a plan in its release, and of a measure in that plan."""
@@ -22,7 +22,8 @@ class Pool:
 
     members: tuple[int, ...]
     choices: tuple[tuple[Place, ...], ...]
-    """For each limit to choose, the measures that get it."""
+    """For each limit to choose, the measures that get it. It is chosen for the first, which has
+    the least noise."""
 
 
 def limit_pools(plans: Sequence[Plan]) -> list[Pool]:
@@ -35,16 +36,23 @@ def limit_pools(plans: Sequence[Plan]) -> list[Pool]:
     )
     pools = []
     for members in alike(choosing, lambda at: same_people(plans[at])):
-        shares = {at: plans[at].taken() for at in members}
-        while len(shares) > 1:
-            choices = _choices(plans, list(shares))
-            each = sum(shares.values(), Fraction(0)) / len(choices)
-            gaining = {at: s for at, s in shares.items() if s / len(plans[at].measures) <= each}
-            if gaining == shares:
-                pools.append(Pool(tuple(shares), choices))
-                break
-            shares = gaining
+        while pool := _pool(plans, members):
+            pools.append(pool)
+            members = [at for at in members if at not in pool.members]
     return pools
+
+
+def _pool(plans: Sequence[Plan], members: Sequence[int]) -> Pool | None:
+    """Those who would pay for the others' choices are left out."""
+    shares = {at: plans[at].taken() for at in members}
+    while len(shares) > 1:
+        choices = _choices(plans, list(shares))
+        each = sum(shares.values(), Fraction(0)) / len(choices)
+        gaining = {at: s for at, s in shares.items() if s / len(plans[at].measures) <= each}
+        if gaining == shares:
+            return Pool(tuple(shares), choices)
+        shares = gaining
+    return None
 
 
 def _choices(plans: Sequence[Plan], members: Sequence[int]) -> tuple[tuple[Place, ...], ...]:
@@ -53,12 +61,13 @@ def _choices(plans: Sequence[Plan], members: Sequence[int]) -> tuple[tuple[Place
         plan = plans[at]
         for place, measure in enumerate(plan.measures):
             bands = found.setdefault(size_of(plan.query, measure, plan.noise.power), [])
-            if not bands or total_noise(plan) > _MOST_APART * total_noise(plans[bands[-1][0][0]]):
+            if not bands or total_noise(plan) > MOST_APART * total_noise(plans[bands[-1][0][0]]):
                 bands.append([])
             bands[-1].append((at, place))
     return tuple(tuple(band) for bands in found.values() for band in bands)
 
 
 def total_noise(plan: Plan) -> float:
-    """The deviations of a total in all its groups added up, for a limit and a level of 1."""
-    return math.sqrt(plan.noise.variance(1, plan.shares.part)) * plan.listed_count
+    """What limits are chosen against: the deviations in all groups, at a limit and level of 1."""
+    deviation = math.sqrt(plan.noise.variance(1, plan.shares.part))
+    return deviation * plan.listed_count * plan.noise_to_balance

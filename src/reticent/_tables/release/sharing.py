@@ -5,6 +5,7 @@ by some of them. They are merged only if no aggregate's predicted margin grows, 
 down who would not have been.
 """
 
+import math
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import replace
 from functools import cache
@@ -13,6 +14,7 @@ from itertools import groupby
 from reticent._tables.estimate.draws import MOST_ROWS
 from reticent._tables.estimate.estimates import margin
 from reticent._tables.plan.frozen import Plan
+from reticent._tables.plan.limit_pools import MOST_APART, total_noise
 from reticent._tables.plan.measures import share_totals
 from reticent._tables.plan.planning import combined
 from reticent._tables.plan.request import Request
@@ -67,7 +69,14 @@ class Sharing:
 
     def _combined(self, members: Sequence[int]) -> Plan:
         plans = [self.apart[at] for at in members]
-        return combined(plans, self._request) if len(plans) > 1 else plans[0]
+        if len(plans) == 1:
+            return plans[0]
+        whole = combined(plans, self._request)
+        if whole.limits:
+            return whole
+        # More groups call for a lower limit, which would take more off a coarser guest.
+        least = min(map(total_noise, [whole, *plans]))
+        return replace(whole, noise_to_balance=least / total_noise(whole))
 
     def _guests(self, host: int, others: Sequence[int]) -> list[int]:
         guests, own = [], self.apart[host]
@@ -129,9 +138,13 @@ def _can_serve(host: Plan, guest: Plan) -> bool:
 def _change(own: Plan, whole: Plan) -> float:
     """The most that any of its predicted errors is multiplied by, if `whole` serves it."""
     if whole.limits != own.limits:
-        return float("inf")
-    part = part_of(_for_one_row(whole), own)
-    return max(_changes(_for_one_row(own), part))
+        return math.inf
+    change = max(_changes(_for_one_row(own), part_of(_for_one_row(whole), own)))
+    if whole.limits:
+        return change
+    # A limit that suits this query must not be far too high for the host.
+    higher = total_noise(replace(whole, noise_to_balance=1)) / total_noise(own)
+    return max(change, higher / MOST_APART)
 
 
 def _changes(own: Plan, part: Plan) -> Iterator[float]:
@@ -139,7 +152,7 @@ def _changes(own: Plan, part: Plan) -> Iterator[float]:
         own.query.aggregates, own.answered_by, part.answered_by, strict=True
     ):
         if not _never_scaled(own) and _size(own, was) != _size(part, now):
-            yield float("inf")
+            yield math.inf
         if own.measures[was].candidates:
             yield float(own.pick_share(was) / part.pick_share(now))
             continue
