@@ -16,6 +16,9 @@ from reticent._tables.relation.query import Query
 
 Item = TypeVar("Item")
 
+_BY_ROW = {"sum", "above", "below", "present", "missing", "square", "cross", "complement"}
+"""The totals to which a row adds the same, whichever other rows are in its group."""
+
 
 def same_people(plan: Plan) -> object:
     """Equal for plans of the same rows, in which each tier counts alike."""
@@ -28,7 +31,8 @@ def size_of(query: Query, measure: Measure, power: int) -> Hashable:
     if measure.candidates and not measure.candidates.keys:
         measure = replace(measure, candidates=None)
     every_row_counts = all(group.has_null for group in query.groups)
-    if power == 2 or measure.signed or "people" in measure.totals or not every_row_counts:
+    by_row = _BY_ROW.issuperset(measure.totals) and not measure.signed
+    if power == 2 or not (by_row and every_row_counts):
         return measure, frozenset(query.groups)
     if "sum" in measure.totals:
         return measure

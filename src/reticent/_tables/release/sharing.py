@@ -106,7 +106,8 @@ def _families(plans: Sequence[Plan]) -> list[list[int]]:
 
 
 def _never_scaled(plan: Plan) -> bool:
-    return plan.limits is not None and plan.query.most_rows <= plan.limits.max_rows_per_group
+    overshoots = map(plan.overshoot, range(len(plan.measures)))
+    return plan.limits is not None and max(overshoots) <= 1
 
 
 def _size(plan: Plan, at: int) -> Hashable:
