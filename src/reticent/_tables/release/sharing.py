@@ -149,10 +149,11 @@ def _change(own: Plan, whole: Plan) -> float:
 
 
 def _changes(own: Plan, part: Plan) -> Iterator[float]:
+    scaled = not (_never_scaled(own) and _never_scaled(part))
     for aggregate, was, now in zip(
         own.query.aggregates, own.answered_by, part.answered_by, strict=True
     ):
-        if not _never_scaled(own) and _size(own, was) != _size(part, now):
+        if scaled and _size(own, was) != _size(part, now):
             yield math.inf
         if own.measures[was].candidates:
             yield float(own.pick_share(was) / part.pick_share(now))
