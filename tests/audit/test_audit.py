@@ -30,6 +30,9 @@ def test_the_quick_audit_refutes_no_claim_and_comes_close_to_them(cli, seeded):
     # An audit whose neighbours were not the worst would pass anything.
     slack = {"tables/keys", "tables/every-step", "tables/every-step-gaussian"}
     slack |= {f"{name}-sql" for name in slack}
+    slack |= {
+        name for name in rows if name.startswith(("tables/shared-limits", "tables/shared-keys"))
+    }
     for name, row in rows.items():
         if row["replayed"] is not None and name not in slack and not name.endswith("zcdp"):
             assert row["replayed"] == pytest.approx(row["epsilon"], rel=0.01), name

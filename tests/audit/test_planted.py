@@ -16,7 +16,15 @@ from reticent._tables.engines import bounding, debits, keys, rows
 from reticent._tables.engines.duckdb import bounding as partition_bounding
 from reticent._tables.engines.duckdb.people import PartitionedPeople
 from reticent._tables.engines.sql_tree import call
-from reticent._tables.measure import auto_limits, extremes, picks, private_keys, quantiles, steps
+from reticent._tables.measure import (
+    auto_limits,
+    extremes,
+    picks,
+    private_keys,
+    quantiles,
+    shared_limits,
+    steps,
+)
 from reticent._tables.plan import charges, noises, planning
 from reticent._tables.plan.frozen import FULL_WEIGHT
 from reticent.learn import _clipping, _sampling, _trainer
@@ -170,6 +178,12 @@ def limits_chosen_too_sharply(real, rate):
 @fault(auto_limits, "_count", "tables/limits", REPLAY)
 def people_counted_with_twice_their_share(real, plan, weight, share):
     return real(plan, weight, 2 * share)
+
+
+@fault(shared_limits, "choose_limits", "tables/shared-limits", REPLAY)
+def shared_limits_chosen_for_free(real, *arguments):
+    chosen = real(*arguments)
+    return replace(chosen, shares=chosen.shares_with_limits(Fraction(0)))
 
 
 @fault(steps, "choose_limits", "tables/limits", "depends on the data")

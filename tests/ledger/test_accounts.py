@@ -13,7 +13,7 @@ import reticent as rt
 from reticent._accounting import Cost
 from reticent._ledger import Ledger, Terms
 from reticent._sources import FrameSource
-from reticent._tables.release import runner
+from reticent._tables.measure import steps
 
 COUNT = "SELECT COUNT(*) FROM t"
 
@@ -46,19 +46,19 @@ def test_a_charge_is_all_or_nothing():
 
 
 def test_the_source_is_read_before_the_charge_and_totalled_once_that_is_on_disk(path, monkeypatch):
-    seen, scans, take_steps = [], FrameSource.scans, runner.take_steps
+    seen, scans, take_steps = [], FrameSource.scans, steps.take_steps
 
     def reading(source, *arguments, **options):
         if source is opened._runner.source():  # and not the blank one of the rehearsal
             seen.append(("read", spent(table(ledger=path))))
         return scans(source, *arguments, **options)
 
-    def totalling(run):
+    def totalling(*given):
         seen.append(("totalled", spent(table(ledger=path))))
-        return take_steps(run)
+        return take_steps(*given)
 
     monkeypatch.setattr(FrameSource, "scans", reading)
-    monkeypatch.setattr(runner, "take_steps", totalling)
+    monkeypatch.setattr(steps, "take_steps", totalling)
     opened = table(ledger=path)
     opened.plan(COUNT, epsilon=0.5)
     assert (seen, spent(opened)) == ([], 0)
@@ -81,7 +81,7 @@ def test_an_id_returns_the_stored_release_free_even_if_the_source_is_gone(path, 
 
 
 def test_an_id_that_was_charged_without_an_answer_is_refused(path):
-    with patch.object(runner, "take_steps", side_effect=MemoryError), pytest.raises(rt.DataError):
+    with patch.object(steps, "take_steps", side_effect=MemoryError), pytest.raises(rt.DataError):
         table(ledger=path).query(COUNT, epsilon=1, id="a")
     with pytest.raises(rt.QueryError, match="charged but has no answer"):
         table(ledger=path).query(COUNT, epsilon=1, id="a")

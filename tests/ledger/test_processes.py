@@ -133,7 +133,7 @@ def never_ends(*arguments):
         signal.alarm(1)
         while True:  # DuckDB looks for a signal only between tasks, so each is kept short
             db.sql("SELECT sum(hash(range)) FROM range(20000000)").fetchall()
-reticent._tables.release.runner.take_steps = never_ends
+reticent._tables.measure.steps.take_steps = never_ends
 """
     process = start(policy, endless)
     answer, message = process.communicate()

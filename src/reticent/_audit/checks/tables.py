@@ -123,6 +123,15 @@ _GAUSSIAN = {"epsilon": 1, "delta": 0.05, "noise": "gaussian"}
 _KEYS = "SELECT h, COUNT(*) AS v FROM t GROUP BY h"
 _ALL = "COUNT(*), AVG(x), VARIANCE(x), COUNT(DISTINCT p), QUANTILE(x, 0.9), MODE(k), SUM(k - 0.5)"
 _EVERY_STEP = {"max_rows": "auto", "check_limits": True}
+_SHARING = {
+    "by k": "SELECT k, COUNT(*), AVG(x) FROM t GROUP BY k",
+    "again": "SELECT k, AVG(x), COUNT(*) FROM t GROUP BY k",
+    "in all": "SELECT COUNT(*), SUM(x) FROM t",
+    "sum": "SELECT SUM(x), MEDIAN(x) FROM t",
+    "by g": _by_group("COUNT(*), COUNT(DISTINCT p)"),
+    "mean": "SELECT AVG(x) FROM t",
+    "median": "SELECT MEDIAN(x) FROM t",
+}
 
 _CASES = {
     "count": Case(_by_group("COUNT(*)"), _PURE, others=0),
@@ -139,6 +148,11 @@ _CASES = {
     "mode": Case(_by_group("MODE(k)"), _PURE, others=2),
     "join": Case("SELECT g, SUM(u.x) FROM t JOIN u ON t.p = u.p GROUP BY g", _PURE),
     "batch": Case({"a": _by_group("COUNT(*)"), "b": "SELECT AVG(x) FROM t"}, _GAUSSIAN),
+    "shared-totals": Case(_SHARING, _PURE | {"max_rows": 2, "max_rows_per_group": 2}),
+    "shared-limits": Case(_SHARING, _PURE | _EVERY_STEP),
+    "shared-limits-gaussian": Case(_SHARING, _GAUSSIAN | _EVERY_STEP),
+    "shared-limits-tiers": Case(_SHARING, _PURE | _EVERY_STEP | {"share": 0.125}, tiered=True),
+    "shared-keys": Case({"a": _KEYS, "b": _KEYS}, _GAUSSIAN),
     "census": Case(census, {"levels": ["top", "g"], "by": "k"} | _GAUSSIAN),
     "bounds": Case(Table.bounds, {"column": "h"} | _PURE),
     "bias": Case(Table.bias, {"column": "x", "share": 0.125} | _PURE, tiered=True),

@@ -163,7 +163,7 @@ def _estimated(
     outlying = noise.tail(chance / seen.size)
     # A fit to many groups is a sum of many draws, whose tail is lighter than that of one.
     least = _EVIDENT if near else noise.tail(chance, shape.draws) / math.sqrt(shape.draws)
-    faint = noise.power == 1 and shape.draws == _MANY_DRAWS and not (near or signed)
+    faint = noise.peaked and shape.draws == _MANY_DRAWS and not (near or signed)
     if faint and _shows_faintly(seen, shape, chance):
         least = 0
     expected, error = _fitted(seen, shape.shares, least, signed)

@@ -48,24 +48,33 @@ def candidates(plan: Plan, at: int) -> list[int]:
     return [int(norm) * plan.measures[at].unit ** power for norm in norms]
 
 
-def choose_limits(plan: Plan, people_above: Callable[[int, Sequence[int]], Integers]) -> Plan:
-    """The plan with its bounds, and with the shares that choosing them left."""
+def choose_limits(
+    plan: Plan,
+    people_above: Callable[[int, Sequence[int]], Integers],
+    noisier: Sequence[float] = (),
+) -> Plan:
+    """The plan with its bounds, and with the shares that choosing them left.
+
+    `noisier` has, for each measure, how many times this plan's noise its bound is to balance.
+    """
     ladders = [candidates(plan, at) for at in range(len(plan.measures))]
     above = [people_above(at, [0, *ladder]) for at, ladder in enumerate(ladders)]
     power = plan.noise.power
-    counting = _COUNTING[power] * plan.taken()
+    more = max(Fraction(len(ladders), 2), Fraction(1))  # choices, which need more people
+    rougher = more if noisier else 1  # a count that several plans share need only show that many
+    counting = _COUNTING[power] * plan.taken() / rougher
     people, deviation = _count(plan, max(each[0] for each in above), counting)
-    enough = _ENOUGH[power] * deviation * max(len(ladders) / 2, 1) ** (1 / power)
+    enough = _ENOUGH[power] * deviation * float(more / rougher) ** (1 / power)
     too_few, people = max(people, 0.5) < enough, max(people, deviation)
 
     share = _share_to_choose(plan, people, _CHOOSING_IF_TOO_FEW if too_few else _MOST_CHOOSING)
     plan = replace(plan, shares=plan.shares_with_limits(counting + share * len(ladders)))
     rate = plan.noise.rate(FULL_WEIGHT**power, plan.level, share)
-    allowed = min(_balance(plan), _MOST_SCALED * people)
-    odds = (1 - 1 / _PARTS) * float(rate * FULL_WEIGHT) * (people - allowed)
-    lean = _LEAN_IF_TOO_FEW if too_few else _lean(odds)
     bounds = []
-    for ladder, each in zip(ladders, above, strict=True):
+    for ladder, each, times in zip(ladders, above, noisier or [1] * len(above), strict=True):
+        allowed = min(times * plan.noise_to_balance * _balance(plan), _MOST_SCALED * people)
+        odds = (1 - 1 / _PARTS) * float(rate * FULL_WEIGHT) * (people - allowed)
+        lean = _LEAN_IF_TOO_FEW if too_few else _lean(odds)
         excess = each[1:].astype(object) - math.ceil(allowed * FULL_WEIGHT)
         losses = np.maximum((_PARTS - 1) * excess, -excess)
         handicaps = (lean * np.arange(len(ladder))).astype(np.int64)

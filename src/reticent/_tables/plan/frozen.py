@@ -15,6 +15,7 @@ from reticent._tables.plan import layers
 from reticent._tables.plan.error_model import ErrorModel
 from reticent._tables.plan.measures import Measure, RowLimits
 from reticent._tables.plan.noises import Noise
+from reticent._tables.plan.steps import share_of_steps
 from reticent._tables.relation.query import Query
 from reticent.personal._planner import weighting_variance
 
@@ -70,6 +71,8 @@ class Plan:
     """If set, the groups are these sets of tiers, and the query has no GROUP BY."""
     layered: bool = True
     """Whether the answer is about all the rows. If not, it is about people held to the limits."""
+    noise_to_balance: float = 1.0
+    """The part of its noise that limits are chosen against: less, if it serves coarser queries."""
     too_few: bool = False
     """Whether the people turned out to be too few to learn a limit from."""
     limits_from: tuple[str | None, ...] = ()
@@ -143,8 +146,7 @@ class Plan:
 
     def taken(self) -> Fraction:
         """The share of the release's budget that all of this query's steps take."""
-        shares, parts = self.shares, sum(measure.parts for measure in self.measures)
-        return shares.part * parts + shares.keys + shares.limits + shares.check
+        return share_of_steps(self)
 
     def shares_with_limits(self, limits: Fraction) -> BudgetSplit:
         """The same share in all, with this much for the limits and the rest for the aggregates."""

@@ -41,6 +41,7 @@ class Laplace:
 
     name = "laplace"
     power = 1
+    peaked = True
     critical_value = LAPLACE_MARGIN
 
     def level(self, offer: Cost) -> Fraction:
@@ -90,6 +91,7 @@ class Gaussian:
 
     name = "gaussian"
     power = 2
+    peaked = False
     critical_value = NORMAL_MARGIN
 
     def level(self, offer: Cost) -> Fraction:

@@ -14,6 +14,8 @@ class Limits(TypedDict):
     norm: NotRequired[str]
     chosen: NotRequired[dict[str, float] | None]
     widening: NotRequired[dict[str, float | None] | None]
+    finer_groups: NotRequired[bool]
+    """Set if the limits were chosen for another query's groups, which add up to this one's."""
 
 
 class CutOff(TypedDict):

@@ -22,7 +22,7 @@ from reticent._tables.release.limit_notes import limits_json, loss_notes
 from reticent._tables.release.parts import Part, outcome_of, part_of
 from reticent._tables.release.questions import Questions
 from reticent._tables.release.receipts import batch_receipt, may_be_missing, receipt
-from reticent._tables.release.results.answers import result_table
+from reticent._tables.release.results.answers import result_notes, result_table
 from reticent._tables.release.results.sizes import check_size
 from reticent._tables.release.sharing import Sharing
 
@@ -80,7 +80,8 @@ class Queries:
         for statement, outcomes in zip(self.statements, parts, strict=True):
             tables.append(result_table(statement, outcomes, self.published, missing=missing))
             distinct = {id(each): each for each in outcomes}.values()
-            receipts.append(joined([self._receipt(each, accounts) for each in distinct]))
+            whole = joined([self._receipt(each, accounts) for each in distinct])
+            receipts.append(with_findings(whole, {"notes": [*result_notes(statement)]}))
         return tables, self.receipt(receipts)
 
     def receipt(self, parts: Sequence[Receipt]) -> Receipt:
