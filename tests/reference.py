@@ -102,22 +102,41 @@ def on_grid(value, grid):
     return math.floor((clamped - grid.origin) * grid.fineness + 0.5)
 
 
+def weighed(measure, row, amount):
+    """Times the row's survey weight, if the measure has one. NULL counts for nothing."""
+    if measure.weight is None:
+        return amount
+    weight = evaluate(measure.weight.expr, row)
+    part = Fraction(0 if weight is None else on_grid(weight, measure.weight.grid), FULL)
+    return math.floor(amount * part + Fraction(1, 2))
+
+
+def value_of(measure, row):
+    value = evaluate(measure.expr, row)
+    keys = measure.candidates.keys if measure.candidates else measure.keys
+    return None if keys and value not in keys else value
+
+
 def amounts(measure, cell_rows):
-    values = [evaluate(measure.expr, row) for row in cell_rows]
-    if measure.candidates and measure.candidates.keys:
-        values = [value if value in measure.candidates.keys else None for value in values]
-    present, unit = [value for value in values if value is not None], measure.unit
-    grid = [on_grid(value, measure.grid) for value in present] if measure.grid else []
+    full = measure.grid.unit if measure.grid else FULL
+    present = [(v, row) for row in cell_rows if (v := value_of(measure, row)) is not None]
+    grid = [
+        (weighed(measure, row, on_grid(v, measure.grid)), mass)
+        for v, row in present
+        if measure.grid and (mass := weighed(measure, row, full))
+    ]
+    masses = sum(weighed(measure, row, full) for _, row in present)
     return {
-        "people": unit,
-        "sum": sum(grid),
-        "above": sum(grid),
-        "below": sum(unit - v for v in grid),
-        "square": sum(v * v // unit for v in grid),
-        "cross": sum(2 * (v - v * v // unit) for v in grid),
-        "complement": sum((unit - v) ** 2 // unit for v in grid),
-        "present": len(present) * unit,
-        "missing": (len(values) - len(present)) * unit,
+        "people": full * bool(present),
+        "distinct": full * len({rank(v) for v, _ in present}),
+        "sum": sum(v for v, _ in grid),
+        "above": sum(v for v, _ in grid),
+        "below": sum(m - v for v, m in grid),
+        "square": sum(v * v // m for v, m in grid),
+        "cross": sum(2 * (v - v * v // m) for v, m in grid),
+        "complement": sum((m - v) ** 2 // m for v, m in grid),
+        "present": masses,
+        "missing": sum(weighed(measure, row, full) for row in cell_rows) - masses,
     }
 
 
@@ -204,7 +223,7 @@ class Contribution:
         ]
         # Under Laplace noise, amounts that are never negative are scaled and rounded row by row.
         by_row = plan.noise.power == 1 and not any(
-            m.totals == ("people",) or (m.totals == ("sum",) and m.grid.low < 0)
+            m.totals in {("people",), ("distinct",)} or (m.totals == ("sum",) and m.grid.low < 0)
             for m in plan.measures
         )
         by_cell = defaultdict(list)
@@ -235,17 +254,18 @@ class Contribution:
         return [(0, whole)]
 
     def values(self):
-        pairs = ((cell, evaluate(self.measure.expr, row)) for cell, row in self.rows)
-        return [(cell, value) for cell, value in pairs if value is not None]
+        found = ((cell, value_of(self.measure, row), row) for cell, row in self.rows)
+        return [(cell, value, row) for cell, value, row in found if value is not None]
 
     def cut_off(self, cause, most):
         if cause == "scaling":
             size = sum(abs(value) for _, _, value in self.vector)
             return min(size * (self.weight - self.factor), most * self.weight) // FULL
         grid, over = self.measure.grid, 0
-        for _, value in self.values():
+        for _, value, row in self.values():
             beyond = (value - clamp(value, grid.low, grid.high)) * grid.fineness
-            over += math.floor(clamp(beyond, -4 * grid.unit, 4 * grid.unit))
+            beyond = math.floor(clamp(beyond, -4 * grid.unit, 4 * grid.unit))
+            over += weighed(self.measure, row, beyond)
         return math.trunc(Fraction(min(max(over, -most), most) * self.weight, FULL))
 
 
@@ -258,20 +278,24 @@ def totals(plan, rows=None, people=None):
     for at, measure in enumerate(plan.measures):
         multiples = plan.multiples(at)
         found = {name: [0] * len(multiples) * plan.group_count for name in measure.totals}
-        for each in contributions(plan, at, people):
-            for name, cell, value in each.vector:
-                for layer, part in each.layers(value, multiples):
-                    found[name][layer * plan.group_count + cell] += part
+        everyone = contributions(plan, at, people)
+        added = [(each, *entry) for each in everyone for entry in each.vector]
+        if measure.totals == ("distinct",):  # a value counts for its least scaled holder alone
+            rising = sorted(everyone, key=lambda each: each.factor)
+            holders = {(c, rank(v)): each for each in rising for c, v, _ in each.values()}
+            added = [(each, "distinct", cell, FULL) for (cell, _), each in holders.items()]
+        for each, name, cell, value in added:
+            for layer, part in each.layers(value, multiples):
+                found[name][layer * plan.group_count + cell] += part
         result.append(found)
     return result
 
 
 def votes(plan, at, people):
-    ballot, found = plan.measures[at].candidates, defaultdict(int)
+    measure, found = plan.measures[at], defaultdict(int)
+    grid, keys = measure.candidates.grid, measure.candidates.keys
     for each in contributions(plan, at, people):
-        for cell, value in each.values():
-            if ballot.grid:
-                found[cell, on_grid(value, ballot.grid)] += each.factor >> 10
-            elif value in ballot.keys:
-                found[cell, ballot.keys.index(value)] += each.factor >> 10
+        for cell, value, row in each.values():
+            mass = each.factor * weighed(measure, row, FULL) // FULL >> 10
+            found[cell, on_grid(value, grid) if grid else keys.index(value)] += mass
     return {place: mass for place, mass in found.items() if mass}

@@ -1,6 +1,7 @@
 """Every paid step against the reference, and all of them together against one more person.
 
-The queries have joins, private keys, automatic limits, quantiles, modes, samples and checks.
+The queries have joins, private keys, automatic limits, survey weights, distinct counts,
+quantiles, modes, samples and checks.
 """
 
 import math
@@ -35,6 +36,7 @@ CHOSEN = {"y": [0.0, 5.0, 77.0], "h": ["a", "z"]}
 ITEMS = [
     "COUNT(*)", "SUM(x)", "AVG(x)", "VARIANCE(x)", "STDDEV_POP(y * 2)", "MEDIAN(x)",
     "QUANTILE(x, 0.9)", "QUANTILE(k, 0.25)", "MODE(g)", "MODE(k > 1)", "MIN(x)", "MAX(k)",
+    "COUNT(DISTINCT x)", "COUNT(DISTINCT g)",
 ]  # fmt: skip
 
 
@@ -46,6 +48,7 @@ def cases(draw):
     if not single:
         tables["u"] = {"person": "who", "columns": {"w": {"bounds": [-1, 9]}}}
         joins["JOIN u ON who = p"] = ["SUM(w)", "COUNT(DISTINCT p)"]
+        joins[""] = ["COUNT(DISTINCT CASE WHEN k > 1 THEN p END)"]
         joins["LEFT JOIN u ON t.p = u.who AND w > 0 JOIN l ON z = k"] = ["MEDIAN(w)", "COUNT(w)"]
     join = draw(st.sampled_from(["", *joins]))
     policy = {
@@ -74,6 +77,12 @@ def cases(draw):
     if {"y", "h"} & set(grouping.split(", ")):
         options["noise"] = "auto"
     items = draw(st.lists(st.sampled_from(ITEMS + joins[join] * 3), min_size=1, max_size=4))
+    if {"COUNT(DISTINCT x)", "COUNT(DISTINCT g)"} & set(items):
+        options["sample"] = None
+    # The reference has no windows, which a weighted count of people needs.
+    if not any("p" in item for item in items) and draw(st.booleans()):
+        policy["weight"] = "s"
+        policy["columns"]["s"] = {"bounds": draw(st.sampled_from([(0, 70), (0.5, 3.3), (1, 2)]))}
     selected = ", ".join(f"{item} AS a{at}" for at, item in enumerate(items))
     sql = f"SELECT {selected} FROM t {join} WHERE {draw(conditions)}"
     return policy, sql + f" GROUP BY {grouping}" * bool(grouping), options, draw(st.integers(0, 6))
@@ -90,13 +99,15 @@ class Watched:
 
     def __init__(self, case, rows, extra, run_of=run_of):
         policy, sql, options, self.rung = case
-        self.rows = [row | {"h": row["g"]} for row in rows]
+        self.rows = [row | {"h": row["g"], "s": row["y"]} for row in rows]
         self.others = {"u": extra, "l": LOOKUP}
         data = {
             name: pa.Table.from_pylist(self.others[name], SCHEMAS[name])
             for name in policy["tables"]
         }
-        data["t"] = pa.Table.from_pylist(self.rows, SCHEMA.append(pa.field("h", pa.string())))
+        data["t"] = pa.Table.from_pylist(
+            self.rows, pa.schema([*SCHEMA, ("h", pa.string()), ("s", pa.float64())])
+        )
         opened = table(data, frames=True, **policy)
         planner = Queries(
             read_questions(sql), read_request(options)[0], opened._runner.published

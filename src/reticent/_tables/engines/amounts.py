@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from reticent._tables.engines.sql_tree import Term
 from reticent._tables.plan.frozen import FULL_WEIGHT, WEIGHT_BITS, Plan
-from reticent._tables.plan.measures import Total
+from reticent._tables.plan.measures import UNIT_BITS, Total
 
 Number = TypeVar("Number", NDArray[np.int64], Term)
 
@@ -20,38 +20,47 @@ Number = TypeVar("Number", NDArray[np.int64], Term)
 class Sums(Generic[Number]):
     """Over a person-group's rows, for one measure. Each is a 64-bit integer, and none is NULL."""
 
-    one: Number
     rows: Number
+    """Their masses."""
     present: Number
-    """The rows that have a value."""
+    """The masses of the rows that have a value. A count of people takes one such row, and a
+    distinct count one for each value."""
     value: Number
     square: Number
     """Of `squared` values."""
 
 
-def squared(value: Number, unit: int) -> Number:
-    return value * value // unit
+def weighed(value: Number, weight: Number) -> Number:
+    """Times a survey weight on its grid, to the nearest integer. Assumes |value| <= 2^32.
+
+    Guarantees that a smaller |value| never gives a larger size than a positive one does, so a
+    row's value stays within its mass.
+    """
+    return value * weight + (1 << UNIT_BITS - 1) >> UNIT_BITS
 
 
-def amount(total: Total, sums: Sums[Number], unit: int) -> Number:
-    """Before scaling. Guarantees that a row adds at most `unit` over a measure's totals."""
+def squared(value: Number, mass: Number | int) -> Number:
+    """Assumes a positive mass."""
+    return value * value // mass
+
+
+def amount(total: Total, sums: Sums[Number]) -> Number:
+    """Before scaling. Guarantees that a row adds at most its mass over a measure's totals."""
     match total:
-        case "people":
-            return sums.one * unit
         case "sum" | "above":
             return sums.value
         case "below":
-            return sums.present * unit - sums.value
+            return sums.present - sums.value
         case "square":
             return sums.square
         case "cross":
             return (sums.value - sums.square) * 2
         case "complement":
-            return sums.present * unit - sums.value - (sums.value - sums.square)
-        case "present":
-            return sums.present * unit
+            return sums.present - sums.value - (sums.value - sums.square)
+        case "present" | "people" | "distinct":
+            return sums.present
         case "missing":
-            return (sums.rows - sums.present) * unit
+            return sums.rows - sums.present
 
 
 def scaled_in_halves(size: Number, factor: Number) -> Number:
@@ -68,7 +77,7 @@ def rows_stand_alone(plan: Plan) -> bool:
     """
     return plan.single_rows or (
         plan.noise.power == 1
-        and not any("people" in measure.totals or measure.signed for measure in plan.measures)
+        and not any(m.totals == ("people",) or m.distinct or m.signed for m in plan.measures)
     )
 
 

@@ -37,16 +37,19 @@ from reticent._tables.engines.sql_tree import (
     wide_sum,
 )
 from reticent._tables.plan.frozen import FULL_WEIGHT, WEIGHT_BITS, Plan
+from reticent._tables.plan.measures import Measure
 
 PERSON, TIER, WEIGHT, GROUP_ID = map(column, ("person", "tier", "weight", "group_id"))
-_ONE = raw("1").cast("BIGINT")
 
 
 def single_rows(plan: Plan, rows: Rows) -> Select:
     """Person-groups with their amounts and factors, where each row is a person.
 
-    One row adds at most one unit, which is the bound, so only its weight is left to apply.
+    No row exceeds the bound, so only its tier's weight is left to apply.
     """
+    for measure, bound in zip(plan.measures, plan.bounds, strict=True):
+        if measure.distinct or measure.heaviest**plan.noise.power > bound:
+            raise AssertionError("these rows must be numbered, to be bounded as people")
     factors = (_weight(plan).named(f"factor{at}") for at in range(len(plan.measures)))
     return Select([ALL, *factors], with_amounts(plan, rows))
 
@@ -66,28 +69,47 @@ def _narrowed(plan: Plan) -> Iterator[Term]:
         value = column(f"v{at}")
         kept = value.cast("INTEGER") if measure.grid else case((value.not_null(), TRUE))
         yield kept.named(f"v{at}")
+        if measure.weight:
+            yield column(f"m{at}").cast("INTEGER").named(f"m{at}")
 
 
 def _summed(plan: Plan) -> Iterator[Term]:
     if plan.tiered:
         yield call("min", TIER).named("lowest")
     yield from (call("sum", column(f"over{at}")).named(f"over{at}") for at in clamped(plan))
-    if any("missing" in measure.totals for measure in plan.measures):
-        yield call("count", ALL).named("n")
     for at, measure in enumerate(plan.measures):
-        value = column(f"v{at}")
-        if measure.totals not in {("people",), ("sum",)}:
-            yield call("count", value).named(f"n{at}")
+        value, mass = column(f"v{at}"), column(f"m{at}")
+        rows, present = call("count", ALL) * measure.full, _counted(measure, value) * measure.full
+        if measure.weight:
+            rows, present = (
+                call("sum", m) for m in (mass, case((value.not_null(), mass), otherwise=0))
+            )
+        if "missing" in measure.totals:
+            yield rows.cast("BIGINT").named(f"m{at}")
+        if measure.totals != ("sum",):
+            yield present.cast("BIGINT").named(f"n{at}")
         if measure.grid:
             yield call("sum", value).cast("BIGINT").named(f"v{at}")
         if "square" in measure.totals:
-            yield call("sum", squared(value, measure.unit)).cast("BIGINT").named(f"q{at}")
+            yield call("sum", _squared(measure, value, mass)).cast("BIGINT").named(f"q{at}")
+
+
+def _counted(measure: Measure, value: Term) -> Term:
+    """How many of a person-group's rows are present."""
+    if measure.distinct:
+        return Term(lambda _, text: f"count(DISTINCT {text})", value)
+    count = call("count", value)
+    return call("least", count, 1) if measure.totals == ("people",) else count
+
+
+def _squared(measure: Measure, value: Term, mass: Term) -> Term:
+    return squared(value, call("greatest", mass, 1) if measure.weight else measure.full)
 
 
 def with_amounts(plan: Plan, person_groups: Rows) -> Select:
     """Each person-group with what it adds to each total, before scaling."""
     amounts = (
-        amount(total, _sums(plan, at), measure.unit).named(f"{total}{at}")
+        amount(total, _sums(plan, at)).named(f"{total}{at}")
         for at, measure in enumerate(plan.measures)
         for total in measure.totals
     )
@@ -95,11 +117,12 @@ def with_amounts(plan: Plan, person_groups: Rows) -> Select:
 
 
 def _sums(plan: Plan, at: int) -> Sums[Term]:
-    value = column(f"v{at}")
-    if rows_stand_alone(plan):
-        present, value = value.not_null().cast("BIGINT"), value.cast("BIGINT").or_else(0)
-        return Sums(_ONE, _ONE, present, value, squared(value, plan.measures[at].unit))
-    return Sums(_ONE, column("n"), column(f"n{at}"), value.or_else(0), column(f"q{at}").or_else(0))
+    measure, value, mass = plan.measures[at], column(f"v{at}"), column(f"m{at}")
+    if not rows_stand_alone(plan):
+        return Sums(mass, column(f"n{at}"), value.or_else(0), column(f"q{at}").or_else(0))
+    mass = (mass if measure.weight else raw(str(measure.full))).cast("BIGINT")
+    present, value = value.not_null().cast("BIGINT") * mass, value.cast("BIGINT").or_else(0)
+    return Sums(mass, present, value, _squared(measure, value, mass))
 
 
 def members(plan: Plan, rows: Rows, tier: Term = TIER, more: Sequence[Term] = ()) -> Select:
@@ -131,11 +154,16 @@ def factors(plan: Plan, people: Rows) -> Select:
     columns = [ALL] if plan.shares.check else [PERSON, TIER, WEIGHT]
     for at, bound in enumerate(plan.bounds):
         columns.append(_factor(column(f"norm{at}"), bound, plan.noise.power).named(f"factor{at}"))
+    return with_layers(plan, Select(columns, people), layered(plan))
+
+
+def with_layers(plan: Plan, factors: Rows, measures: Sequence[int]) -> Select:
+    """Each row, which has a weight and factors, with how these layered measures split it."""
     splits = [ALL]
-    for at in layered(plan):
+    for at in measures:
         layer, upper = _split(column(f"factor{at}"), plan.multiples(at))
         splits += [layer.named(f"layer{at}"), upper.named(f"upper{at}")]
-    return Select(splits, Select(columns, people))
+    return Select(splits, factors)
 
 
 def layered(plan: Plan) -> list[int]:
@@ -153,17 +181,18 @@ def _split(factor: Term, multiples: Sequence[int]) -> tuple[Term, Term]:
     return case(*layers), call("least", case(*uppers), factor)
 
 
-def sums(plan: Plan, scalable: Rows) -> Select:
+def sums(plan: Plan, scalable: Rows, measures: Sequence[int]) -> Select:
     """By group and by each measure's lower layer: the totals, and their parts in the next layer.
 
-    `scalable` has person-groups with their amounts and factors.
+    `scalable` has person-groups with their amounts and factors, for the `measures` that are wanted.
     """
-    one_row, split = rows_stand_alone(plan), layered(plan)
+    one_row, split = rows_stand_alone(plan), [at for at in layered(plan) if at in measures]
     totals = (
         wide_sum(
             _scaled(column(f"{total}{at}"), column(f"{by}{at}"), measure.signed, one_row)
         ).named(f"{by}_{total}{at}")
         for at, measure in enumerate(plan.measures)
+        if at in measures
         for total in measure.totals
         for by in (("factor", "upper") if at in split else ("factor",))
     )
@@ -194,10 +223,10 @@ def _norm(plan: Plan, at: int, power: int) -> Term:
         return Term(
             lambda sql, test, *each: f"({sql.sum_of_squares(each, test)})", entered, *amounts
         )
-    if rows_stand_alone(plan) and measure.totals != ("sum",):
-        # A row's amounts add up to one unit, if it counts at all, so counting rows is enough.
+    if rows_stand_alone(plan) and measure.totals != ("sum",) and not measure.weight:
+        # A row's amounts add up to its mass, if it counts at all, so counting rows is enough.
         counted = GROUP_ID if "missing" in measure.totals else case((entered, column(f"v{at}")))
-        return call("count", counted) * measure.unit
+        return call("count", counted) * measure.full
     size = abs(reduce(Term.__add__, amounts))  # only a "sum" can be negative, and it stands alone
     return wide_sum(case((entered, size), otherwise=0))
 

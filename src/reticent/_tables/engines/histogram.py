@@ -7,6 +7,7 @@ from numpy.typing import NDArray
 
 from reticent._noise import Integers
 from reticent._tables.engines.amounts import Number
+from reticent._tables.plan.frozen import WEIGHT_BITS
 
 MASS_BITS = 10
 """Masses are this much coarser than totals, so that their running sums fit 64 bits."""
@@ -21,6 +22,6 @@ class Histogram:
     masses: Integers
 
 
-def row_mass(factor: Number) -> Number:
-    """What a row puts on its value. Its amount is a unit, which is a full weight."""
-    return factor >> MASS_BITS
+def row_mass(factor: Number, mass: Number | None = None) -> Number:
+    """What a row puts on its value. Its mass is a full weight, unless it has a survey weight."""
+    return factor >> MASS_BITS if mass is None else factor * mass >> WEIGHT_BITS + MASS_BITS

@@ -11,6 +11,7 @@ from reticent._noise import Integers, widen
 from reticent._sources.primitives import bisection
 from reticent._tables.engines import bounding, keys
 from reticent._tables.engines.bounding import GROUP_ID, PERSON, TIER, WEIGHT
+from reticent._tables.engines.distinct import held_values
 from reticent._tables.engines.histogram import Histogram, row_mass
 from reticent._tables.engines.sql_tree import (
     ALL,
@@ -63,7 +64,7 @@ class People(Protocol):
 class SqlPeople:
     def __init__(self, space: Workspace, plan: Plan, rows: Query, tag: str, debited: bool) -> None:
         self._space, self._plan, self._tag, self._admitted = space, plan, tag, TRUE
-        reread = bool(plan.query.private_groups) or plan.has_picks
+        reread = bool(plan.query.private_groups) or plan.has_picks or plan.has_distinct
         # Stages that several statements use are tables. One statement alone is quicker without.
         self._stored = bool(reread or debited or plan.shares.limits or plan.shares.check)
         self._rows: Rows = self._stage("rows", rows) if reread else rows
@@ -107,10 +108,17 @@ class SqlPeople:
     def totals(self, plan: Plan) -> Totals:
         factors = bounding.factors(plan, self._among_admitted(self._people))
         self._plan, self._factors = plan, self._stage("factors", factors)
-        return summed(self._space, plan, self._with_factors(self._amounts))
+        shared = [at for at, measure in enumerate(plan.measures) if measure.distinct]
+        own = [at for at in range(len(plan.measures)) if at not in shared]
+        found = summed(self._space, plan, self._with_factors(self._amounts), own) if own else {}
+        for at in shared:
+            values = held_values(plan, at, self._with_factors(self._rows))
+            found |= summed(self._space, plan, values, [at])
+        return [found[at] for at in range(len(plan.measures))]
 
     def histogram(self, at: int) -> Histogram:
-        value, mass = column(f"v{at}"), row_mass(column(f"factor{at}"))
+        weighted = column(f"m{at}") if self._plan.measures[at].weight else None
+        value, mass = column(f"v{at}"), row_mass(column(f"factor{at}"), weighted)
         masses = Select(
             [GROUP_ID, value, call("sum", mass).named("mass")],
             self._with_factors(self._rows),
@@ -162,9 +170,11 @@ class SqlPeople:
         return staged(self._space, f"run{self._tag}_{name}", query, stored=self._stored)
 
 
-def summed(space: Workspace, plan: Plan, scalable: Rows) -> Totals:
-    """The totals of person-groups that have their amounts and factors."""
-    found = fetched(space, bounding.sums(plan, scalable))
+def summed(
+    space: Workspace, plan: Plan, scalable: Rows, measures: Sequence[int]
+) -> dict[int, dict[Total, Integers]]:
+    """These measures' totals, from person-groups that have their amounts and factors."""
+    found = fetched(space, bounding.sums(plan, scalable, measures))
     groups = found["group_id"].to_numpy()
 
     def by_layer(at: int, total: Total) -> Integers:
@@ -179,10 +189,7 @@ def summed(space: Workspace, plan: Plan, scalable: Rows) -> Totals:
         np.add.at(totals, (np.minimum(lower + 1, layers - 1), groups), upper)
         return totals
 
-    return [
-        {total: by_layer(at, total) for total in measure.totals}
-        for at, measure in enumerate(plan.measures)
-    ]
+    return {at: {t: by_layer(at, t) for t in plan.measures[at].totals} for at in measures}
 
 
 def by_group(sums: pa.ChunkedArray, group_ids: Integers, count: int) -> Integers:

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import pyarrow as pa
 
 from reticent._sources import Value
+from reticent._tables.engines.amounts import weighed
 from reticent._tables.engines.inputs import Inputs
 from reticent._tables.engines.relations import Compiler
 from reticent._tables.engines.sql_tree import (
@@ -32,6 +33,7 @@ MOST_OVERSHOOT = 4
 def rows_sql(space: Workspace, plan: Plan, inputs: Inputs, tag: str) -> str:
     """Columns: person and tier if there are any, `group_id`, private keys k0, ..., and v0, ....
 
+    A weighted measure has its rows' masses m0, ... too, and the values of its totals are weighted.
     `group_id` numbers the public groups. It is NULL for a row that fails WHERE, or is in no group;
     such a row is kept only where it has a say in its person's tier.
     """
@@ -61,11 +63,19 @@ def rows_sql(space: Workspace, plan: Plan, inputs: Inputs, tag: str) -> str:
         value = given = compiler.value(measure.expr)
         if grid := measure.candidates.grid if measure.candidates else measure.grid:
             value = _on_grid(given, grid)
-        elif measure.candidates:
-            value = coded(f"candidates{tag}_{at}", given, measure.candidates.keys, outer=True)
-        columns.append(value.named(f"v{at}"))
+        elif keys := measure.candidates.keys if measure.candidates else measure.keys:
+            value = coded(f"candidates{tag}_{at}", given, keys, outer=True)
+        elif measure.distinct and measure.expr.type == "number":  # -0.0 must look like 0.0
+            value = case((given.equals(0), literal(0.0)), otherwise=given)
+        amounts = {"v": value}
         if plan.shares.check and measure.grid:
-            columns.append(_overshoot(given, measure.grid).named(f"over{at}"))
+            amounts["over"] = _overshoot(given, measure.grid)
+        if measure.weight:
+            weight = _on_grid(compiler.value(measure.weight.expr), measure.weight.grid).or_else(0)
+            if measure.grid:
+                amounts = {name: weighed(each, weight) for name, each in amounts.items()}
+            amounts["m"] = weighed(raw(str(measure.full)), weight)
+        columns += [each.named(f"{name}{at}") for name, each in amounts.items()]
     columns.append((case((where, group_id)) if keep_all else group_id).named("group_id"))
     rows = _with_tiers(compiler, plan, inputs)
     for name, on, outer in lookups:

@@ -1,6 +1,7 @@
 """One query's rows in an engine, and the exact integers that each paid step asks of them.
 
-Guarantees, for every answer here, that it is a sum over people of what their own rows give.
+Guarantees, for every answer here, that it is a sum over people of what their own rows give. The
+one exception is a distinct count, which has its own argument in `distinct`.
 """
 
 import math
@@ -145,7 +146,8 @@ class Run:
         """`plan` is this run's, with its keys and limits settled."""
         if self._inputs.identified:
             return self._people.totals(plan)
-        return summed(self._space, plan, bounding.single_rows(plan, self._rows))
+        rows = bounding.single_rows(plan, self._rows)
+        return [*summed(self._space, plan, rows, range(len(plan.measures))).values()]
 
     def histogram(self, at: int) -> Histogram:
         """Of a measure's values, where each row has the `row_mass` of its person's factor."""

@@ -41,10 +41,14 @@ def estimate(
     error = spread.critical_value * np.sqrt(variance)
     down, up = (
         np.hypot(error, each * spread.unseen) if each else error
-        for each in _pulls(aggregate, coefficients)
+        for each in _pulls(aggregate, measure, coefficients)
     )
     ends = np.array([value, value - down, value + up]) / spread.rate
-    return (ends[0], ends[1], ends[2]) if aggregate.kind == "sum" else rounded_counts(*ends)
+    if measure.keys:
+        ends = np.clip(ends, 0, len(measure.keys))
+    if aggregate.kind == "sum" or (measure.weight and not measure.weight.whole):
+        return ends[0], ends[1], ends[2]
+    return rounded_counts(*ends)
 
 
 def rounded_counts(value: Floats, low: Floats, high: Floats) -> Interval:
@@ -55,16 +59,18 @@ def rounded_counts(value: Floats, low: Floats, high: Floats) -> Interval:
     return whole[0], ends[1], ends[2]
 
 
-def _pulls(aggregate: Aggregate, coefficients: Mapping[Total, float]) -> tuple[float, float]:
+def _pulls(
+    aggregate: Aggregate, measure: Measure, coefficients: Mapping[Total, float]
+) -> tuple[float, float]:
     """How far an unseen row in each total could take a count or a sum down, and how far up."""
     weights = list(coefficients.values())
     if aggregate.bounds and "sum" in coefficients:  # the one total has rows of any sign
-        weights = list(aggregate.bounds)
+        weights = [end * measure.unit_rows for end in aggregate.bounds]
     return math.hypot(*(k for k in weights if k < 0)), math.hypot(*(k for k in weights if k > 0))
 
 
 def margin(aggregate: Aggregate, measure: Measure, spread: ErrorModel, rows: float) -> float:
-    """About the most that half the interval spans, in a group of `rows` weighted rows."""
+    """About the most that half the interval spans, in a group with `rows` units."""
     rows *= spread.rate
     if aggregate.kind in TOTALS:
         coefficients = _coefficients(aggregate, measure).values()
@@ -89,21 +95,21 @@ def _at_most(total: Floats, spread: ErrorModel) -> Floats:
 
 
 def _row_span(measure: Measure) -> float:
-    """The value that one row's worth of units stands for."""
+    """The value that one full row stands for."""
     assert measure.grid is not None
-    return measure.unit / measure.grid.fineness
+    return measure.full / measure.grid.fineness
 
 
 def _coefficients(aggregate: Aggregate, measure: Measure) -> dict[Total, float]:
     """A count or a sum as a linear function of the totals."""
     if aggregate.kind != "sum":
         own = aggregate.expr == measure.expr  # or else it is COUNT(*), which counts NULL too
-        return {total: 1.0 for total in measure.totals if total != "missing" or not own}
+        return {t: measure.unit_rows for t in measure.totals if t != "missing" or not own}
     if measure.totals == ("sum",):
-        return {"sum": _row_span(measure)}
+        return {"sum": _row_span(measure) * measure.unit_rows}
     assert measure.grid is not None
     return {
-        total: measure.grid.origin + _row_span(measure) * _POSITIONS[total]
+        total: (measure.grid.origin + _row_span(measure) * _POSITIONS[total]) * measure.unit_rows
         for total in measure.totals
         if total in _POSITIONS
     }
@@ -140,7 +146,7 @@ def _dispersion(
     ends = np.clip(ends, 0, 1 / 4) * _row_span(measure) ** 2
     if not aggregate.population:
         rows = np.sum([totals[total] for total in weights], axis=0) / spread.rate
-        ends *= 1 + 1 / np.maximum(rows - 1, 1)
+        ends *= 1 + 1 / np.maximum(rows * measure.unit_rows - 1, 1)
     ends = np.sqrt(ends) if aggregate.kind == "stddev" else ends
     return ends[0], ends[1], ends[2]
 

@@ -17,7 +17,7 @@ from reticent.personal._planner import Floats
 
 @dataclass(frozen=True)
 class Loss:
-    """Over all groups, counted like a measure's totals: in rows, or in rows at the bound."""
+    """Over all groups, counted like a measure's totals: in its units."""
 
     measure: int
     cause: str
@@ -30,8 +30,7 @@ def causes(plan: Plan) -> list[tuple[int, str]]:
     return [
         (at, cause)
         for at, measure in enumerate(plan.measures)
-        for cause in ["scaling"] * (not plan.single_rows) + ["clamping"] * bool(measure.grid)
-        if not measure.candidates
+        for cause in measure.causes(scaled=plan.scales_people)
     ]
 
 
@@ -51,12 +50,17 @@ def measure_cut_offs(plan: Plan, cut_off: Callable[[int, str, int], int]) -> lis
 
 
 def _rows_in_full(plan: Plan, at: int) -> int:
-    """About the most rows that a person can have over all groups, and not be scaled."""
+    """About the most units that a person can have over all groups, and not be scaled."""
     if plan.limits:
-        return plan.limits.max_rows
+        return plan.limits.norms(plan.measures[at], plan.group_count)[0]
     norm = plan.rows_each(at)
     spread_out = min(norm, math.sqrt(plan.group_count or 1)) ** (plan.noise.power - 1)
-    return math.ceil(norm * spread_out)
+    return math.ceil(
+        min(
+            norm * spread_out,
+            plan.measures[at].most_norm(plan.query.most_rows, plan.group_count, 1),
+        )
+    )
 
 
 def findings(
@@ -78,12 +82,13 @@ def _figures(plan: Plan, lost: Loss, totals: Mapping[Total, Floats]) -> CutOff:
     biased = lost.cause == "clamping" or bool(kinds & TOTALS and plan.limits)
     surely = max((abs(lost.amount) if lost.cause == "clamping" else lost.amount) - lost.margin, 0)
     in_values = measure.grid is not None and (lost.cause == "clamping" or kinds == {"sum"})
-    unit = measure.unit / measure.grid.fineness if measure.grid and in_values else 1
+    unit = measure.unit_rows
+    unit *= measure.full / measure.grid.fineness if measure.grid and in_values else 1
     amount, margin = (each * unit / spread.rate for each in (lost.amount, lost.margin))
     return {
         "aggregates": [plan.query.labels[at] for at in members],
         "cause": lost.cause,
-        "unit": "value" if in_values else "rows",
+        "unit": "value" if in_values else "weight" if measure.weight else "rows",
         "amount": amount,
         "amount_low": amount - margin,
         "amount_high": amount + margin,
@@ -100,7 +105,7 @@ def _notes(figures: list[CutOff]) -> Iterator[str]:
     }
     for each in figures:
         amount, low, high = map(_rounded, (each["amount"], each["amount_low"], each["amount_high"]))
-        what = f"{amount} rows" if each["unit"] == "rows" else f"{amount} of the sum of values"
+        what = amount + (" rows" if each["unit"] == "rows" else f" of the sum of {each['unit']}s")
         note = (
             f"{each['cause'].capitalize()} cut off about {what} ({low} to {high}) over all "
             f"groups, in {', '.join(each['aggregates'])}."

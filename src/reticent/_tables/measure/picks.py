@@ -16,14 +16,14 @@ from reticent._tables.estimate.quantiles import in_order
 from reticent._tables.measure.extremes import depth_in_steps, pick_extremes
 from reticent._tables.measure.quantiles import Target, pick_quantiles
 from reticent._tables.plan.frozen import FULL_WEIGHT, Plan
-from reticent._tables.plan.measures import Grid
+from reticent._tables.plan.measures import Grid, count_behind
 from reticent._tables.relation.query import Aggregate
 from reticent.personal._planner import Floats
 
 Picks = NDArray[Any]
 """A mode's key in each group; or for each quantile, its tick and its two ends in each group."""
 
-_ROW = FULL_WEIGHT >> MASS_BITS
+_LIGHTEST = 2**-11  # of the largest survey weight: the least that is told from none, unless 1 is
 _CANDIDATES_AT_ONCE = 2**20
 _DECISIVE = 32  # steps of loss, which outweigh all the ticks there can be
 _MOST_TICKS = 2**28  # once they are split, to interpolate between whole numbers
@@ -46,12 +46,15 @@ def pick(plan: Plan, at: int, histogram: Histogram, totals: Sequence[Restored]) 
 
 
 def rank_margin(plan: Plan, at: int, fraction: Fraction, rows: float) -> float:
-    """By how many rows a quantile's interval usually reaches either way, or MIN or MAX lies in."""
-    step, rate = float(_step(plan, at, fraction)) / _ROW, float(plan.sample or 1)
+    """By how many rows a quantile's interval usually reaches either way, or MIN or MAX lies in.
+
+    A row counts as often as its survey weight says. `rows` is the group's size, in units.
+    """
+    step, rate = float(_step(plan, at, fraction)) / _unit(plan, at), float(plan.sample or 1)
     if fraction in {0, 1}:
         return float(step * depth_in_steps(_grid(plan, at).ticks) / rate)
     sampling = _sampling_margin(plan, at, fraction, np.array(rows * rate))
-    return float(step * _USUAL_MARGIN + 2 * sampling) / rate
+    return float(step * _USUAL_MARGIN + 2 * sampling) / rate * plan.measures[at].unit_rows
 
 
 def extreme_notes(plan: Plan) -> Iterator[str]:
@@ -83,11 +86,15 @@ def _quantile(
         return pick_extremes(histogram, ticks, fraction == 1, rate, plan.group_count).astype(float)
     rows = np.zeros(plan.group_count)
     if plan.sample:
-        rows = _most_rows(totals[plan.answered_by[_count_of(plan, at)]])
+        counted = plan.answered_by[plan.query.aggregates.index(count_behind(aggregate))]
+        rows = _most_rows(totals[counted]) * plan.measures[counted].unit_rows
+        rows /= plan.measures[at].unit_rows
     # Rows that the limit took off could all lie on one side of the quantile.
     lost = float(max(fraction, 1 - fraction)) * _most_lost(totals[at])
     target, doubt = _target(plan, at, aggregate)
-    spare = np.ceil((_sampling_margin(plan, at, fraction, rows) + lost) * _ROW + float(doubt))
+    spare = np.ceil(
+        (_sampling_margin(plan, at, fraction, rows) + lost) * _unit(plan, at) + float(doubt)
+    )
     spare = np.minimum(spare, 2**60).astype(np.int64)
     picked = pick_quantiles(histogram, ticks, target, rate, spare).astype(float)
     if target.row and not target.parts == fraction.denominator == 2:  # halves need no rounding
@@ -97,7 +104,7 @@ def _quantile(
 
 def _target(plan: Plan, at: int, aggregate: Aggregate) -> tuple[Target, Fraction]:
     """The rank that SQL means, and by how much mass the true answer's may differ from it."""
-    fraction, row, grid = aggregate.fraction, _one_row(plan), _grid(plan, at)
+    fraction, row, grid = aggregate.fraction, _one_row(plan, at), _grid(plan, at)
     assert fraction is not None
     resolved = _resolves_rows(plan, at)
     if aggregate.continuous and resolved:
@@ -118,12 +125,20 @@ def _target(plan: Plan, at: int, aggregate: Aggregate) -> tuple[Target, Fraction
 
 def _resolves_rows(plan: Plan, at: int) -> bool:
     """Whether the budget is so large that a single row decides any pick."""
-    return _DECISIVE * _step(plan, at, Fraction(1)) <= _one_row(plan)
+    return _DECISIVE * _step(plan, at, Fraction(1)) <= _one_row(plan, at)
 
 
-def _one_row(plan: Plan) -> int:
+def _unit(plan: Plan, at: int) -> float:
+    """The mass of one of the measure's units."""
+    return plan.measures[at].unit / (1 << MASS_BITS)
+
+
+def _one_row(plan: Plan, at: int) -> int:
     """The least mass of a row that no limit has scaled. A heavier row counts as several."""
-    return min(filter(None, plan.weights.values()), default=FULL_WEIGHT) >> MASS_BITS
+    row = min(filter(None, plan.weights.values()), default=FULL_WEIGHT) >> MASS_BITS
+    if weight := plan.measures[at].weight:
+        return max(int(row * min(weight.grid.fineness / FULL_WEIGHT, _LIGHTEST)), 2)
+    return row
 
 
 def _step(plan: Plan, at: int, fraction: Fraction) -> Fraction:
@@ -136,10 +151,6 @@ def _grid(plan: Plan, at: int) -> Grid:
     assert candidates is not None
     assert candidates.grid is not None
     return candidates.grid
-
-
-def _count_of(plan: Plan, at: int) -> int:
-    return plan.query.aggregates.index(Aggregate("count", plan.measures[at].expr))
 
 
 def _most_rows(totals: Restored) -> Floats:

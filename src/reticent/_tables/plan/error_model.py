@@ -12,7 +12,10 @@ from reticent.personal._planner import Floats
 
 @dataclass(frozen=True)
 class ErrorModel:
-    """The error in one measure, with totals counted in rows. An array has a value a group."""
+    """The error in one measure, with totals counted in its units. An array has a value a group.
+
+    A unit is called a row here, though with survey weights a row is many.
+    """
 
     deviation: Any
     """The standard deviation of the noise on each total."""

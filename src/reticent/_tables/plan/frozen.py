@@ -21,9 +21,14 @@ from reticent.personal._planner import weighting_variance
 WEIGHT_BITS = 30
 FULL_WEIGHT = 2**WEIGHT_BITS
 
-# Of a ballot's budget. The first adds 4% to its error at most. A chosen limit may have people far
+# Of a pick's budget. The first adds 4% to its error at most. A chosen limit may have people far
 # above it, whom only the second would show.
 _COUNTING, _COUNTING_IF_CHOSEN = Fraction(1, 25), Fraction(1, 5)
+
+FEW_ROWS = 4
+"""If nobody can have more, choosing a limit would not repay its cost."""
+
+_USUAL_WEIGHT = 0.2  # of a row's limit: what a forecast assumes, as only the rows could say
 
 
 @dataclass(frozen=True)
@@ -89,6 +94,10 @@ class Plan:
         return any(measure.candidates for measure in self.measures)
 
     @property
+    def has_distinct(self) -> bool:
+        return any(measure.distinct for measure in self.measures)
+
+    @property
     def group_count(self) -> int:
         return len(self.bands) or self.query.public_count * (
             1 if self.keys is None else self.keys.num_rows + 1  # the last is NULL
@@ -100,12 +109,28 @@ class Plan:
         chosen = 1 if self.keys is None else max(self.keys.num_rows, 1)
         return self.query.listed_count * chosen
 
+    @property
+    def scales_people(self) -> bool:
+        """Whether anyone could be scaled down. A lone row is, only by a limit on its weight."""
+        return not self.single_rows or self.limits is None
+
     def most_norm(self, at: int) -> float:
-        """The largest L1 norm, or squared L2 norm, that anyone could have, in rows."""
-        rows = self.query.most_rows
-        if self.measures[at].totals == ("people",):
-            return min(rows, 1 if self.bands else self.group_count)
-        return rows**self.noise.power
+        """The largest L1 norm, or squared L2 norm, that anyone could have, in units."""
+        groups = 1 if self.bands else self.group_count
+        return self.measures[at].most_norm(self.query.most_rows, groups, self.noise.power)
+
+    def sure_norm(self, at: int) -> int | None:
+        """That norm, if people have so few rows that it will do where no better limit is known."""
+        few = self.query.most_rows * self.measures[at].stretch <= FEW_ROWS
+        return int(self.most_norm(at)) if few else None
+
+    def with_sure_bounds(self) -> "Plan":
+        """If the people were too few to learn limits from, those that need no learning."""
+        bounds = list(self.bounds)
+        for at, measure in enumerate(self.measures):
+            if self.too_few and (norm := self.sure_norm(at)):
+                bounds[at] = norm * measure.unit**self.noise.power
+        return replace(self, bounds=tuple(bounds))
 
     def overshoot(self, at: int) -> float:
         """How many times its bound anyone could have."""
@@ -115,8 +140,8 @@ class Plan:
 
     def multiples(self, at: int) -> tuple[int, ...]:
         """Of the bound, for each of a measure's layers. A bound that cannot bind needs but one."""
-        ballot = self.measures[at].candidates
-        if not self.layered or (ballot and ballot.keys):  # a mode has no interval to widen
+        picked = self.measures[at].candidates
+        if not self.layered or (picked and picked.keys):  # a mode has no interval to widen
             return (1,)
         return layers.multiples(self.group_count, self.overshoot(at))
 
@@ -124,12 +149,20 @@ class Plan:
     def scales(self) -> tuple[Fraction, ...]:
         """For each measure, that of the noise on its totals. 0 if they are not released."""
         return tuple(
-            self.noise.scale(bound, self.level, share) if (share := self.total_share(at)) else share
-            for at, bound in enumerate(self.bounds)
+            self.noise.scale(self.sensitivity(at), self.level, share) if share else share
+            for at, share in enumerate(map(self.total_share, range(len(self.bounds))))
         )
 
+    def sensitivity(self, at: int) -> int:
+        """How far a person of full weight can move a measure's totals, in the norm of its bound.
+
+        Someone who shares a value can also move it between layers: see `engines.distinct`.
+        """
+        shared = self.measures[at].distinct and len(self.multiples(at)) > 1
+        return 2 * self.bounds[at] if shared else self.bounds[at]
+
     def total_share(self, at: int) -> Fraction:
-        """A ballot's rows are counted roughly, if there may be rows under NULL or cut off."""
+        """A pick's rows are counted roughly, if there may be rows under NULL or cut off."""
         measure = self.measures[at]
         if not measure.candidates:
             return self.shares.part
@@ -138,7 +171,7 @@ class Plan:
         return self.shares.part * measure.parts * share * (layered or bool(self.query.groups))
 
     def pick_share(self, at: int) -> Fraction:
-        """For each pick from a ballot: what counting its rows leaves of its part."""
+        """For each pick: what counting its rows leaves of its part."""
         return self.shares.part - self.total_share(at) / self.measures[at].parts
 
     def taken(self) -> Fraction:
@@ -154,7 +187,7 @@ class Plan:
         return replace(self.shares, limits=limits, part=self.shares.part + gained)
 
     def rows_each(self, at: int) -> float:
-        """A measure's bound, in rows."""
+        """A measure's bound, in its units."""
         return float(self.bounds[at] ** (1 / self.noise.power) / self.measures[at].unit)
 
     def error_model(self, at: int) -> ErrorModel:
@@ -165,14 +198,23 @@ class Plan:
             # A group has the table's mix of tiers, and at worst each person fills the bound.
             weighting = weighting_variance(weights, people) * counted * self.rows_each(at)
         # An L2 bound lets more rows through when they are split over several totals.
-        split = 1 if self.single_rows else len(measure.totals) ** (1 - 1 / self.noise.power)
+        split = len(measure.totals) ** (1 - 1 / self.noise.power)
+        split = 1 if self.single_rows and measure.row_units == 1 else split
         return ErrorModel(
             self.noise.deviation(self.scales[at]) / measure.unit,
             self.noise.critical_value,
             weighting,
             float(self.sample or 1),
-            1 if measure.totals == ("people",) else self.rows_each(at) * split,
+            min(self.rows_each(at) * split, measure.most_in_group),
         )
+
+    def usual_row(self, at: int) -> float:
+        """For a forecast, how many units a row is taken to add."""
+        measure = self.measures[at]
+        if measure.weight is None:
+            return 1
+        most = min(self.rows_each(at), measure.row_units)
+        return max(_USUAL_WEIGHT * most, measure.weight.grid.low / measure.unit_weight)
 
     def weighted_people(self) -> float:
         """From the public sizes; 0 if there are none."""

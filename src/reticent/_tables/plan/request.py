@@ -1,12 +1,14 @@
 """What the user asked for besides the SQL, read and checked."""
 
+import math
 from dataclasses import dataclass
 from fractions import Fraction
 from typing import Any, Literal
 
 from reticent._errors import QueryError, suggest
 from reticent._policy import Policy
-from reticent._tables.plan.measures import RowLimits
+from reticent._tables.plan.frozen import FEW_ROWS
+from reticent._tables.plan.measures import RowLimits, share_totals
 from reticent._tables.plan.options import (
     Number,
     Options,
@@ -17,13 +19,12 @@ from reticent._tables.plan.options import (
     read_id,
 )
 from reticent._tables.relation.query import Query
+from reticent._tables.sql.measuring import room_for_rows
 
 __all__ = [
     "Number", "Options", "Payment", "Request", "TierOptions", "read_id", "read_person",
     "read_request", "row_limits",
 ]  # fmt: skip
-
-_FEW_ROWS = 4
 
 
 @dataclass(frozen=True)
@@ -85,18 +86,19 @@ def read_person(person: object) -> str:
 
 def row_limits(policy: Policy, query: Query, request: Request) -> RowLimits | None:
     """The limits in force: the request's, or else the policy's. None leaves them to the release."""
-    most = request.max_rows or policy.limits.max_rows
-    if policy.person is None and not query.joined:
-        if most not in {None, 1, "auto"} or (request.max_rows_per_group or 1) > 1:
-            raise QueryError("This table has one row a person, so there is nothing to limit.")
-        return RowLimits(1, 1)
-    if policy.person is None and request.max_rows is None:
-        most = "auto"  # the policy's limit is about rows before any join
-    if query.most_rows <= (most if isinstance(most, int) else _FEW_ROWS):  # too few for a choice
-        rows = int(query.most_rows)
-        return RowLimits(
-            rows, min(request.max_rows_per_group or rows, rows) if query.groups else rows
-        )
+    most, (measures, _) = request.max_rows or policy.limits.max_rows, share_totals(query.aggregates)
+    if (policy.person is None and not query.joined) and (
+        most not in {None, 1, "auto"} or (request.max_rows_per_group or 1) > 1
+    ):
+        raise QueryError("This table has one row a person, so there is nothing to limit.")
+    stretch, units = max(m.stretch for m in measures), max(m.row_units for m in measures)
+    if request.max_rows is None and not _is_about(policy, query, stretch, units):
+        most = "auto"
+    worth = query.most_rows * stretch  # in ordinary rows
+    if worth <= (most if isinstance(most, int) else FEW_ROWS / units):  # nothing to choose
+        rows = math.ceil(worth)
+        per_group = min(request.max_rows_per_group or rows, rows) if query.groups else rows
+        return RowLimits(rows, per_group, query.most_rows)
     if most is None or most == "auto":
         if request.max_rows_per_group or (most is None and policy.limits.max_rows_per_group):
             raise QueryError(
@@ -108,4 +110,14 @@ def row_limits(policy: Policy, query: Query, request: Request) -> RowLimits | No
     if (request.max_rows_per_group or 0) > most:
         raise QueryError(f"max_rows_per_group is above max_rows, which is {most}. Lower it.")
     per_group = request.max_rows_per_group or policy.limits.max_rows_per_group or most
-    return RowLimits(most, min(per_group, most) if query.groups else most)
+    return RowLimits(most, min(per_group, most) if query.groups else most, query.most_rows)
+
+
+def _is_about(policy: Policy, query: Query, stretch: float, row_units: int) -> bool:
+    """Whether the policy's limit says how much a person has in this query."""
+    if policy.person is None:  # it is about rows before any join
+        return False
+    if stretch > 1:  # a total on each of a person's rows, or its square, is worth more rows
+        return query.most_rows == 1 and stretch <= 1.01 * room_for_rows(policy)
+    # If it cannot bind, all that is left to limit is the survey weights.
+    return row_units == 1 or query.most_rows > (policy.limits.max_rows or 0)

@@ -19,7 +19,7 @@ def limits_json(plan: Plan, totals: Sequence[Restored] | None) -> Limits:
     chosen = widening = None
     if totals is not None:
         measures = dict(zip(plan.query.labels, plan.answered_by, strict=True))
-        chosen = {label: round(plan.rows_each(at), 3) for label, at in measures.items()}
+        chosen = {label: _chosen(plan, at) for label, at in measures.items()}
         widening = {label: _widening(plan, at, totals[at]) for label, at in measures.items()}
     return {
         "max_rows": "auto",
@@ -30,10 +30,18 @@ def limits_json(plan: Plan, totals: Sequence[Restored] | None) -> Limits:
     }
 
 
+def _chosen(plan: Plan, at: int) -> float:
+    """In rows, or as a sum of survey weights."""
+    measure, units = plan.measures[at], plan.rows_each(at)
+    return float(f"{units * measure.unit_weight:.6g}") if measure.weight else round(units, 3)
+
+
 def _widening(plan: Plan, at: int, totals: Restored) -> float | None:
     """How many times wider than the noise alone the median interval is. None if it is open."""
-    if plan.too_few or plan.measures[at].candidates:
-        return None if plan.too_few else 1.0
+    if plan.too_few and not plan.sure_norm(at):
+        return None
+    if plan.measures[at].candidates:
+        return 1.0
     spread = totals.spread
     margin = spread.critical_value * spread.deviation
     width = float(np.median(margin + np.hypot(margin, spread.unseen)))
@@ -53,9 +61,16 @@ def limit_notes(plan: Plan, taken: bool) -> Iterator[str]:
         narrower = limits.max_rows_per_group < limits.max_rows
         per_group = f" ({limits.max_rows_per_group:,} in any one group)" if narrower else ""
         joined = " after the join" * query.joined
+        if any(measure.stretch > 1 for measure in plan.measures):
+            per_group, joined = "", " behind their count or sum"
         yield (
             f"A person with up to {_rows(limits.max_rows)}{per_group}{joined} counts in full; one "
             "with more may be scaled down."
+        )
+    if limits and (weights := [m.weight for m in plan.measures if m.weight and m.row_units > 1]):
+        yield (
+            f"The noise allows for a weight of {weights[0].grid.high:,.12g} on every row. If most "
+            "are far lighter, --max-rows auto gives closer answers."
         )
     if plan.shares.check and not taken:
         share = plan.shares.check / plan.taken()
@@ -63,10 +78,14 @@ def limit_notes(plan: Plan, taken: bool) -> Iterator[str]:
 
 
 def _forecast_notes(plan: Plan) -> Iterator[str]:
-    yield "About a tenth of the budget chooses how many rows a person counts for in full."
+    what = "how much weight" if any(m.weight for m in plan.measures) else "how many rows"
+    yield f"About a tenth of the budget chooses {what} a person counts for in full."
     if releases := ", ".join(dict.fromkeys(filter(None, plan.limits_from))):
         yield f"Margins are rough: they assume a limit like that chosen in release {releases}."
-    if None in plan.limits_from:
+    unknown = [plan.sure_norm(at) for at, known in enumerate(plan.limits_from) if not known]
+    if unknown and all(unknown):
+        yield "Until one is chosen, margins assume the largest weight. They are usually smaller."
+    elif unknown:
         yield f"The margin depends on that limit, which is not known yet. {how_to_learn(plan)}"
 
 
@@ -95,8 +114,18 @@ def _chosen_notes(plan: Plan) -> Iterator[str]:
 
 def _full_count(plan: Plan, at: int) -> str:
     norm = plan.bounds[at] // plan.measures[at].unit ** plan.noise.power
-    if plan.measures[at].totals == ("people",):
+    measure = plan.measures[at]
+    if measure.totals == ("people",):
         return f"{norm:,} group{'s' * (norm > 1)}"
+    if measure.weight or measure.stretch > 1 or measure.distinct:
+        amount, apart = _chosen(plan, at), plan.query.groups and plan.query.most_rows > 1
+        shown = f"{float(f'{amount:.3g}'):,.12g}"
+        text = f"{shown} value{'s' * (amount > 1)}"
+        if measure.stretch > 1:
+            text = f"{shown} rows' worth" + ", with weights" * bool(measure.weight)
+        elif measure.weight:
+            text = f"a weight of {shown}"
+        return text + " in one group" * bool(apart and plan.noise.power == 2)
     if plan.noise.power == 1 or not plan.query.groups or norm == 1:
         return _rows(int(plan.rows_each(at) + 1e-9))
     return f"{_rows(int(plan.rows_each(at) + 1e-9))} in one group, or one in each of {norm:,}"

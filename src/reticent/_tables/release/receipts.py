@@ -28,6 +28,7 @@ def receipt(plan: Plan, after: Mapping[str, Account], *, taken: bool = True) -> 
         *_sample_notes(plan, after),
         *limit_notes(plan, taken),
         *_key_notes(plan),
+        *_weight_notes(plan, taken),
         *_value_notes(plan),
         *extreme_notes(plan),
     ]
@@ -143,6 +144,25 @@ def _key_notes(plan: Plan) -> Iterator[str]:
         )
 
 
+def _weight_notes(plan: Plan, taken: bool) -> Iterator[str]:
+    if not any(measure.weight for measure in plan.measures):
+        return
+    pairs = list(zip(plan.query.aggregates, plan.query.labels, strict=True))
+    low, high = next(each.weight_bounds for each, _ in pairs if each.weight)
+    plain = ", ".join(label for each, label in pairs if not each.weight)
+    yield (
+        f"The answer is weighted by {plan.policy.weight}, clamped to {low:.12g}..{high:.12g}"
+        f"{f', but for {plain}' * bool(plain)}. Intervals cover the privacy noise, and not the "
+        "survey's own sampling error."
+    )
+    means = any(each.kind in {"avg", "variance", "stddev"} for each, _ in pairs)
+    if not taken and (means or plan.sample):
+        yield (
+            "Margins that depend on a group's size assume that the average weight is a fifth of "
+            "the most that counts in full."
+        )
+
+
 def _value_notes(plan: Plan) -> Iterator[str]:
     query = plan.query
     clamped = [
@@ -155,6 +175,9 @@ def _value_notes(plan: Plan) -> Iterator[str]:
     for name in query.columns():
         if bought := query.declared[name].bounds_from:
             yield f"The bounds of {name} were bought in release {bought}."
+    for aggregate, label in zip(query.aggregates, query.labels, strict=True):
+        if aggregate.kind == "distinct" and aggregate.keys:
+            yield f"{label} counts only values among its {len(aggregate.keys):,} public keys."
     if any(aggregate.kind == "mode" for aggregate in query.aggregates):
         yield "A mode has no interval. It may be any key that is nearly as common as the commonest."
     if plan.policy.ledger == MEMORY:

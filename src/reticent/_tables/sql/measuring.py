@@ -6,7 +6,7 @@ from dataclasses import replace
 from fractions import Fraction
 
 from reticent._errors import QueryError
-from reticent._policy import Column
+from reticent._policy import Column, Policy
 from reticent._tables.relation.calls import Call, Ordering
 from reticent._tables.relation.domains import MOST_GROUPS, Domain
 from reticent._tables.relation.expressions import (
@@ -39,12 +39,20 @@ from reticent._tables.relation.query import (
     Statistic,
     scans,
 )
-from reticent._tables.sql.catalog import Catalog
+from reticent._tables.sql.catalog import ROWS, Catalog
 from reticent._tables.sql.exact import Exact, bounded, centred, clamped
 from reticent._tables.sql.numerics import as_double, as_integer, require_exact
 
 _NUMBER = Expr("column", "number")
 _MOST_STRETCH = 2**24  # past this, the grid would be too coarse for a usual value
+_LEAST_STRETCH = 16  # bounds narrower than this, as from LEAST(x, high), are taken as they are
+
+
+def room_for_rows(policy: Policy) -> float:
+    """How many rows of one person the bounds of their count or sum allow for."""
+    rows = Catalog(policy, None, weighted=False).columns[str(ROWS.value)]
+    assert isinstance(rows, Column) and rows.bounds and isinstance(rows.bounds[1], float)  # noqa: PT018
+    return rows.bounds[1]
 
 
 class Measuring:
@@ -64,16 +72,19 @@ class Measuring:
         facts, self.unadded = self._rows.facts, self.label
         if PERSON_ID in facts.owners_of(x) and not self._catalog.weight:
             return self._counted("people", TRUE if facts.is_never_null(x) else x)
+        if not facts.identifies([x]):  # people share the values, so no weight applies
+            if x.type == "id":
+                expect(x, "number", self.label)
+            return self._add(
+                Aggregate("distinct", x, keys=self._catalog.keys(x, facts).keys()),
+                as_integer(_NUMBER),
+            )
         if facts.most_alike([x]) > 1:  # each person's first row with the value, in each group
             place = self._catalog.new("place", _NUMBER)
             calls = {str(place.value): Call("row_number")}
             self._rows = Window(self._rows, (PERSON, x, *self._keys), (), calls)
             x = apply("case", apply("=", place, constant(1.0)), x, NULL)
-        if facts.identifies([x]):
-            return self._counted("count", x)
-        if x.type == "id":
-            expect(x, "number", self.label)
-        return self._add(Aggregate("distinct", x, keys=self._catalog.keys(x, facts).keys()))
+        return self._counted("count", x)
 
     def sum(self, x: Expr) -> Expr:
         return self._add(self._weighted(self._numeric("sum", x)))
@@ -87,16 +98,11 @@ class Measuring:
         return self.within(ratio, *mean.bounds or ())
 
     def variance(self, x: Expr, *, population: bool, root: bool) -> Expr:
-        found = self._numeric("stddev" if root else "variance", x)
-        if found.stretch > 1:
-            raise self._too_wide()
+        found = self._narrow("stddev" if root else "variance", x)
         return self._add(self._weighted(replace(found, population=population)))
 
     def covariance(self, x: Expr, y: Expr) -> Expr:
-        parts = [self._numeric("avg", each) for each in (x, y)]
-        if any(each.stretch > 1 for each in parts):
-            raise self._too_wide()
-        ends = [each.bounds or (0, 0) for each in parts]
+        ends = [self._narrow("avg", each).bounds or (0, 0) for each in (x, y)]
         product = apply(
             "*", *(centred(clamped(v, *e), *e) for v, e in zip((x, y), ends, strict=True))
         )
@@ -107,7 +113,9 @@ class Measuring:
     def quantile(self, x: Expr, fraction: Fraction, *, continuous: bool) -> Expr:
         self.unadded, extreme = self.label, fraction in {0, 1}
         found = self._numeric("quantile", expect(x, "number", self.label))
-        found = replace(found, fraction=fraction, continuous=continuous and not extreme, stretch=1)
+        # A weighted quantile is the first value at which the running weight reaches the fraction.
+        continuous = continuous and not extreme and not self._catalog.weight
+        found = replace(found, fraction=fraction, continuous=continuous, stretch=1)
         return self._add(found if extreme else self._weighted(found))
 
     def mode(self, x: Expr) -> Expr:
@@ -200,7 +208,15 @@ class Measuring:
         if stretch > _MOST_STRETCH:
             raise self._too_wide()
         ends = float(found.low), float(found.high)
+        stretch = stretch if stretch > _LEAST_STRETCH else 1
         return Aggregate(kind, x, ends, whole=found.whole, stretch=stretch)
+
+    def _narrow(self, kind: Statistic, x: Expr) -> Aggregate:
+        """For what only bounds can limit. Those of a person's count or sum must be narrowed."""
+        found = self._numeric(kind, x)
+        if found.stretch > 0.99 * room_for_rows(self._catalog.policy):
+            raise self._too_wide()
+        return replace(found, stretch=1)
 
     def _too_wide(self) -> QueryError:
         return QueryError(
@@ -209,8 +225,9 @@ class Measuring:
         )
 
     def _counted(self, kind: Statistic, x: Expr) -> Expr:
-        like = _NUMBER if self._catalog.weight else as_integer(_NUMBER)
-        return self._add(self._weighted(Aggregate(kind, x)), like)
+        count = self._weighted(Aggregate(kind, x))
+        whole = count.weight is None or count.weight.exact
+        return self._add(count, as_integer(_NUMBER) if whole else _NUMBER)
 
     def _add(self, aggregate: Aggregate, like: Expr = _NUMBER) -> Expr:
         if aggregate not in self._aggregates:
@@ -236,7 +253,8 @@ class Measuring:
             ids = {own: unique for unique, own in scan.reads.items()}
             present = policy.person is None or ids.get(policy.person) in facts.never_null
             if scan.table == policy.name and present and ids[name] in facts.columns:
-                return replace(_NUMBER, value=ids[name])
+                weight = replace(_NUMBER, value=ids[name])
+                return as_integer(weight) if policy.columns[name].type == "integer" else weight
         return None
 
     def _persons_weight(self, name: str) -> Expr:

@@ -56,6 +56,8 @@ def narrowed(plan: Plan, rows: Query) -> Select:
         if not (measure.grid or measure.candidates):
             value = case((value.not_null(), 0))
         columns.append(value.or_else(_NONE).cast("INTEGER").named(f"v{at}"))
+        if measure.weight:
+            columns.append(sql_tree.column(f"m{at}").cast("INTEGER").named(f"m{at}"))
     return Select(columns, rows)
 
 
@@ -89,7 +91,8 @@ class Partition:
 
     def masses(self, at: int, factors: Int64s) -> tuple[Int64s, Int64s, Int64s]:
         """The group, the value and the mass of each row that has any."""
-        values, masses = column(self.rows, f"v{at}"), row_mass(factors)[self.owners]
+        weighted = column(self.rows, f"m{at}") if f"m{at}" in self.rows.schema.names else None
+        values, masses = column(self.rows, f"v{at}"), row_mass(factors[self.owners], weighted)
         if (counted := (values != _NONE) & (masses > 0)).all():
             return self.groups, values, masses
         return self.groups[counted], values[counted], masses[counted]
@@ -164,14 +167,22 @@ class PersonGroups:
 
     def _amounts(self, at: int) -> dict[Total, Int64s]:
         measure, values = self._plan.measures[at], column(self._partition.rows, f"v{at}")
-        unit, rows, present = measure.unit, self._rows, self._rows
+        masses: Int64s | int = measure.full
+        rows = self._rows * measure.full
+        if measure.weight:
+            masses = column(self._partition.rows, f"m{at}")
+            rows = self._summed(masses)
+        present, unused = rows, np.broadcast_to(0, rows.shape)
         if (absent := values == _NONE).any():
-            values, present = np.where(absent, 0, values), rows - self._summed(absent.astype(int))
-        unused = np.broadcast_to(0, rows.shape)
-        value = self._summed(values) if measure.grid else unused
-        square = self._summed(squared(values, unit)) if "square" in measure.totals else unused
-        sums = Sums(np.broadcast_to(1, rows.shape), rows, present, value, square)
-        return {total: amount(total, sums, unit) for total in measure.totals}
+            values, present = np.where(absent, 0, values), rows - self._summed(absent * masses)
+        if measure.totals == ("people",):
+            present = np.minimum(present, measure.full)
+        value, square = self._summed(values) if measure.grid else unused, unused
+        if "square" in measure.totals:
+            square = self._summed(squared(values, np.maximum(masses, 1)))
+        return {
+            total: amount(total, Sums(rows, present, value, square)) for total in measure.totals
+        }
 
 
 def factors(weights: Int64s, norms: Wide, bound: int, power: int) -> Int64s:

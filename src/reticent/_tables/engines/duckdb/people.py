@@ -32,7 +32,9 @@ class PartitionedPeople:
         self, space: Workspace, memory: MemoryBudget, plan: Plan, rows: Query, tag: str
     ) -> None:
         self._space, self._plan, self._name = space, plan, f"run{tag}_partitioned"
-        bytes_a_row = 100 + 40 * sum(len(measure.totals) for measure in plan.measures)
+        bytes_a_row = 100 + 40 * sum(
+            len(measure.totals) + bool(measure.weight) for measure in plan.measures
+        )
         bytes_a_row += 60 * (plan.has_picks or bool(plan.query.private_groups))  # to sort them
         rows = bounding.narrowed(plan, rows)
         if plan.query.private_groups:

@@ -47,7 +47,7 @@ def started_both_ways(plans: Sequence[Plan], blanks: Mapping[str, Source]) -> It
         space, inputs = DuckSpace(db), load(db, plans, blanks)
         debit = (lambda entered: entered) if policy.budget.individual else None
         runs = admitted_runs(space, plans, inputs, debit, "")
-        if inputs.identified and _suits_partitions(plans[0]):
+        if inputs.identified and any(map(_suits_partitions, plans)):
             runs += admitted_runs(space, plans, inputs, debit, "", partial(_quickest, memory), "p")
         yield runs
 
@@ -63,8 +63,9 @@ def look_up(
 
 
 def _suits_partitions(plan: Plan) -> bool:
-    """For a sample, partitions would have to list everyone in memory."""
-    return not plan.sample
+    """For a sample, partitions would have to list everyone in memory. And a value's holders are
+    in many partitions."""
+    return not (plan.sample or plan.has_distinct)
 
 
 def _quickest(
