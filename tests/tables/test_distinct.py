@@ -50,7 +50,7 @@ def test_a_sample_is_refused_for_free():
 
 
 def reference_totals(plan, holdings):
-    rows = [{"p": p, "x": float(x)} for p, held in enumerate(holdings) for x in held]
+    rows = [{"p": p, "g": "a", "x": float(x)} for p, held in enumerate(holdings) for x in held]
     return rows, np.array(reference.totals(plan, rows)[0]["distinct"], dtype=object)
 
 

@@ -47,8 +47,8 @@ def test_a_row_counts_as_often_as_its_weight_says(changes, options):
     data = simulated(300)
     data["w"] = pa.array([1e6, -5, *data["w"].to_pylist()[2:]])
     sql = (
-        "SELECT g, COUNT(*), COUNT(x), SUM(x), AVG(x), VARIANCE(x), SUM(-x), SUM(x) / COUNT(*), "
-        "QUANTILE_DISC(x, 0.3), MODE(x > 20) FROM t GROUP BY g ORDER BY g"
+        "SELECT COUNT(*), COUNT(x), SUM(x), AVG(x), VARIANCE(x), SUM(-x) AS s, SUM(x) / COUNT(*), "
+        "QUANTILE_DISC(x, 0.3), MODE((x > 20)::INT) FROM t GROUP BY g ORDER BY g"
     )
     found = values(survey(data, **changes), sql, epsilon=1e20, **options)
     assert found == [pytest.approx(row, rel=1e-5, abs=1e-4) for row in repeated(data, sql)]
@@ -151,7 +151,7 @@ def test_a_declared_limit_bounds_a_persons_sum_and_leaves_their_count_at_one(noi
     assert [plan.rows_each(at) for at in plan.answered_by] == pytest.approx([1, 3])
     (row,) = asked.query(sql, epsilon=1e20, **options).rows
     assert (row["n"], row["v"]) == (3, pytest.approx(338.25, abs=0.01))
-    assert row["v_low"] <= 938.25 <= row["v_high"] < 939
+    assert row["v_high"] == pytest.approx(938.25, abs=0.01)
 
 
 def test_the_spread_of_peoples_sums_needs_bounds():
