@@ -127,7 +127,7 @@ def amounts(measure, cell_rows):
     ]
     masses = sum(weighed(measure, row, full) for _, row in present)
     return {
-        "people": full * bool(present),
+        "people": max((weighed(measure, row, full) for _, row in present), default=0),
         "distinct": full * len({rank(v) for v, _ in present}),
         "sum": sum(v for v, _ in grid),
         "above": sum(v for v, _ in grid),

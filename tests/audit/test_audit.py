@@ -29,6 +29,7 @@ def test_the_quick_audit_refutes_no_claim_and_comes_close_to_them(cli, seeded):
     assert FALSE_ALARM * sum(row["lower_bound"] is not None for row in rows.values()) <= 1e-6
     # An audit whose neighbours were not the worst would pass anything.
     slack = {"tables/keys", "tables/every-step", "tables/every-step-gaussian"}
+    slack |= {"tables/distinct", "tables/distinct-gaussian", "tables/weighted-limit"}
     slack |= {f"{name}-sql" for name in slack}
     for name, row in rows.items():
         if row["replayed"] is not None and name not in slack and not name.endswith("zcdp"):

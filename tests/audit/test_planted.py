@@ -12,13 +12,13 @@ import pytest
 
 from reticent._accounting import Cost
 from reticent._audit import suite
-from reticent._tables.engines import bounding, debits, keys, rows
+from reticent._tables.engines import bounding, debits, distinct, keys, rows
 from reticent._tables.engines.duckdb import bounding as partition_bounding
 from reticent._tables.engines.duckdb.people import PartitionedPeople
 from reticent._tables.engines.sql_tree import call
 from reticent._tables.measure import auto_limits, extremes, picks, private_keys, quantiles, steps
 from reticent._tables.plan import charges, noises, planning
-from reticent._tables.plan.frozen import FULL_WEIGHT
+from reticent._tables.plan.frozen import FULL_WEIGHT, Plan
 from reticent.learn import _clipping, _sampling, _trainer
 from reticent.local import _categorical, _sketches
 from reticent.mechanisms import _additive
@@ -61,6 +61,27 @@ def one_draw_for_all_groups(real, noise, scale, count):
 @fault(rows, "_on_grid", "tables/sum-single-rows", DRAWS, REPLAY)
 def no_clamp(real, value, grid):
     return real(value, replace(grid, high=1e3))
+
+
+@fault(rows, "_on_grid", "tables/weighted-count", DRAWS, REPLAY)
+def survey_weight_not_clamped(real, value, grid):
+    return real(value, replace(grid, high=1e3))
+
+
+@fault(partition_bounding, "row_mass", "tables/weighted-median", REPLAY)
+def survey_weight_left_out_of_a_rank(real, factor, mass):
+    """The limit is on weight, so light rows would count for more than it allows."""
+    return real(factor)
+
+
+@fault(Plan, "sensitivity", "tables/distinct", "a heavier person's values")
+def value_moves_between_layers_for_free(real, plan, at):
+    return plan.bounds[at]
+
+
+@fault(distinct, "call", "tables/distinct", "everyone's values")
+def value_counts_for_its_most_scaled_holder(real, function, factor):
+    return real("min", factor)
 
 
 @fault(partition_bounding, "factors", "tables/count-over-limit", DRAWS, REPLAY)

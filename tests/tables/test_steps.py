@@ -79,8 +79,7 @@ def cases(draw):
     items = draw(st.lists(st.sampled_from(ITEMS + joins[join] * 3), min_size=1, max_size=4))
     if {"COUNT(DISTINCT x)", "COUNT(DISTINCT g)"} & set(items):
         options["sample"] = None
-    # The reference has no windows, which a weighted count of people needs.
-    if not any("p" in item for item in items) and draw(st.booleans()):
+    if draw(st.booleans()):
         policy["weight"] = "s"
         policy["columns"]["s"] = {"bounds": draw(st.sampled_from([(0, 70), (0.5, 3.3), (1, 2)]))}
     selected = ", ".join(f"{item} AS a{at}" for at, item in enumerate(items))

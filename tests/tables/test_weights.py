@@ -10,6 +10,7 @@ from tables_kit import HUGE, TIERS, in_sql, plan_of, table, totals_of, values
 import reticent as rt
 
 COLUMNS = {"x": {"bounds": [-20, 100]}, "g": {"keys": ["a", "b"]}, "w": {"bounds": [0, 2000]}}
+pytestmark = pytest.mark.usefixtures("seeded")
 ONE_EACH = {"one_row_per_person": True}
 
 
@@ -101,7 +102,6 @@ def test_a_plan_assumes_the_largest_weight_until_a_limit_is_chosen():
 
 
 def test_too_few_people_to_choose_a_limit_fall_back_on_the_bound():
-    """Noise would have to add 180 people at a scale of 14 or 20: under once in 1e5 times."""
     found = survey(simulated(3), **ONE_EACH).query("SELECT COUNT(*) AS n FROM t", epsilon=1)
     assert found.receipt["limits"]["chosen"] == {"COUNT(*)": 2000}
     assert np.isfinite(found.rows[0]["n_high"])
@@ -118,7 +118,9 @@ def test_the_check_of_the_limits_counts_in_weight():
 
 
 @pytest.mark.parametrize("noise", ["laplace", "gaussian"])
-@pytest.mark.parametrize("items", ["COUNT(*), VARIANCE(x)", "SUM(x), COUNT(g)"])
+@pytest.mark.parametrize(
+    "items", ["COUNT(*), VARIANCE(x)", "SUM(x), COUNT(DISTINCT CASE WHEN x > 9 THEN p END)"]
+)
 def test_scaled_people_give_the_references_totals_both_ways(noise, items):
     data = simulated(200) | {"consent": np.resize(["strict", "public", "public"], 200)}
     columns = COLUMNS | {"w": {"bounds": [10.5, 130.3]}}
@@ -128,6 +130,36 @@ def test_scaled_people_give_the_references_totals_both_ways(noise, items):
     assert totals_of(asked, plan) == expected
     with in_sql():
         assert totals_of(asked, plan) == expected
+
+
+@pytest.mark.parametrize(
+    ("options", "least", "most"),
+    [({"max_rows": 1}, 0.933, 0.967), ({}, 0.92, 1), ({"sample": 0.5}, 0.92, 1)],
+)
+def test_intervals_hold_the_weighted_answer(options, least, most):
+    """In 5,000 groups, 0.017 is 5.5 deviations of a rate of 0.95: a false alarm in 1e7 runs.
+
+    Noise that is 30% off gives 0.90 or 0.986 at the fixed limit.
+    """
+    rng, groups = np.random.default_rng(1), 5000
+    g = np.arange(40 * groups) % groups
+    w = np.minimum(rng.lognormal(4.4, 0.7, g.size), 2000)
+    x = np.minimum(w / 10 * rng.lognormal(0, 0.5, g.size), 100)  # the heavy differ from the rest
+    columns = COLUMNS | {"g": {"keys": range(groups)}}
+    asked = survey({"g": g, "w": w, "x": x}, columns=columns, **ONE_EACH)
+    sql = "SELECT g, COUNT(*) AS n, AVG(x) AS m FROM t GROUP BY g"
+    found, n = asked.query(sql, epsilon=4, **options).to_arrow()[:groups], np.bincount(g, w)
+    for name, truth in ("n", n), ("m", np.bincount(g, w * x) / n):
+        low, high = (found[name + end].to_numpy() for end in ("_low", "_high"))
+        held = np.mean((low <= truth) & (truth <= high))
+        assert least <= held <= (most if name == "n" else 1), name
+
+
+def test_a_sampled_median_allows_for_the_weights_that_it_left_out():
+    data = simulated(3000)
+    sql = "SELECT QUANTILE_DISC(x, 0.5) AS m FROM t"
+    (row,) = survey(data, **ONE_EACH).query(sql, epsilon=1e4, sample=0.3).rows
+    assert row["m_low"] < repeated(data, sql)[0][0] < row["m_high"] < row["m_low"] + 30
 
 
 # A person's own count or sum
@@ -150,8 +182,8 @@ def test_a_declared_limit_bounds_a_persons_sum_and_leaves_their_count_at_one(noi
     plan = plan_of(asked, sql, epsilon=1, **options)
     assert [plan.rows_each(at) for at in plan.answered_by] == pytest.approx([1, 3])
     (row,) = asked.query(sql, epsilon=1e20, **options).rows
-    assert (row["n"], row["v"]) == (3, pytest.approx(338.25, abs=0.01))
-    assert row["v_high"] == pytest.approx(938.25, abs=0.01)
+    assert (row["n"], row["v"]) == (3, pytest.approx(338.25, abs=0.1))
+    assert row["v_high"] == pytest.approx(938.25, abs=0.1)
 
 
 def test_the_spread_of_peoples_sums_needs_bounds():

@@ -11,6 +11,7 @@ TIERS = {"strict": (2, 4), "standard": (4, 30), "public": (math.inf, 2)}
 """Each tier's lifetime epsilon, and its declared size in one group."""
 BUDGET = {"epsilon": 8, "delta": 0.4}
 GROUPS = 8
+LINKED = {"through": {"table": "u", "on": {"parent": "id"}}, "columns": {"x": {"bounds": [0, 100]}}}
 _SCHEMA = pa.schema(
     dict.fromkeys("pgh", pa.int64()) | {"x": pa.float64(), "k": pa.int64(), "tier": pa.string()}
 )
@@ -47,6 +48,12 @@ def rows(p: Any, g: Any, x: Any, k: Any, tier: Any, h: Any = None) -> pa.Table:
     columns = np.broadcast_arrays(*map(np.atleast_1d, (p, g, g if h is None else h, x, k)))
     tiers = pa.repeat(tier, columns[0].size) if isinstance(tier, str) else tier
     return pa.table([*map(np.ascontiguousarray, columns), tiers], names=_SCHEMA.names).cast(_SCHEMA)
+
+
+def linked(given: pa.Table) -> tuple[pa.Table, pa.Table]:
+    """The rows with ids, and a child of each that has no person of its own."""
+    ids = pa.array(np.arange(len(given)))
+    return given.append_column("id", ids), pa.table({"parent": ids, "x": given["x"]})
 
 
 def crowd() -> pa.Table:

@@ -44,6 +44,10 @@ class Case:
     which the estimates show in full."""
     in_sql: bool = False
     """Whether to bound people in SQL, as for a sample, on Spark, and if NumPy lacks the room."""
+    weighted: bool = False
+    """Whether `x` is each row's survey weight."""
+    linked: bool = False
+    """Whether there is a table `v`, whose rows reach their person through those of `u`."""
 
     @property
     def tiers(self) -> list[str]:
@@ -52,7 +56,11 @@ class Case:
     def release(self, rows: pa.Table, groups: int) -> tuple[Table, list[Release]]:
         areas = pa.table({"top": np.arange(groups) // 2, "g": np.arange(groups)})
         policy = people.policy(groups, tiered=self.tiered, single=self.single, budget=self.budget)
-        table = open(policy, data=rows if self.single else {"t": rows, "u": rows, "areas": areas})
+        data = {"t": rows} if self.single else {"t": rows, "u": rows, "areas": areas}
+        if self.linked:
+            policy["tables"]["v"] = people.LINKED
+            data["u"], data["v"] = people.linked(rows)
+        table = open(policy | {"weight": "x"} if self.weighted else policy, data=data)
         ask = self.ask if callable(self.ask) else partial(Table.query, sql=self.ask)
         with patch.object(partitioning, "MOST_ROWS", -1) if self.in_sql else nullcontext():
             return table, [ask(table, id=str(at), **self.options) for at in range(self.times)]
@@ -138,6 +146,28 @@ _CASES = {
     "extremes": Case(_by_group("MIN(x), MAX(x), MEDIAN(x)"), _PURE),
     "mode": Case(_by_group("MODE(k)"), _PURE, others=2),
     "join": Case("SELECT g, SUM(u.x) FROM t JOIN u ON t.p = u.p GROUP BY g", _PURE),
+    "foreign-key": Case(
+        "SELECT g, SUM(v.x) FROM v JOIN u ON parent = id JOIN t ON t.p = u.p GROUP BY g",
+        _PURE,
+        linked=True,
+    ),
+    "subquery": Case(
+        "SELECT g, SUM(s) AS v FROM (SELECT MIN(g) AS g, SUM(x) AS s FROM t GROUP BY p) GROUP BY g",
+        _PURE,
+        others=0,
+    ),
+    "weighted-count": Case(
+        _by_group("COUNT(*)"), _PURE | {"max_rows": 1}, others=0, single=True, weighted=True
+    ),
+    "weighted-mean": Case(_by_group("AVG(k), COUNT(DISTINCT p)"), _PURE, weighted=True),
+    "weighted-median": Case(_by_group("MEDIAN(k)"), _PURE, weighted=True),
+    # The budget is large enough to choose a limit on the weights.
+    "weighted-limit": Case(
+        _by_group("AVG(k), MEDIAN(x)"),
+        {"epsilon": 8, "check_limits": True, "noise": "laplace"},
+        single=True,
+        weighted=True,
+    ),
     "batch": Case({"a": _by_group("COUNT(*)"), "b": "SELECT AVG(x) FROM t"}, _GAUSSIAN),
     "census": Case(census, {"levels": ["top", "g"], "by": "k"} | _GAUSSIAN),
     "bounds": Case(Table.bounds, {"column": "h"} | _PURE),
@@ -172,7 +202,7 @@ _CASES = {
 }
 _CASES |= {
     f"{name}-sql": replace(_CASES[name], in_sql=True)
-    for name in ("every-step", "every-step-gaussian", "median-tiers")
+    for name in ("every-step", "every-step-gaussian", "median-tiers", "weighted-mean")
 }
 
 
@@ -210,6 +240,24 @@ def _limits(name: str, trials: int) -> Iterator[Finding]:
         losses = np.tile(choice.exact.astype(np.int64), (trials, 1))
         outputs.append(vars(auto_limits)["choose"](losses, step, np.array(handicaps)))
     yield sampled(f"{name}, the choice", Cost(claim.epsilon * Fraction(22, 100)), *outputs)
+
+
+def _distinct(options: Mapping[str, Any], name: str, trials: int) -> Iterator[Finding]:
+    """A value counts for one of its holders, so one more person can displace others."""
+
+    def holding(person: Any, values: Any) -> pa.Table:
+        return people.rows(person, 0, values, 0, "public")
+
+    others = pa.concat_tables(
+        [holding(1, np.arange(6)), holding(np.arange(2, 22), np.arange(10, 30))]
+    )
+    replay = Replay(Case("SELECT COUNT(DISTINCT x) FROM t", options).published, others, TAPS)
+    added = people.intruders("public", single=False) | {
+        "a person with a heavier person's values": holding(0, [0, 1]),
+        "a person with everyone's values": holding(0, np.arange(300)),
+    }
+    neighbours = {who: pa.concat_tables([rows, others]) for who, rows in added.items()}
+    yield replay.finding(name, replay.published[0][EVERYONE], neighbours)
 
 
 def _picked(aggregate: str, name: str, trials: int) -> Iterator[Finding]:
@@ -254,5 +302,7 @@ CHECKS = [
     *(Check(f"tables/{name}", case.run) for name, case in _CASES.items()),
     Check("tables/keys", _keys),
     Check("tables/limits", _limits),
+    Check("tables/distinct", partial(_distinct, _PURE)),
+    Check("tables/distinct-gaussian", partial(_distinct, _GAUSSIAN)),
     *(Check(f"tables/{name}", partial(_picked, each)) for name, each in _PICKED.items()),
 ]

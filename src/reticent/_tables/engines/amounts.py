@@ -23,7 +23,7 @@ class Sums(Generic[Number]):
     rows: Number
     """Their masses."""
     present: Number
-    """The masses of the rows that have a value. A count of people takes one such row, and a
+    """The masses of the rows that have a value. A count of people takes the largest, and a
     distinct count one for each value."""
     value: Number
     square: Number

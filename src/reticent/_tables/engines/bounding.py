@@ -79,27 +79,25 @@ def _summed(plan: Plan) -> Iterator[Term]:
     yield from (call("sum", column(f"over{at}")).named(f"over{at}") for at in clamped(plan))
     for at, measure in enumerate(plan.measures):
         value, mass = column(f"v{at}"), column(f"m{at}")
-        rows, present = call("count", ALL) * measure.full, _counted(measure, value) * measure.full
-        if measure.weight:
-            rows, present = (
-                call("sum", m) for m in (mass, case((value.not_null(), mass), otherwise=0))
-            )
+        rows = call("sum", mass) if measure.weight else call("count", ALL) * measure.full
         if "missing" in measure.totals:
             yield rows.cast("BIGINT").named(f"m{at}")
         if measure.totals != ("sum",):
-            yield present.cast("BIGINT").named(f"n{at}")
+            yield _present(measure, value, mass).cast("BIGINT").named(f"n{at}")
         if measure.grid:
             yield call("sum", value).cast("BIGINT").named(f"v{at}")
         if "square" in measure.totals:
             yield call("sum", _squared(measure, value, mass)).cast("BIGINT").named(f"q{at}")
 
 
-def _counted(measure: Measure, value: Term) -> Term:
-    """How many of a person-group's rows are present."""
+def _present(measure: Measure, value: Term, mass: Term) -> Term:
+    once = measure.totals == ("people",)
+    if measure.weight:
+        return call("max" if once else "sum", case((value.not_null(), mass), otherwise=0))
     if measure.distinct:
-        return Term(lambda _, text: f"count(DISTINCT {text})", value)
+        return Term(lambda _, text: f"count(DISTINCT {text})", value) * measure.full
     count = call("count", value)
-    return call("least", count, 1) if measure.totals == ("people",) else count
+    return (call("least", count, 1) if once else count) * measure.full
 
 
 def _squared(measure: Measure, value: Term, mass: Term) -> Term:

@@ -120,8 +120,9 @@ class Plan:
         return self.measures[at].most_norm(self.query.most_rows, groups, self.noise.power)
 
     def sure_norm(self, at: int) -> int | None:
-        """That norm, if people have so few rows that it will do where no better limit is known."""
-        few = self.query.most_rows * self.measures[at].stretch <= FEW_ROWS
+        """That norm, if it is of so few rows that it will do where no better limit is known."""
+        measure, rows = self.measures[at], self.query.most_rows
+        few = measure.most_norm(rows, self.query.most_groups, 1) <= FEW_ROWS * measure.row_units
         return int(self.most_norm(at)) if few else None
 
     def with_sure_bounds(self) -> "Plan":

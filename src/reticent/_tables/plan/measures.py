@@ -27,10 +27,10 @@ Total = Literal[
 ]  # fmt: skip
 """What a person adds in one group, where m is a row's mass and v its weighted value on the grid:
 
-people: m, once, if any row has a value. distinct: m for each different value. sum and above: v for
-each row with a value. below: m - v for each such row. present: m for each such row. missing: m for
-each row without one. square, cross and complement: v^2, 2 v (m - v) and (m - v)^2, over m, which
-add up to it.
+people: the largest m of a row with a value. distinct: m for each different value. sum and above: v
+for each row with a value. below: m - v for each such row. present: m for each such row. missing: m
+for each row without one. square, cross and complement: v^2, 2 v (m - v) and (m - v)^2, over m,
+which add up to it.
 """
 
 
@@ -163,7 +163,7 @@ class Measure:
     @property
     def most_in_group(self) -> float:
         """The most units that one person can have in a group, however many rows they have."""
-        return 1 if self.totals == ("people",) else len(self.keys) or math.inf
+        return self.row_units if self.totals == ("people",) else len(self.keys) or math.inf
 
     def most_norm(self, rows: float, groups: int, power: int) -> float:
         """The largest L1 norm, or squared L2 norm, of a person with so many rows, in units."""

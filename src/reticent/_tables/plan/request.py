@@ -106,7 +106,7 @@ def row_limits(policy: Policy, query: Query, request: Request) -> RowLimits | No
             )
         # People in one group count once, however many rows they have.
         counts_people = all(aggregate.kind == "people" for aggregate in query.aggregates)
-        return RowLimits(1, 1) if counts_people and query.most_groups == 1 else None
+        return RowLimits(1, 1) if counts_people and query.most_groups == units == 1 else None
     if (request.max_rows_per_group or 0) > most:
         raise QueryError(f"max_rows_per_group is above max_rows, which is {most}. Lower it.")
     per_group = request.max_rows_per_group or policy.limits.max_rows_per_group or most

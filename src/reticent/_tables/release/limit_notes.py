@@ -84,7 +84,7 @@ def _forecast_notes(plan: Plan) -> Iterator[str]:
         yield f"Margins are rough: they assume a limit like that chosen in release {releases}."
     unknown = [plan.sure_norm(at) for at, known in enumerate(plan.limits_from) if not known]
     if unknown and all(unknown):
-        yield "Until one is chosen, margins assume the largest weight. They are usually smaller."
+        yield "Until one is chosen, margins allow for the most that anyone could have."
     elif unknown:
         yield f"The margin depends on that limit, which is not known yet. {how_to_learn(plan)}"
 
@@ -115,7 +115,7 @@ def _chosen_notes(plan: Plan) -> Iterator[str]:
 def _full_count(plan: Plan, at: int) -> str:
     norm = plan.bounds[at] // plan.measures[at].unit ** plan.noise.power
     measure = plan.measures[at]
-    if measure.totals == ("people",):
+    if measure.totals == ("people",) and not measure.weight:
         return f"{norm:,} group{'s' * (norm > 1)}"
     if measure.weight or measure.stretch > 1 or measure.distinct:
         amount, apart = _chosen(plan, at), plan.query.groups and plan.query.most_rows > 1
@@ -124,7 +124,7 @@ def _full_count(plan: Plan, at: int) -> str:
         if measure.stretch > 1:
             text = f"{shown} rows' worth" + ", with weights" * bool(measure.weight)
         elif measure.weight:
-            text = f"a weight of {shown}"
+            text = f"a weight of {shown}" + " at the value's bound" * (measure.totals == ("sum",))
         return text + " in one group" * bool(apart and plan.noise.power == 2)
     if plan.noise.power == 1 or not plan.query.groups or norm == 1:
         return _rows(int(plan.rows_each(at) + 1e-9))

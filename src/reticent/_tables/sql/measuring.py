@@ -70,7 +70,7 @@ class Measuring:
 
     def count_distinct(self, x: Expr) -> Expr:
         facts, self.unadded = self._rows.facts, self.label
-        if PERSON_ID in facts.owners_of(x) and not self._catalog.weight:
+        if PERSON_ID in facts.owners_of(x):
             return self._counted("people", TRUE if facts.is_never_null(x) else x)
         if not facts.identifies([x]):  # people share the values, so no weight applies
             if x.type == "id":

@@ -114,6 +114,7 @@ class PersonGroups:
         self._plan, self._partition = plan, partition
         self.owners, self.groups = partition.owners, partition.groups
         self._summed: Callable[[Int64s], Int64s] = lambda values: values
+        self._largest = self._summed
         self._rows = np.ones_like(self.owners)
         if len(self.owners) and not rows_stand_alone(plan):
             self._merge()
@@ -164,6 +165,7 @@ class PersonGroups:
         self.owners, self.groups = self.owners[lasts], self.groups[lasts]
         self._rows = np.diff(ends, prepend=-1)
         self._summed = lambda values: run_sums(values[order], ends)
+        self._largest = lambda values: np.maximum.reduceat(values[order], ends + 1 - self._rows)
 
     def _amounts(self, at: int) -> dict[Total, Int64s]:
         measure, values = self._plan.measures[at], column(self._partition.rows, f"v{at}")
@@ -176,7 +178,9 @@ class PersonGroups:
         if (absent := values == _NONE).any():
             values, present = np.where(absent, 0, values), rows - self._summed(absent * masses)
         if measure.totals == ("people",):
-            present = np.minimum(present, measure.full)
+            present = (
+                self._largest(~absent * masses) if measure.weight else np.minimum(present, masses)
+            )
         value, square = self._summed(values) if measure.grid else unused, unused
         if "square" in measure.totals:
             square = self._summed(squared(values, np.maximum(masses, 1)))
