@@ -173,6 +173,8 @@ def test_sums_and_means_of_peoples_sums_are_exact(limits):
     sql = f"SELECT SUM(v), AVG(v), AVG(k), SUM(k * k), COUNT(*), STDDEV(LEAST(k, 3)) {SPENT}"
     asked = table(ORDERS, limits=limits)
     assert values(asked, sql, epsilon=1e20) == [(938.25, 312.75, 4, 86, 3, 1)]
+    with in_sql():
+        assert values(asked, sql, epsilon=1e20) == [(938.25, 312.75, 4, 86, 3, 1)]
 
 
 @pytest.mark.parametrize("noise", ["laplace", "gaussian"])
@@ -186,6 +188,15 @@ def test_a_declared_limit_bounds_a_persons_sum_and_leaves_their_count_at_one(noi
     assert row["v_high"] == pytest.approx(938.25, abs=0.1)
 
 
-def test_the_spread_of_peoples_sums_needs_bounds():
-    with pytest.raises(rt.QueryError, match=r"LEAST\(x, high\)"):
-        table(ORDERS).query(f"SELECT STDDEV(v) {SPENT}", epsilon=1)
+@pytest.mark.parametrize(
+    ("sql", "high", "message"),
+    [
+        (f"SELECT STDDEV(v) {SPENT}", 2000, r"LEAST\(x, high\)"),
+        (f"SELECT SUM(k * k) {SPENT}", 2000, r"LEAST\(x, high\)"),
+        ("SELECT COUNT(*) FROM t", 1e-300, "Rescale"),
+    ],
+)
+def test_what_the_grid_cannot_hold_is_refused(sql, high, message):
+    asked = survey(simulated(9), columns=COLUMNS | {"w": {"bounds": [0, high]}})
+    with pytest.raises(rt.QueryError, match=message):
+        asked.query(sql, epsilon=1)

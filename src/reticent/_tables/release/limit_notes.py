@@ -92,6 +92,8 @@ def _forecast_notes(plan: Plan) -> Iterator[str]:
 def how_to_learn(plan: Plan) -> str:
     people = sum((plan.policy.budget.people or {}).values())
     epsilon = f"{300 / people:.1g}" if people else "300 divided by the number of people"
+    if any(measure.stretch > 1 for measure in plan.measures):
+        return f"To buy it cheaply, ask this at an epsilon of {epsilon}; later plans use its limit."
     joins = " with the same joins" * plan.query.joined
     return (
         f"To buy it cheaply, ask SELECT COUNT(*) FROM {plan.policy.name}{joins} with --max-rows "

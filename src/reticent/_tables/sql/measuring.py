@@ -45,6 +45,7 @@ from reticent._tables.sql.numerics import as_double, as_integer, require_exact
 
 _NUMBER = Expr("column", "number")
 _MOST_STRETCH = 2**24  # past this, the grid would be too coarse for a usual value
+_MOST_WEIGHTED_STRETCH = 2**16  # as a weight takes a part of the same bits
 _LEAST_STRETCH = 16  # bounds narrower than this, as from LEAST(x, high), are taken as they are
 
 
@@ -244,6 +245,10 @@ class Measuring:
         self._weight = self._weight or self._own_weight(name) or self._persons_weight(name)
         low, high = self._catalog.policy.columns[name].bounds or (1.0, 1.0)
         assert isinstance(low, float) and isinstance(high, float)  # noqa: PT018
+        if not 1e-30 <= high <= 1e30:
+            raise QueryError(f"The weights {name} are beyond 1e30 or below 1e-30. Rescale them.")
+        if aggregate.stretch > _MOST_WEIGHTED_STRETCH:
+            raise self._too_wide()
         return replace(aggregate, weight=self._weight, weight_bounds=(low, high))
 
     def _own_weight(self, name: str) -> Expr | None:
