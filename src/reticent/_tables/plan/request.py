@@ -19,7 +19,7 @@ from reticent._tables.plan.options import (
     read_id,
 )
 from reticent._tables.relation.query import Query
-from reticent._tables.sql.measuring import room_for_rows
+from reticent._tables.relation.room import room_for_rows
 
 __all__ = [
     "Number", "Options", "Payment", "Request", "TierOptions", "read_id", "read_person",

@@ -6,7 +6,7 @@ from dataclasses import replace
 from fractions import Fraction
 
 from reticent._errors import QueryError
-from reticent._policy import Column, Policy
+from reticent._policy import Column
 from reticent._tables.relation.calls import Call, Ordering
 from reticent._tables.relation.domains import MOST_GROUPS, Domain
 from reticent._tables.relation.expressions import (
@@ -39,7 +39,8 @@ from reticent._tables.relation.query import (
     Statistic,
     scans,
 )
-from reticent._tables.sql.catalog import ROWS, Catalog
+from reticent._tables.relation.room import room_for_rows
+from reticent._tables.sql.catalog import Catalog
 from reticent._tables.sql.exact import Exact, bounded, centred, clamped
 from reticent._tables.sql.numerics import as_double, as_integer, require_exact
 
@@ -47,13 +48,6 @@ _NUMBER = Expr("column", "number")
 _MOST_STRETCH = 2**24  # past this, the grid would be too coarse for a usual value
 _MOST_WEIGHTED_STRETCH = 2**16  # as a weight takes a part of the same bits
 _LEAST_STRETCH = 16  # bounds narrower than this, as from LEAST(x, high), are taken as they are
-
-
-def room_for_rows(policy: Policy) -> float:
-    """How many rows of one person the bounds of their count or sum allow for."""
-    rows = Catalog(policy, None, weighted=False).columns[str(ROWS.value)]
-    assert isinstance(rows, Column) and rows.bounds and isinstance(rows.bounds[1], float)  # noqa: PT018
-    return rows.bounds[1]
 
 
 class Measuring:
