@@ -28,6 +28,10 @@ _COUNTING, _COUNTING_IF_CHOSEN = Fraction(1, 25), Fraction(1, 5)
 FEW_ROWS = 4
 """If nobody can have more, choosing a limit would not repay its cost."""
 
+# Within this factor of the largest weight, putting back what a limit took off costs more than the
+# limit saves. A count of few groups gains least. Tuned on the weights of the ACS.
+_NEAR, _NEAR_FOR_COUNTS, _FEW_GROUPS = 2, 3, 4
+
 _USUAL_WEIGHT = 0.2  # of a row's limit: what a forecast assumes, as only the rows could say
 
 
@@ -126,10 +130,12 @@ class Plan:
         return int(self.most_norm(at)) if few else None
 
     def with_sure_bounds(self) -> "Plan":
-        """If the people were too few to learn limits from, those that need no learning."""
+        """In place of chosen ones, where they serve better. It looks only at what was chosen."""
         bounds = list(self.bounds)
         for at, measure in enumerate(self.measures):
-            if self.too_few and (norm := self.sure_norm(at)):
+            counts = not (measure.grid or measure.candidates) and self.listed_count <= _FEW_GROUPS
+            near = measure.weight and self.overshoot(at) <= (_NEAR_FOR_COUNTS if counts else _NEAR)
+            if (self.too_few or near) and (norm := self.sure_norm(at)):
                 bounds[at] = norm * measure.unit**self.noise.power
         return replace(self, bounds=tuple(bounds))
 
