@@ -53,8 +53,14 @@ def test_generated_queries(spark):
             "SELECT VARIANCE(x), MODE(g) FROM t GROUP BY h",
             {},
         ),
+        (
+            {"weight": "s", "columns": COLUMNS | {"s": {"bounds": [0, 70]}}, "tables": {}},
+            "SELECT COUNT(*), VARIANCE(x), SUM(y), MEDIAN(x), COUNT(DISTINCT x) AS d, "
+            "COUNT(DISTINCT CASE WHEN k > 1 THEN p END) AS e FROM t GROUP BY g",
+            {"check_limits": True, "max_rows": "auto"},
+        ),
     ],
-    ids=["every-step", "one-row-each"],
+    ids=["every-step", "one-row-each", "weights-and-distinct"],
 )
 def test_private_keys_limits_joins_picks_and_samples(spark, changes, sql, options):
     policy = {"budget": TIERS, "columns": COLUMNS} | changes

@@ -164,4 +164,6 @@ def are_numbered(plans: Sequence[Plan]) -> bool:
 
 def _needs_people(plan: Plan) -> bool:
     apart = plan.query.joined or plan.query.private_groups or plan.has_picks
-    return bool(apart or plan.sample or plan.shares.check)
+    return bool(
+        apart or plan.sample or plan.shares.check or plan.shares.limits or plan.has_distinct
+    )

@@ -105,8 +105,10 @@ class _ChooseKeys(_Way):
 class _ChooseLimits(_Way):
     def take(self, so_far: Outcome) -> Outcome:
         if self.shared_limits:
-            return replace(so_far, plan=self.shared_limits())
-        return replace(so_far, plan=choose_limits(so_far.plan, self.run.people_above))
+            plan = self.shared_limits()
+        else:
+            plan = choose_limits(so_far.plan, self.run.people_above)
+        return replace(so_far, plan=plan.with_sure_bounds())
 
     def dry_run(self) -> None:
         self.run.people_above(0, candidates(self.run.plan, 0))

@@ -10,12 +10,11 @@ from reticent._errors import QueryError
 from reticent._policy import Column, Policy
 from reticent._tables.plan.charges import charged
 from reticent._tables.plan.frozen import FULL_WEIGHT, BudgetSplit, Plan
-from reticent._tables.plan.measures import Measure, RowLimits, share_totals
+from reticent._tables.plan.measures import Measure, RowLimits, count_behind, share_totals
 from reticent._tables.plan.noises import Gaussian, Laplace, Noise
 from reticent._tables.plan.offers import make_offers, set_aside, tiers_flag, tiers_text
 from reticent._tables.plan.request import Request, row_limits
 from reticent._tables.plan.tier_weights import Weighting, weigh
-from reticent._tables.relation.expressions import Expr
 from reticent._tables.relation.query import Aggregate, Query
 
 # Of one query's budget. docs/guides/analysis.md says why these.
@@ -35,12 +34,17 @@ class Draft:
     shares: BudgetSplit
 
     def norms(self, noise: Noise) -> list[int]:
-        """Each measure's bound, in rows."""
+        """Each measure's bound, in its units."""
         groups = self.query.most_groups
-        limits = self.limits or RowLimits(
-            _ASSUMED_ROWS, -(-_ASSUMED_ROWS // self.query.assumed_groups)
-        )
-        return [limits.norms(measure, groups)[noise.power - 1] for measure in self.measures]
+        per_group = -(-_ASSUMED_ROWS // self.query.assumed_groups)
+        rows = int(min(_ASSUMED_ROWS, self.query.most_rows))
+        limits = self.limits or RowLimits(rows, min(per_group, rows))
+        measures = self.measures if self.limits else self._unweighted().measures
+        return [limits.norms(measure, groups)[noise.power - 1] for measure in measures]
+
+    def _unweighted(self) -> "Draft":
+        """Whose units are rows."""
+        return replace(self, measures=tuple(replace(m, weight=None) for m in self.measures))
 
     def bounds(self, noise: Noise) -> tuple[int, ...]:
         """The same, in grid units."""
@@ -48,28 +52,27 @@ class Draft:
         return tuple(norm * measure.unit**noise.power for norm, measure in norms)
 
     def variance(self, noise: Noise) -> float:
-        each = [noise.variance(norm, self.shares.part) for norm in self.norms(noise)]
+        each = [noise.variance(norm, self.shares.part) for norm in self._unweighted().norms(noise)]
         return math.fsum(each) / len(each)
 
 
 def draft(policy: Policy, query: Query, request: Request, portion: Fraction = Fraction(1)) -> Draft:
     if request.sample:  # how far sampling moves a quantile's rank depends on the count
-        ranked = (each.expr for each in query.aggregates if each.kind == "quantile")
-        query = _with_counts(query, list(ranked))
+        query = _with_counts(query, [each for each in query.aggregates if each.kind == "quantile"])
+        if any(each.kind == "distinct" for each in query.aggregates):
+            raise QueryError("A sample cannot tell how many values all people have. Drop --sample.")
     limits = row_limits(policy, query, request)
     measures, answered_by = share_totals(query.aggregates)
-    single_rows = policy.person is None and not query.joined
-    checked = request.check_limits and any(
-        not measure.candidates and (measure.grid or not single_rows) for measure in measures
-    )
+    scaled = policy.person is not None or query.joined or limits is None
+    checked = request.check_limits and any(measure.causes(scaled=scaled) for measure in measures)
     steps = _KEYS * bool(query.private_groups), _LIMITS * (limits is None), _CHECK * checked
     part = (1 - sum(steps, Fraction(0))) / sum(measure.parts for measure in measures)
     shares = BudgetSplit(*(portion * share for share in (part, *steps)))
     return Draft(query, limits, measures, answered_by, shares)
 
 
-def _with_counts(query: Query, exprs: Sequence[Expr]) -> Query:
-    counts = dict.fromkeys(Aggregate("count", expr) for expr in exprs)
+def _with_counts(query: Query, quantiles: Sequence[Aggregate]) -> Query:
+    counts = dict.fromkeys(map(count_behind, quantiles))
     more = [count for count in counts if count not in query.aggregates]
     return replace(
         query,

@@ -28,7 +28,7 @@ def delta_notes(plan: Plan, totals: list[Restored] | None = None) -> Iterator[st
     needed = math.ceil((_WORTH_SAYING / gain) ** 2)
     if gain >= _WORTH_SAYING:
         yield f"Offering {offer} would cut the error by about {1 - 1 / gain:.0%}."
-    elif plan.limits is None and needed <= _most_spread(plan, totals):
+    elif plan.limits is None and needed <= min(_most_spread(plan, totals), plan.query.most_rows):
         yield (
             f"Offering {offer} would cut the error by a third or more, if the people with most "
             f"rows spread them over {needed:,} groups or more."

@@ -85,7 +85,8 @@ def _chosen(id: str, query: Query, limits: Mapping[str, Any]) -> Iterator[Earlie
     for label, at in zip(query.labels, answered_by, strict=True):
         if widening := limits["widening"].get(label):
             power = {"L1": 1, "L2": 2}[limits["norm"]]
-            yield EarlierLimit(id, query, measures[at], power, limits["chosen"][label] * widening)
+            units = limits["chosen"][label] / measures[at].unit_weight
+            yield EarlierLimit(id, query, measures[at], power, units * widening)
 
 
 def with_earlier_limits(plan: Plan, earlier: Callable[[], list[EarlierLimit]]) -> Plan:
@@ -96,8 +97,14 @@ def with_earlier_limits(plan: Plan, earlier: Callable[[], list[EarlierLimit]]) -
     for at, measure in enumerate(plan.measures):
         usable = [each for each in earlier() if each.fits(plan, at)]
         usable += [each for each in earlier() if each.resembles(plan, at)]
-        usable += [each for each in earlier() if each.covers(plan)]
-        norm = min(usable[0].rows ** power, plan.most_norm(at)) if usable else 1
+        usable += [
+            each
+            for each in earlier()
+            if each.covers(plan) and each.measure.weight == measure.weight and measure.stretch == 1
+        ]
+        norm = (
+            min(usable[0].rows ** power, plan.most_norm(at)) if usable else plan.sure_norm(at) or 1
+        )
         bounds.append(math.ceil(norm * measure.unit**power))
         sources.append(usable[0].release if usable else None)
     return replace(plan, bounds=tuple(bounds), limits_from=tuple(sources))

@@ -68,16 +68,20 @@ def _expected_error(plan: Plan, aggregate: Aggregate) -> ExpectedError:
     rows = max(sum(people.values()) / query.assumed_groups, 1) if counted else _ILLUSTRATION_ROWS
     weighted_rows = rows * counted / sum(people.values()) if counted else rows
     at = plan.answered_by[query.aggregates.index(aggregate)]
+    weighted_rows *= plan.usual_row(at)
     error: ExpectedError
     if aggregate.fraction is not None:
-        error = {"margin": rank_margin(plan, at, aggregate.fraction, rows), "unit": "ranks"}
+        error = {
+            "margin": rank_margin(plan, at, aggregate.fraction, rows * plan.usual_row(at)),
+            "unit": "ranks",
+        }
     else:
         error = {
             "margin": margin(aggregate, plan.measures[at], plan.error_model(at), weighted_rows)
         }
     if plan.sample or aggregate.kind not in {*TOTALS, "quantile"}:
         error["assumed_rows"] = round(rows)
-    if plan.limits is None and not plan.limits_from[at]:
+    if plan.limits is None and not (plan.limits_from[at] or plan.sure_norm(at)):
         error |= {"margin": None, "margin_per_row": error["margin"] or 0}
     return error
 

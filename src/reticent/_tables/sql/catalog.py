@@ -14,6 +14,7 @@ from reticent._tables.relation.keys import key_columns, typed_columns
 from reticent._tables.relation.narrowing import narrowed
 from reticent._tables.relation.nodes import Map, Relation, Scan
 from reticent._tables.relation.query import Lookup, Query
+from reticent._tables.relation.room import room_for_rows
 from reticent._tables.sql.numerics import as_integer, operate
 
 Published = Callable[[str], Lookup]
@@ -25,7 +26,6 @@ ONE = Expr("column", "number", value="one\0")
 """A factor that keeps bounds, and drops keys."""
 
 _MOST_SCANS = 64
-_ROOM = 4096  # rows of one person that the bounds of a count or a sum allow for, at least
 
 
 @dataclass
@@ -53,7 +53,7 @@ class Catalog:
     def __init__(self, policy: Policy, published: Published | None, *, weighted: bool) -> None:
         self.policy, self.weight = policy, policy.weight if weighted else None
         self.columns: dict[str, Column | Expr] = {
-            str(ROWS.value): _from_one(max(_ROOM, 16 * (policy.limits.max_rows or 0))),
+            str(ROWS.value): _from_one(room_for_rows(policy)),
             str(ONE.value): Column("number", (1.0, 1.0), None),
         }
         self.measurements: dict[int, Query] = {}
