@@ -33,11 +33,8 @@ bench: .venv/installed-dev postgres
 	$(BIN)/python benchmarks/accuracy.py
 	$(BIN)/python benchmarks/intervals.py
 	$(BIN)/python benchmarks/quantiles.py
-<<<<<<< ours
 	$(BIN)/python benchmarks/dashboard.py
-=======
 	$(BIN)/python benchmarks/weights.py
->>>>>>> theirs
 	$(BIN)/python benchmarks/query.py
 	$(BIN)/python benchmarks/spark.py
 	$(BIN)/python benchmarks/samplers.py
