@@ -153,6 +153,13 @@ def test_a_tier_comes_from_the_policys_own_table_whichever_is_read():
     assert values(asked, "SELECT COUNT(*) FROM u", tiers="public") == [(2,)]
 
 
+def test_a_persons_count_less_one_is_limited_like_the_count():
+    asked, counts = opened(limits={"max_rows": 5}), "(SELECT COUNT(*) AS k FROM t GROUP BY p)"
+    plans = (asked.plan(f"SELECT SUM({v}) AS s FROM {counts}", epsilon=1) for v in ("k", "k - 1"))
+    whole, less = (each["errors"]["s"]["margin"] for each in plans)
+    assert less == pytest.approx(whole, rel=0.01)
+
+
 def test_a_subquery_with_one_row_a_person_needs_no_more_noise_than_that(clinic):
     sql = "SELECT COUNT(*) FROM (SELECT p FROM t GROUP BY p)"
     assert clinic.plan(sql, epsilon=1)["limits"]["max_rows"] == 1

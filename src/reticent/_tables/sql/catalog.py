@@ -87,11 +87,13 @@ class Catalog:
 
     def bounds(self, expr: Expr, facts: Facts) -> tuple[Domain, float]:
         """Its values on such rows, and how many times wider they are for a person's many rows."""
-        found, single = (
-            bounds(expr, narrowed(columns, facts.conditions, bounds))
-            for columns in (self.columns, self._with_rows(1))
-        )
-        return found, found.size / single.size if 0 < single.size < found.size else 1
+
+        def within(columns: Columns) -> Domain:
+            return bounds(expr, narrowed(columns, facts.conditions, bounds))
+
+        found = within(self.columns)
+        usual = within(self._with_rows(1)).size or within(self._with_rows(2)).size  # as for n - 1
+        return found, found.size / usual if 0 < usual < found.size else 1
 
     def keys(self, expr: Expr, facts: Facts) -> Domain:
         columns = self._with_rows(self.policy.limits.max_rows or math.inf)
