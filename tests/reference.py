@@ -257,7 +257,7 @@ class Contribution:
         found = ((cell, value_of(self.measure, row), row) for cell, row in self.rows)
         return [(cell, value, row) for cell, value, row in found if value is not None]
 
-    def cut_off(self, cause, most):
+    def clipping_loss(self, cause, most):
         if cause == "scaling":
             size = sum(abs(value) for _, _, value in self.vector)
             return min(size * (self.weight - self.factor), most * self.weight) // FULL
@@ -291,7 +291,7 @@ def totals(plan, rows=None, people=None):
     return result
 
 
-def votes(plan, at, people):
+def histogram(plan, at, people):
     measure, found = plan.measures[at], defaultdict(int)
     grid, keys = measure.candidates.grid, measure.candidates.keys
     for each in contributions(plan, at, people):

@@ -93,7 +93,7 @@ def assert_consistent(release, by):
 
 
 def planned(opened, by=(), exact=None, weights=None, **options):
-    """The frozen plan, and what the desk would run and charge."""
+    """The frozen plan, and what a release would run and charge."""
     question = read_question(LEVELS, by, None, None, exact, weights)
     job = Job(opened._runner, question, read_request({"noise": "gaussian"} | options)[0])
     (plan,) = job.planner(opened._policy, opened._ledger.accounts())

@@ -49,7 +49,7 @@ def test_the_source_is_read_before_the_charge_and_totalled_once_that_is_on_disk(
     seen, scans, take_steps = [], FrameSource.scans, steps.take_steps
 
     def reading(source, *arguments, **options):
-        if source is opened._runner.source():  # and not the blank one of the rehearsal
+        if source is opened._runner.source():  # and not the blank one of the dry run
             seen.append(("read", spent(table(ledger=path))))
         return scans(source, *arguments, **options)
 

@@ -41,7 +41,9 @@ def counts(rows, homes, trials, **options):
                 totals[chosen.bounds] = run.totals(chosen)
         (noisy,) = add_noise(chosen, totals[chosen.bounds])
         each = restored(chosen, 0, noisy, chosen.error_model(0))
-        found.append(estimate(plan.query.aggregates[0], plan.measures[0], each.whole, each.spread))
+        found.append(
+            estimate(plan.query.aggregates[0], plan.measures[0], each.whole, each.error_model)
+        )
     return np.array(found, float).transpose(1, 0, 2)[..., :groups]
 
 
@@ -84,7 +86,7 @@ def found_over_a_declared_limit(groups, size, trials):
     layers[:, 0] += 10
     layers[:, 1] += size / math.sqrt(groups)
     return sum(
-        restored(plan, 0, {"present": each * spread.deviation}, spread).cut_off for each in layers
+        restored(plan, 0, {"present": each * spread.deviation}, spread).clipped for each in layers
     )
 
 

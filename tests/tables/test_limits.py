@@ -11,7 +11,7 @@ from tables_kit import HUGE, TIERS, plan_of, spent, table, values
 import reticent as rt
 from reticent._tables.measure import auto_limits
 from reticent._tables.measure.auto_limits import choose_limits
-from reticent._tables.measure.limit_check import measure_cut_offs
+from reticent._tables.measure.limit_check import measure_clipping_losses
 
 COUNT = "SELECT COUNT(*) AS n FROM t"
 
@@ -129,7 +129,7 @@ def test_the_check_warns_only_when_the_loss_outweighs_the_noise():
 
 def test_the_check_has_the_noise_that_was_paid_for():
     plan = plan_of(table(), COUNT, epsilon=1, check_limits=True)
-    draws = [measure_cut_offs(plan, lambda *_: 0)[0].amount for _ in range(6000)]
+    draws = [measure_clipping_losses(plan, lambda *_: 0)[0].amount for _ in range(6000)]
     assert_scale(draws, laplace_cdf, 4 * 4 / 0.1)
 
 

@@ -139,6 +139,37 @@ def test_a_foreign_key_must_lead_to_a_person(through, message):
         opened(tables=POLICY["tables"] | {"doses": {"through": through}})
 
 
+def test_a_foreign_key_to_a_column_of_people_is_a_person_at_any_depth():
+    tables = {
+        "accounts": {"through": {"table": "t", "on": {"holder": "p"}}},
+        "payments": {"through": {"table": "accounts", "on": {"payer": "holder"}}},
+    }
+    data = {"t": {"p": range(50)}, "accounts": {"holder": range(50)}, "payments": {"payer": [1, 5]}}
+    asked = table(data, frames=True, columns={}, tables=tables)
+    assert values(asked, "SELECT COUNT(*) FROM payments JOIN accounts ON payer = holder") == [(2,)]
+
+
+def test_a_row_with_no_parent_joins_nobody():
+    data = DATA | {"doses": DATA["doses"] | {"of": [None, *DATA["doses"]["of"][1:]]}}
+    unmatched = "SELECT DISTINCT a.p, b.visit FROM t a LEFT JOIN t b ON a.p = b.p AND b.x > 200"
+    sql = f"SELECT COUNT(*) FROM doses JOIN ({unmatched}) ON of IS NOT DISTINCT FROM visit"
+    assert values(opened(data), sql) == [(0,)]
+
+
+def test_an_id_counts_once_among_the_unlisted_keys():
+    data = {"t": {"p": [1], "visit": [7]}, "u": {"of": [7, 7], "g": ["y", "z"]}}
+    link = {"through": {"table": "t", "on": {"of": "visit"}}, "columns": {"g": {"keys": ["a"]}}}
+    asked = table(data, frames=True, columns={}, tables={"u": link})
+    assert values(asked, "SELECT g, COUNT(DISTINCT of) FROM u GROUP BY g") == [("a", 0), (None, 1)]
+
+
+def test_fetching_weights_drops_no_row_of_an_unweighted_aggregate():
+    data = {"t": {"p": [1, 2], "x": [2, 2]}, "u": {"p": [1, 2, 3], "fee": [1, 2, 3]}}
+    fees = {"u": {"person": "p", "columns": {"fee": {"bounds": [0, 5]}}}}
+    asked = table(data, frames=True, weight="x", tables=fees)
+    assert values(asked, "SELECT COUNT(DISTINCT fee), COUNT(*) FROM u") == [(3, 4)]
+
+
 def test_ids_match_whether_they_are_stored_as_numbers_or_as_text():
     doses = DATA["doses"] | {"of": [f" {each}" for each in DATA["doses"]["of"]]}
     bills = DATA["bills"] | {"who": [f"{each}.0" for each in DATA["bills"]["who"]]}

@@ -192,10 +192,12 @@ def assert_as_the_reference(seen):
     assert as_lists == reference.totals(plan, people=people)
     for (at,), histogram in seen.asked["histogram"]:
         triples = zip(histogram.group_ids, histogram.candidates, histogram.masses, strict=True)
-        assert {(c, v): mass for c, v, mass in triples if mass} == reference.votes(plan, at, people)
+        assert {(c, v): mass for c, v, mass in triples if mass} == reference.histogram(
+            plan, at, people
+        )
     for (at, cause, most), found in seen.asked["clipping_loss"]:
         assert found == sum(
-            p.cut_off(cause, most) for p in reference.contributions(plan, at, people)
+            p.clipping_loss(cause, most) for p in reference.contributions(plan, at, people)
         )
 
 

@@ -74,7 +74,7 @@ def test_counts_are_integers_if_the_weights_are_and_subtotals_add_up():
 def test_a_person_has_their_own_weight_in_a_subquery_and_in_a_count_of_people():
     asked = survey({"p": [1, 1, 2], "x": [10, 20, 5], "w": [7.0, 7.0, 100.0]})
     assert values(asked, "SELECT COUNT(DISTINCT p), COUNT(DISTINCT x) FROM t") == [(107, 3)]
-    sql = "SELECT SUM(v), COUNT(*) FROM (SELECT SUM(x) AS v FROM t GROUP BY p)"
+    sql = "SELECT SUM(LEAST(v, 20000)), COUNT(*) FROM (SELECT SUM(x) AS v FROM t GROUP BY p)"
     assert values(asked, sql) == [(7 * 30 + 100 * 5, 107)]
 
 
@@ -192,7 +192,7 @@ def test_a_declared_limit_bounds_a_persons_sum_and_leaves_their_count_at_one(noi
     ("sql", "high", "message"),
     [
         (f"SELECT STDDEV(v) {SPENT}", 2000, r"LEAST\(x, high\)"),
-        (f"SELECT SUM(k * k) {SPENT}", 2000, r"LEAST\(x, high\)"),
+        (f"SELECT AVG(v) {SPENT}", 2000, r"LEAST\(x, high\)"),
         ("SELECT COUNT(*) FROM t", 1e-300, "Rescale"),
     ],
 )

@@ -64,11 +64,11 @@ def measure(census: Census, run: Run) -> Measured:
 
 def _scaled_and_lost(census: Census, layers: Array, variance: float) -> tuple[Array, Array]:
     plan, shape = census.charged, layers.shape[:2]
-    spread = replace(plan.error_model(0), deviation=variance**0.5)
-    found = restored(plan, 0, {"present": layers.reshape(-1, layers.shape[2]).T}, spread)
+    model = replace(plan.error_model(0), deviation=variance**0.5)
+    found = restored(plan, 0, {"present": layers.reshape(-1, layers.shape[2]).T}, model)
     scaled, whole = found.scaled["present"], found.whole["present"]
-    more = np.maximum(found.spread.deviation**2 - spread.deviation**2, 0)
-    lost = np.stack(np.broadcast_arrays(whole - scaled, more, found.spread.unseen), axis=1)
+    more = np.maximum(found.error_model.deviation**2 - model.deviation**2, 0)
+    lost = np.stack(np.broadcast_arrays(whole - scaled, more, found.error_model.unseen), axis=1)
     return scaled.reshape(shape), lost.reshape(*shape, 3)
 
 

@@ -105,7 +105,7 @@ def _linked(name: str, tables: Mapping[str, Joinable], top: Top) -> Joinable:
         path.append(link.table)
     table = tables[name]
     if link := table.through:
-        person = tables[link.table].person if link.table in tables else top.person
+        person = _linked(link.table, tables, top).person if link.table in tables else top.person
         if person in link.key:  # then the column holds people's ids itself
             own = link.columns[link.key.index(person)]
             reading = with_labels(table.reading, table.columns, own)

@@ -2,12 +2,11 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 import duckdb
 
 from reticent._policy import Policy
-from reticent._policy.model import ForeignKey
 from reticent._policy.readers import column_reader, tier_reader
 from reticent._sources import Reader, Source, select
 from reticent._sources.columns import identity_to_group
@@ -28,8 +27,6 @@ class Inputs:
     """By table, the alias that has each column's value. An undeclared person column has none."""
     identified: bool
     """Whether rows have a `person`. Where each row is one, they are numbered only if need be."""
-    children: Mapping[str, tuple[ForeignKey, Query]] = field(default_factory=dict)
-    """The tables that go through another, as they are before they are given a person."""
 
 
 @dataclass(frozen=True)
@@ -132,7 +129,6 @@ def with_people(plans: Sequence[Plan], loaded: Mapping[str, Loaded]) -> Inputs:
         {table: rows(table) for table in wanted},
         {table: _values(policy, table, each) for table, each in wanted.items()},
         identified=policy.person is not None or are_numbered(plans),
-        children={table: (links[table], own_rows(table)) for table in wanted if table in links},
     )
 
 

@@ -7,7 +7,6 @@ are exact and ties are broken by the rows' values, so nobody else has any effect
 
 from collections.abc import Iterable, Sequence
 
-from reticent._policy.model import ForeignKey
 from reticent._tables.engines import calls, sql_tree
 from reticent._tables.engines.crowding import FEW, Side, thinned
 from reticent._tables.engines.inputs import Inputs
@@ -95,8 +94,6 @@ class Compiler:
         both = join.left.kind is join.right.kind is Kind.PER_PERSON
         self._note_types(*join.on)
         tests = [self.value(each) for each in join.on if not (both and _is_implied(join, each))]
-        if both and (joined_to_parent := self._to_parent(join, wanted, tests)):
-            return joined_to_parent
         sides = [self.rows(*each) for each in join.needs(wanted)]
         if _multiplies(join):
             below = (node for side in (join.left, join.right) for node, _ in side.walk(set()))
@@ -110,30 +107,6 @@ class Compiler:
             return Select(self._kept(join, wanted, person=person), joined)
         mark = Term(lambda _, query: f"EXISTS ({query})", Select([_ONE], right, on))
         return Select(self._kept(join, wanted, {str(join.mark): mark}, person), left)
-
-    def _to_parent(self, join: Join, wanted: set[str], tests: Sequence[Term]) -> Query | None:
-        """A join along a foreign key is the one that gives the child its person, so one will do.
-
-        The other side's key was read from a parent row of its person, and has no other owner.
-        """
-        needs = join.needs(wanted)
-        for at in (0, 1) if join.how == "inner" else ():
-            (child, needed), conditions = needs[at], []
-            if isinstance(child, Filter):
-                conditions, ((child, needed),) = [child.condition], child.needs(needed)
-            if not isinstance(child, Scan) or child.table not in self._inputs.children:
-                continue
-            link, rows = self._inputs.children[child.table]
-            pairs = [(pair[at], pair[1 - at]) for pair in join.equalities]
-            if _follows(link, child, needs[1 - at][0], pairs) and not _multiplies(join):
-                on = all_of(*tests, *map(self.value, conditions))
-                read = [term.named(self.names[n]) for n, term in self._read(child, needed).items()]
-                sides = (
-                    Alias(Select(read, rows), "child"),
-                    Alias(self.rows(*needs[1 - at]), "parent"),
-                )
-                return Select(self._kept(join, wanted), sql_tree.Join(*sides, on))
-        return None
 
     def _read(self, scan: Scan, wanted: set[str]) -> dict[str, Term]:
         """An undeclared person column is just TRUE, as a row has one person."""
@@ -263,21 +236,6 @@ def _is_implied(join: Join, test: Expr) -> bool:
     return test.op == "=" and any(
         join.is_on_people(*pair) and all(map(lambda f, e: f.is_never_null(e), facts, pair))
         for pair in (test.args, test.args[::-1])
-    )
-
-
-def _follows(
-    link: ForeignKey, child: Scan, other: Relation, pairs: Sequence[tuple[Expr, Expr]]
-) -> bool:
-    """Whether the child's foreign key equals its parent's key, both as the ids that were read."""
-    ids = [(a, b) for a, b in pairs if (a.op, a.type) == (b.op, b.type) == ("column", "id")]
-    scans = (node for node, _ in other.walk(set()) if isinstance(node, Scan))
-    return any(
-        {
-            (child.reads.get(str(a.value)), parent.reads.get(str(b.value))) for a, b in ids
-        }.issuperset(zip(link.columns, link.key, strict=True))
-        for parent in scans
-        if parent.table == link.table
     )
 
 

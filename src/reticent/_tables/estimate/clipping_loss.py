@@ -47,9 +47,9 @@ class Restored:
     """With everyone scaled to the limit."""
     whole: dict[Total, Floats]
     """With what that took off put back."""
-    spread: ErrorModel
+    error_model: ErrorModel
     """The error of `whole`."""
-    cut_off: bool = False
+    clipped: bool = False
     """Whether people were found above the limit."""
 
 
@@ -86,35 +86,35 @@ class _Shape:
         return cls(below / np.sqrt(squares.sum(axis=1, keepdims=True)), draws)
 
 
-def restored(plan: Plan, at: int, noisy: dict[Total, Floats], spread: ErrorModel) -> Restored:
-    """`noisy` has a row for each layer of each total, and `spread` is the error of any one."""
+def restored(plan: Plan, at: int, noisy: dict[Total, Floats], model: ErrorModel) -> Restored:
+    """`noisy` has a row for each layer of each total, and `model` is the error of any one."""
     multiples, measure = plan.multiples(at), plan.measures[at]
     first = {name: layers[0] for name, layers in noisy.items()}
     if len(multiples) == 1:
-        return Restored(first, first, spread)
-    unit, noise, signed = spread.deviation, plan.noise, measure.signed
+        return Restored(first, first, model)
+    unit, noise, signed = model.deviation, plan.noise, measure.signed
     scaled, person = np.array(list(first.values())) / unit, plan.rows_each(at) / unit
     whole, smoothed = scaled.copy(), _smoothed(scaled)
     shape, lone = _Shape.like(smoothed, signed), 0 if signed else _for_lone_people(smoothed, person)
     variance, hidden, heavier = np.ones_like(scaled), np.zeros_like(scaled), np.zeros_like(scaled)
     # A chosen limit leaves people above it on purpose. A quantile's interval has room for a few.
-    near, cut_off = plan.limits is None and not measure.candidates, False
+    near, clipped = plan.limits is None and not measure.candidates, False
     # If its first layer shows nobody, they may all be far above it.
     searching = near and not signed and scaled.sum() < _EVIDENT * math.sqrt(scaled.size)
     for index, multiple in enumerate(multiples[1:], 1):
         seen = np.array([layers[index] for layers in noisy.values()]) / unit
-        chance = _SEARCH if searching and not cut_off else _SURPRISE / multiple
+        chance = _SEARCH if searching and not clipped else _SURPRISE / multiple
         chance = (_OUTLIERS if near else chance) / multiple
         layer = _estimated(seen, shape, noise, person, chance, near, signed)
         if layer or near:
-            least = (_HIDDEN_IF_SOME if layer or cut_off else _HIDDEN_IF_NONE)[noise.power] + lone
+            least = (_HIDDEN_IF_SOME if layer or clipped else _HIDDEN_IF_NONE)[noise.power] + lone
             hidden += (multiple * _unseen(seen, layer, shape, least, signed)) ** 2
         if near := layer is not None:
             scaled += layer.amounts
             whole += multiple * layer.amounts
             variance += _CAUTION * multiple**2 * layer.variance
             heavier += (multiple**2 - multiple) * np.abs(layer.amounts)
-            shape, cut_off = _Shape.like(layer.amounts, signed), True
+            shape, clipped = _Shape.like(layer.amounts, signed), True
     # Factors are rounded down to 30 bits, and a multiple magnifies that.
     errors = unit * np.stack([np.sqrt(variance), np.sqrt(hidden) + heavier * 2.0**-27], axis=1)
     deviation, unseen = errors.max(axis=0)
@@ -124,16 +124,16 @@ def restored(plan: Plan, at: int, noisy: dict[Total, Floats], spread: ErrorModel
         unseen = np.full_like(unseen, np.inf)
     # People who count several times over make a sample, or unequal weights, that much lumpier.
     lumps = 1 + heavier.sum(axis=0) / np.maximum(np.abs(whole).sum(axis=0), person)
-    spread = replace(
-        spread,
+    model = replace(
+        model,
         deviation=deviation,
-        weighting=spread.weighting * lumps,
-        rows_each=spread.rows_each * lumps,
+        weighting=model.weighting * lumps,
+        rows_each=model.rows_each * lumps,
         unseen=unseen,
         by_total=dict(zip(noisy, errors, strict=True)),
     )
     scaled, whole = (dict(zip(noisy, unit * each, strict=True)) for each in (scaled, whole))
-    return Restored(scaled, whole, spread, cut_off)
+    return Restored(scaled, whole, model, clipped)
 
 
 def _smoothed(amounts: Floats) -> Floats:

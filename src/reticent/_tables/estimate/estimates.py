@@ -26,24 +26,24 @@ _POSITIONS: dict[Total, float] = {
 
 
 def estimate(
-    aggregate: Aggregate, measure: Measure, totals: Mapping[Total, Floats], spread: ErrorModel
+    aggregate: Aggregate, measure: Measure, totals: Mapping[Total, Floats], model: ErrorModel
 ) -> Interval:
     if aggregate.kind == "avg":
-        return _average(aggregate, measure, totals, spread)
+        return _average(aggregate, measure, totals, model)
     if aggregate.kind not in TOTALS:
-        return _dispersion(aggregate, measure, totals, spread)
+        return _dispersion(aggregate, measure, totals, model)
     coefficients = _coefficients(aggregate, measure)
     value = sum(k * totals[total] for total, k in coefficients.items())
     variance = sum(
-        k * k * (spread.deviation**2 + spread.sampling_variance * _at_most(totals[total], spread))
+        k * k * (model.deviation**2 + model.sampling_variance * _at_most(totals[total], model))
         for total, k in coefficients.items()
     )
-    error = spread.critical_value * np.sqrt(variance)
+    error = model.critical_value * np.sqrt(variance)
     down, up = (
-        np.hypot(error, each * spread.unseen) if each else error
+        np.hypot(error, each * model.unseen) if each else error
         for each in _pulls(aggregate, measure, coefficients)
     )
-    ends = np.array([value, value - down, value + up]) / spread.rate
+    ends = np.array([value, value - down, value + up]) / model.rate
     if measure.keys:
         ends = np.clip(ends, 0, len(measure.keys))
     if aggregate.kind == "sum" or (measure.weight and not measure.weight.whole):
@@ -69,17 +69,17 @@ def _pulls(
     return math.hypot(*(k for k in weights if k < 0)), math.hypot(*(k for k in weights if k > 0))
 
 
-def margin(aggregate: Aggregate, measure: Measure, spread: ErrorModel, rows: float) -> float:
+def margin(aggregate: Aggregate, measure: Measure, model: ErrorModel, rows: float) -> float:
     """About the most that half the interval spans, in a group with `rows` units."""
-    rows *= spread.rate
+    rows *= model.rate
     if aggregate.kind in TOTALS:
         coefficients = _coefficients(aggregate, measure).values()
-        variance = (spread.deviation * math.hypot(*coefficients)) ** 2
-        variance += spread.sampling_variance * rows * max(map(abs, coefficients)) ** 2
-        return spread.critical_value * math.sqrt(variance) / spread.rate
+        variance = (model.deviation * math.hypot(*coefficients)) ** 2
+        variance += model.sampling_variance * rows * max(map(abs, coefficients)) ** 2
+        return model.critical_value * math.sqrt(variance) / model.rate
     worst = math.hypot(*(_POSITIONS.get(total, 0) for total in measure.totals))
-    part = spread.critical_value * math.sqrt(
-        (worst * spread.deviation / rows) ** 2 + spread.chance / rows
+    part = model.critical_value * math.sqrt(
+        (worst * model.deviation / rows) ** 2 + model.chance / rows
     )
     if aggregate.kind == "avg":
         return _row_span(measure) * min(part, 1)
@@ -87,10 +87,10 @@ def margin(aggregate: Aggregate, measure: Measure, spread: ErrorModel, rows: flo
     return variance if aggregate.kind == "variance" else math.sqrt(variance)
 
 
-def _at_most(total: Floats, spread: ErrorModel) -> Floats:
+def _at_most(total: Floats, model: ErrorModel) -> Floats:
     """What a total may be, had noise and the sample not happened to make it small."""
     return np.asarray(
-        np.abs(total) + spread.critical_value * (spread.deviation + 2 * spread.sampling_variance)
+        np.abs(total) + model.critical_value * (model.deviation + 2 * model.sampling_variance)
     )
 
 
@@ -116,53 +116,53 @@ def _coefficients(aggregate: Aggregate, measure: Measure) -> dict[Total, float]:
 
 
 def _average(
-    aggregate: Aggregate, measure: Measure, totals: Mapping[Total, Floats], spread: ErrorModel
+    aggregate: Aggregate, measure: Measure, totals: Mapping[Total, Floats], model: ErrorModel
 ) -> Interval:
     assert aggregate.bounds is not None
     low, high = aggregate.bounds
-    positions = _position(totals, spread)
+    positions = _position(totals, model)
     ends = np.clip(low + positions * _row_span(measure), low, high)
     return ends[0], ends[1], np.where(positions[2] >= 1, high, ends[2])
 
 
-def _position(totals: Mapping[Total, Floats], spread: ErrorModel) -> Floats:
+def _position(totals: Mapping[Total, Floats], model: ErrorModel) -> Floats:
     """Where the mean lies between its bounds, from 0 to 1, and the ends of its interval."""
     weights = {total: _POSITIONS[total] for total in totals if total in _POSITIONS}
-    return np.clip(_mean_of(weights, totals, spread, 0.5), 0, 1)
+    return np.clip(_mean_of(weights, totals, model, 0.5), 0, 1)
 
 
 def _dispersion(
-    aggregate: Aggregate, measure: Measure, totals: Mapping[Total, Floats], spread: ErrorModel
+    aggregate: Aggregate, measure: Measure, totals: Mapping[Total, Floats], model: ErrorModel
 ) -> Interval:
     """A variance is the mean of (x - p)^2, and that is linear in the totals once p is known."""
-    p, first, last = _position(totals, spread)
+    p, first, last = _position(totals, model)
     weights: dict[Total, Floats] = {
         "square": (1 - p) ** 2,
         "cross": p * (p - 1),
         "complement": p**2,
     }
-    ends = _mean_of(weights, totals, spread, 1 / 12)
+    ends = _mean_of(weights, totals, model, 1 / 12)
     ends[2] += np.maximum(p - first, last - p) ** 2  # what an error in p takes off
     ends = np.clip(ends, 0, 1 / 4) * _row_span(measure) ** 2
     if not aggregate.population:
-        rows = np.sum([totals[total] for total in weights], axis=0) / spread.rate
+        rows = np.sum([totals[total] for total in weights], axis=0) / model.rate
         ends *= 1 + 1 / np.maximum(rows * measure.unit_rows - 1, 1)
     ends = np.sqrt(ends) if aggregate.kind == "stddev" else ends
     return ends[0], ends[1], ends[2]
 
 
 def _mean_of(
-    weights: Mapping[Total, Any], totals: Mapping[Total, Floats], spread: ErrorModel, blind: float
+    weights: Mapping[Total, Any], totals: Mapping[Total, Floats], model: ErrorModel, blind: float
 ) -> Floats:
     """Fieller's interval for r = sum(weight x total) / sum(total). With no rows, r is `blind`.
 
     At the true r, the sum of (weight - r) x total is noise alone. The interval holds every r for
     which that is within its margin, so it stays valid when the count is uncertain too.
     """
-    noises = [(spread.critical_value * spread.of(total)[0]) ** 2 for total in weights]
+    noises = [(model.critical_value * model.of(total)[0]) ** 2 for total in weights]
     # The count may be zero. The slack keeps `flat` below from rounding to zero.
     unknown = sum(totals[total] for total in weights) <= np.sqrt(sum(noises)) * (1 + 1e-9)
-    unknown |= np.isinf(spread.unseen)
+    unknown |= np.isinf(model.unseen)
     positive = {total: np.maximum(totals[total], 0) for total in weights}
     rows = np.sum(list(positive.values()), axis=0)
     weighted = sum(weight * positive[total] for total, weight in weights.items())
@@ -171,12 +171,12 @@ def _mean_of(
 
     # Solve (ratio - r)^2 = sum(u (weight - r)^2) + v, around r = ratio.
     u = np.array([np.where(unknown, 0, noise) for noise in noises]) / rows**2
-    v = spread.critical_value**2 * spread.chance / rows
+    v = model.critical_value**2 * model.chance / rows
     gaps = np.array([weight - ratio for weight in weights.values()])
     lean, flat = -np.sum(u * gaps, axis=0), 1 - u.sum(axis=0)
     half = np.sqrt(lean**2 + flat * (np.sum(u * gaps**2, axis=0) + v))
     # Unseen rows can only add to a total, and so draw r toward that total's weight.
-    unseen = np.array([np.where(unknown, 0, spread.of(total)[1]) for total in weights])
+    unseen = np.array([np.where(unknown, 0, model.of(total)[1]) for total in weights])
     pulls = gaps * unseen / (rows + unseen)
     down, up = (
         np.hypot((half + side * lean) / flat, np.linalg.norm(np.maximum(side * pulls, 0), axis=0))

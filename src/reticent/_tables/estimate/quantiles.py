@@ -21,7 +21,9 @@ def quantile(aggregate: Aggregate, measure: Measure, picks: Floats, totals: Rest
         ticks += np.array([[0], [-0.5], [0.5]])
     values = (ticks + round(grid.origin * grid.fineness)) / grid.fineness
     if aggregate.fraction not in {0, 1}:  # rows that go unseen cannot move an extreme inward
-        values[1:] = np.where(np.isinf(totals.spread.unseen), [[-np.inf], [np.inf]], values[1:])
+        values[1:] = np.where(
+            np.isinf(totals.error_model.unseen), [[-np.inf], [np.inf]], values[1:]
+        )
     value, low, high = np.clip(values, grid.low, grid.high)
     return value, low, high
 

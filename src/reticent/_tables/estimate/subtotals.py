@@ -17,7 +17,7 @@ def added_up(totals: Restored, parents: NDArray[np.intp], power: int) -> Restore
     def summed(values: Any) -> Floats:
         return np.bincount(parents + 1, np.broadcast_to(values, parents.shape))[1:].astype(float)
 
-    sizes, model = summed(1.0), totals.spread
+    sizes, model = summed(1.0), totals.error_model
 
     def errors(deviation: Any, unseen: Any) -> Floats:
         hidden, apart = summed(unseen), np.sqrt(summed(np.square(unseen)))
@@ -39,4 +39,4 @@ def added_up(totals: Restored, parents: NDArray[np.intp], power: int) -> Restore
         {name: summed(total) for name, total in each.items()}
         for each in (totals.scaled, totals.whole)
     )
-    return replace(totals, scaled=scaled, whole=whole, spread=model)
+    return replace(totals, scaled=scaled, whole=whole, error_model=model)

@@ -34,14 +34,16 @@ def causes(plan: Plan) -> list[tuple[int, str]]:
     ]
 
 
-def measure_cut_offs(plan: Plan, cut_off: Callable[[int, str, int], int]) -> list[Loss]:
+def measure_clipping_losses(
+    plan: Plan, clipping_loss: Callable[[int, str, int], int]
+) -> list[Loss]:
     """One noisy number for each cause in each measure. They share `shares.check` equally."""
     asked, found, noise = causes(plan), [], plan.noise
     for at, cause in asked:
         unit = plan.measures[at].unit
         most = MOST_OVERSHOOT * _rows_in_full(plan, at) * unit
         scale = noise.scale(most**noise.power, plan.level, plan.shares.check / len(asked))
-        exact = np.array([cut_off(at, cause, most)], dtype=object)
+        exact = np.array([clipping_loss(at, cause, most)], dtype=object)
         noisy = int(add(exact, noise.draw(scale, 1))[0])
         found.append(
             Loss(at, cause, noisy / unit, noise.critical_value * noise.deviation(scale) / unit)
@@ -64,15 +66,15 @@ def _rows_in_full(plan: Plan, at: int) -> int:
 
 
 def findings(
-    plan: Plan, cut_offs: list[Loss], noisy: list[dict[Total, Floats]]
+    plan: Plan, clipping_losses: list[Loss], noisy: list[dict[Total, Floats]]
 ) -> tuple[list[CutOff], list[str]]:
     """For the receipt: the figures, and a sentence on each."""
-    figures = [_figures(plan, each, noisy[each.measure]) for each in cut_offs]
+    figures = [_figures(plan, each, noisy[each.measure]) for each in clipping_losses]
     return figures, list(_notes(figures))
 
 
 def _figures(plan: Plan, lost: Loss, totals: Mapping[Total, Floats]) -> CutOff:
-    measure, spread = plan.measures[lost.measure], plan.error_model(lost.measure)
+    measure, model = plan.measures[lost.measure], plan.error_model(lost.measure)
     members = [at for at, of in enumerate(plan.answered_by) if of == lost.measure]
     kinds = {plan.query.aggregates[at].kind for at in members}
     sizes = np.abs(np.sum(list(totals.values()), axis=0))
@@ -84,7 +86,7 @@ def _figures(plan: Plan, lost: Loss, totals: Mapping[Total, Floats]) -> CutOff:
     in_values = measure.grid is not None and (lost.cause == "clamping" or kinds == {"sum"})
     unit = measure.unit_rows
     unit *= measure.full / measure.grid.fineness if measure.grid and in_values else 1
-    amount, margin = (each * unit / spread.rate for each in (lost.amount, lost.margin))
+    amount, margin = (each * unit / model.rate for each in (lost.amount, lost.margin))
     return {
         "aggregates": [plan.query.labels[at] for at in members],
         "cause": lost.cause,
@@ -93,7 +95,7 @@ def _figures(plan: Plan, lost: Loss, totals: Mapping[Total, Floats]) -> CutOff:
         "amount_low": amount - margin,
         "amount_high": amount + margin,
         "outweighs_noise": bool(
-            biased and surely * largest > spread.critical_value * spread.deviation
+            biased and surely * largest > model.critical_value * model.deviation
         ),
     }
 

@@ -155,26 +155,24 @@ def _grid(plan: Plan, at: int) -> Grid:
 
 def _most_rows(totals: Restored) -> Floats:
     rows = np.sum(list(totals.whole.values()), axis=0)
-    error = totals.spread.deviation * math.sqrt(len(totals.whole))
+    error = totals.error_model.deviation * math.sqrt(len(totals.whole))
     return np.asarray(np.maximum(rows, 0) + 2 * error)
 
 
 def _most_lost(totals: Restored) -> Floats | float:
     """Where there is no telling, the interval is opened afterwards."""
-    if not totals.cut_off:
+    if not totals.clipped:
         return 0.0
-    lost, spread = totals.whole["present"] - totals.scaled["present"], totals.spread
-    error = np.hypot(
-        spread.critical_value * spread.deviation, np.nan_to_num(spread.unseen, posinf=0)
-    )
+    lost, model = totals.whole["present"] - totals.scaled["present"], totals.error_model
+    error = np.hypot(model.critical_value * model.deviation, np.nan_to_num(model.unseen, posinf=0))
     return np.asarray(np.maximum(lost, 0) + error)
 
 
 def _sampling_margin(plan: Plan, at: int, fraction: Fraction, rows: Floats) -> Floats:
     """How far the sample's quantile may be from everyone's, in sampled rows."""
-    spread = plan.error_model(at)
+    model = plan.error_model(at)
     return np.asarray(
-        2 * np.sqrt(spread.sampling_variance * float(fraction * (1 - fraction)) * rows)
+        2 * np.sqrt(model.sampling_variance * float(fraction * (1 - fraction)) * rows)
     )
 
 

@@ -16,7 +16,7 @@ from reticent._tables.engines.people import Totals
 from reticent._tables.engines.runs import Run
 from reticent._tables.estimate.clipping_loss import Restored, restored
 from reticent._tables.measure.auto_limits import candidates, choose_limits
-from reticent._tables.measure.limit_check import Loss, causes, measure_cut_offs
+from reticent._tables.measure.limit_check import Loss, causes, measure_clipping_losses
 from reticent._tables.measure.picks import Picks, pick
 from reticent._tables.measure.private_keys import choose_keys, key_cap
 from reticent._tables.measure.shared_limits import choose_shared_limits
@@ -41,7 +41,7 @@ class Outcome:
     totals: list[Restored]
     picks: dict[int, Picks]
     """By the position of the measure."""
-    cut_offs: list[Loss]
+    clipping_losses: list[Loss]
 
     @property
     def scaled(self) -> Noisy:
@@ -134,7 +134,9 @@ class _Pick(_Way):
 
 class _CheckLimits(_Way):
     def take(self, so_far: Outcome) -> Outcome:
-        return replace(so_far, cut_offs=measure_cut_offs(so_far.plan, self.run.clipping_loss))
+        return replace(
+            so_far, clipping_losses=measure_clipping_losses(so_far.plan, self.run.clipping_loss)
+        )
 
     def dry_run(self) -> None:
         for at, cause in causes(self.run.plan):

@@ -74,12 +74,12 @@ def _estimate(
     }
     # Tiers that people joined by chance would still differ a little, so allow for that too.
     chance = plan.rows_each(0) / 4
-    spread = ErrorModel(
+    model = ErrorModel(
         plan.error_model(0).deviation * math.hypot(*undo),
         reach or plan.noise.critical_value,
         chance,
     )
-    return [end.item() for end in estimate(aggregate, measure, pooled, spread)]
+    return [end.item() for end in estimate(aggregate, measure, pooled, model)]
 
 
 def _table(plan: Plan, noisy: Noisy, name: str) -> pa.Table:

@@ -42,10 +42,10 @@ def _widening(plan: Plan, at: int, totals: Restored) -> float | None:
         return None
     if plan.measures[at].candidates:
         return 1.0
-    spread = totals.spread
-    margin = spread.critical_value * spread.deviation
-    width = float(np.median(margin + np.hypot(margin, spread.unseen)))
-    alone = 2 * spread.critical_value * plan.error_model(at).deviation
+    model = totals.error_model
+    margin = model.critical_value * model.deviation
+    width = float(np.median(margin + np.hypot(margin, model.unseen)))
+    alone = 2 * model.critical_value * plan.error_model(at).deviation
     return round(width / alone, 2) if math.isfinite(width) else None
 
 
@@ -139,7 +139,7 @@ def _rows(count: int) -> str:
 
 def loss_notes(plan: Plan, totals: Sequence[Restored]) -> Iterator[str]:
     """What the limits were found to take off, and why an interval is open."""
-    opened = [at for at, each in enumerate(totals) if np.isinf(each.spread.unseen).any()]
+    opened = [at for at, each in enumerate(totals) if np.isinf(each.error_model.unseen).any()]
     if opened and plan.too_few:
         yield (
             "The people are too few to learn a row limit at this budget, so any number of rows may "
@@ -177,4 +177,4 @@ def _part(totals: Restored) -> str | None:
     if 0 < kept < 0.99 * whole:
         return f"about {1 - kept / whole:.0%}"
     lost = sum(np.abs(total - totals.scaled[name]) for name, total in totals.whole.items())
-    return "a part" if np.any(lost > _CLEAR * totals.spread.deviation) else None
+    return "a part" if np.any(lost > _CLEAR * totals.error_model.deviation) else None

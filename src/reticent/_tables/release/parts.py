@@ -86,9 +86,9 @@ def outcome_of(whole: Outcome, own: Plan) -> Outcome:
     places = {place: at for at, place in enumerate(part.places)}
     noisy = [{name: added_up(each) for name, each in whole.noisy[at].items()} for at in places]
     picks = {places[at]: picked for at, picked in whole.picks.items() if at in places}
-    cut_offs = [
-        replace(e, measure=places[e.measure]) for e in whole.cut_offs if e.measure in places
+    clipping_losses = [
+        replace(e, measure=places[e.measure]) for e in whole.clipping_losses if e.measure in places
     ]
     if part.added > 1:
-        return with_totals(Outcome(part, [], [], picks, cut_offs), noisy)
-    return Outcome(part, noisy, [whole.totals[at] for at in places], picks, cut_offs)
+        return with_totals(Outcome(part, [], [], picks, clipping_losses), noisy)
+    return Outcome(part, noisy, [whole.totals[at] for at in places], picks, clipping_losses)

@@ -94,7 +94,7 @@ class Queries:
     def _receipt(self, outcome: Outcome, accounts: Mapping[str, Account]) -> Receipt:
         plan, totals = outcome.plan, outcome.totals
         usual = receipt(plan, accounts)
-        figures, checked = findings(plan, outcome.cut_offs, outcome.scaled)
+        figures, checked = findings(plan, outcome.clipping_losses, outcome.scaled)
         advice = delta_notes(plan, totals) if self.request.noise == "auto" else ()
         notes = [*checked, *loss_notes(plan, totals), *advice]
         limits = limits_json(plan, totals)

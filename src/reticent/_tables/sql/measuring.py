@@ -46,7 +46,7 @@ from reticent._tables.sql.numerics import as_double, as_integer, require_exact
 
 _NUMBER = Expr("column", "number")
 _MOST_STRETCH = 2**24  # past this, the grid would be too coarse for a usual value
-_MOST_WEIGHTED_STRETCH = 2**16  # as a weight takes a part of the same bits
+_MOST_SPELT_OUT = 20_000  # keys
 _LEAST_STRETCH = 16  # bounds narrower than this, as from LEAST(x, high), are taken as they are
 
 
@@ -77,15 +77,16 @@ class Measuring:
         if facts.most_alike([x]) > 1:  # each person's first row with the value, in each group
             place = self._catalog.new("place", _NUMBER)
             calls = {str(place.value): Call("row_number")}
-            self._rows = Window(self._rows, (PERSON, x, *self._keys), (), calls)
+            groups = map(self._as_shown, self._keys)
+            self._rows = Window(self._rows, (PERSON, x, *groups), (), calls)
             x = apply("case", apply("=", place, constant(1.0)), x, NULL)
         return self._counted("count", x)
 
     def sum(self, x: Expr) -> Expr:
-        return self._add(self._weighted(self._numeric("sum", x)))
+        return self._add(self._weighted(self._summed("sum", x)))
 
     def avg(self, x: Expr) -> Expr:
-        mean = self._numeric("avg", x)
+        mean = self._summed("avg", x)
         if mean.stretch == 1:
             return self._add(self._weighted(mean))
         # Bounds this wide would swamp a mean. A sum's limit is set by what people really have.
@@ -198,6 +199,13 @@ class Measuring:
             return replace(found, listed=tuple(kept)) if kept else found
         return found
 
+    def _as_shown(self, key: Expr) -> Expr:
+        """NULL where it is unlisted, as all such rows are one group."""
+        keys = self._domain(key, f"GROUP BY {self._keys[key]}").keys(_MOST_SPELT_OUT)
+        if not keys or len(keys) > _MOST_SPELT_OUT:
+            return key
+        return apply("case", apply("in", key, *map(constant, keys)), key, NULL)
+
     def _numeric(self, kind: Statistic, x: Expr) -> Aggregate:
         found, stretch = bounded(self._catalog, x, self._rows.facts, self.label)
         if stretch > _MOST_STRETCH:
@@ -205,6 +213,10 @@ class Measuring:
         ends = float(found.low), float(found.high)
         stretch = stretch if stretch > _LEAST_STRETCH else 1
         return Aggregate(kind, x, ends, whole=found.whole, stretch=stretch)
+
+    def _summed(self, kind: Statistic, x: Expr) -> Aggregate:
+        """A weight takes its part of the grid, and leaves too little for room for many rows."""
+        return self._narrow(kind, x) if self._catalog.weight else self._numeric(kind, x)
 
     def _narrow(self, kind: Statistic, x: Expr) -> Aggregate:
         """For what only bounds can limit. Those of a person's count or sum must be narrowed."""
@@ -241,8 +253,6 @@ class Measuring:
         assert isinstance(low, float) and isinstance(high, float)  # noqa: PT018
         if not 1e-30 <= high <= 1e30:
             raise QueryError(f"The weights {name} are beyond 1e30 or below 1e-30. Rescale them.")
-        if aggregate.stretch > _MOST_WEIGHTED_STRETCH:
-            raise self._too_wide()
         return replace(aggregate, weight=self._weight, weight_bounds=(low, high))
 
     def _own_weight(self, name: str) -> Expr | None:
@@ -262,5 +272,5 @@ class Measuring:
         exact = Exact(self._catalog, own.relation.facts)
         weight = exact.avg(dict(own.outputs)[name])
         weights = Reduce(own.relation, (PERSON,), exact.calls)
-        self._rows = Join(self._rows, weights, "inner", (apply("=", PERSON, PERSON),))
+        self._rows = Join(self._rows, weights, "left", (apply("=", PERSON, PERSON),))
         return weight

@@ -102,7 +102,7 @@ class _Estimates:
         self._at = plan.answered_by[plan.query.aggregates.index(aggregate)]
         self._measure, totals = plan.measures[self._at], self._outcome.totals[self._at]
         if lacking or (groups.missing and aggregate.kind in TOTALS):
-            totals = replace(totals, spread=replace(totals.spread, unseen=math.inf))
+            totals = replace(totals, error_model=replace(totals.error_model, unseen=math.inf))
         self._finest = totals
         self._totals = totals if parents is None else added_up(totals, parents, plan.noise.power)
         self.is_number = aggregate.kind != "mode" or aggregate.expr.type == "number"
@@ -135,12 +135,12 @@ class _Estimates:
             share = float(self._aggregate.fraction in {None, 0, 1})
             value = np.asarray(self.interval[0], float)
             return simulation.draws(own, [value] * 3 if share else self.interval, wide, share)
-        alone = replace(totals, spread=_noise_alone(totals.spread))
+        alone = replace(totals, error_model=_noise_alone(totals.error_model))
         narrow = self._in_blocks(totals.whole, alone)
         # Noise that moves the estimate nowhere, as at a bound, leaves it a noise of its own.
         parts = [(own, np.full(count, 1e-150))]
         for name, total in totals.whole.items():
-            deviation = totals.spread.of(name)[0]
+            deviation = totals.error_model.of(name)[0]
             step = np.maximum(deviation, _LEAST_STEP if self._aggregate.kind in TOTALS else 1e-3)
             moved = self._in_blocks(totals.whole | {name: total + step}, totals)[0]
             parts.append((self._noise(name), (moved - narrow[0]) * deviation / step))
@@ -159,7 +159,7 @@ class _Estimates:
     def _estimated(self, totals: Restored) -> Interval:
         """The estimate is held to the limit, if the user set that."""
         value, low, high = self._in_blocks(totals.whole, totals)
-        if self._plan.limits is not None and totals.cut_off:
+        if self._plan.limits is not None and totals.clipped:
             value = self._in_blocks(totals.scaled, totals)[0]
         return value, low, high
 
@@ -168,7 +168,9 @@ class _Estimates:
         for start in range(0, len(amounts[self._measure.totals[0]]), _BLOCK):
             some = slice(start, start + _BLOCK)
             block = {name: total[some] for name, total in amounts.items()}
-            parts.append(estimate(self._aggregate, self._measure, block, totals.spread.among(some)))
+            parts.append(
+                estimate(self._aggregate, self._measure, block, totals.error_model.among(some))
+            )
         value, low, high = map(np.concatenate, zip(*parts, strict=True))
         return value, low, high
 
