@@ -8,7 +8,7 @@ from display_kit import by_hand, cells, chart_of, page_of, parsed, printed, text
 from tables_kit import HUGE
 
 import reticent as rt
-from reticent._cli.release_text import release_json, rows_text
+from reticent._cli.release_text import rows_text
 from reticent._tables.render.wording import NULL_LEGEND
 
 COUNT = (500, 480, 520)
@@ -31,7 +31,7 @@ def test_null_is_told_from_text_everywhere():
     figure = release.plot()
     assert [label.get_text() for label in figure.axes[0].get_yticklabels()] == spelled
     assert NULL_LEGEND in figure.get_supxlabel()
-    assert [row["g"] for row in release_json(release)["rows"]] == keys
+    assert [row["g"] for row in release._json()["rows"]] == keys
 
 
 def test_text_alone_needs_no_legend():

@@ -6,7 +6,8 @@ from typing import Annotated, Any
 import typer
 
 from reticent._cli import options
-from reticent._cli.terminal import emit, json_text, prose, table_text
+from reticent._cli.terminal import emit, prose, table_text
+from reticent._tables.render.plain import json_text
 
 app = typer.Typer()
 

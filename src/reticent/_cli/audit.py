@@ -13,8 +13,9 @@ from typing import Annotated, Any
 import typer
 
 from reticent._cli import options
-from reticent._cli.terminal import emit, json_text, progress, say, table_text
+from reticent._cli.terminal import emit, progress, say, table_text
 from reticent._errors import QueryError, ReticentError, suggest
+from reticent._tables.render.plain import json_text
 
 app = typer.Typer()
 

@@ -7,10 +7,11 @@ import typer
 import reticent
 from reticent._cli import options, results
 from reticent._cli.release_text import receipt_text
-from reticent._cli.terminal import emit, json_text, table_text
+from reticent._cli.terminal import emit, table_text
 from reticent._errors import QueryError
 from reticent._tables.plan.options import TierOptions
 from reticent._tables.plan.receipt import Receipt
+from reticent._tables.render.plain import json_text
 from reticent._tables.render.wording import to_precision
 
 app = typer.Typer()

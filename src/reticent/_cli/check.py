@@ -7,8 +7,9 @@ from typing import Any
 import typer
 
 from reticent._cli import options
-from reticent._cli.terminal import emit, json_text, prose, table_text
+from reticent._cli.terminal import emit, prose, table_text
 from reticent._errors import DataError
+from reticent._tables.render.plain import json_text
 
 app = typer.Typer()
 

@@ -7,7 +7,8 @@ import typer
 from reticent._accounting import parse_delta, parse_epsilon
 from reticent._accounting.meaning import explain as figures
 from reticent._cli import options
-from reticent._cli.terminal import emit, json_text, prose, table_text
+from reticent._cli.terminal import emit, prose, table_text
+from reticent._tables.render.plain import json_text
 from reticent._tables.render.wording import attacker_text, chance_text, odds_text
 
 app = typer.Typer()

@@ -8,8 +8,9 @@ import typer
 import reticent
 from reticent._cli import options
 from reticent._cli.results import Destination, presentation
-from reticent._cli.terminal import emit, json_text, prose, say, table_text
+from reticent._cli.terminal import emit, prose, say, table_text
 from reticent._errors import QueryError, suggest, summary
+from reticent._tables.render.plain import json_text
 from reticent._tables.render.wording import amount_text, cost_unit
 
 if TYPE_CHECKING:
@@ -148,6 +149,7 @@ def _balance_text(balance: dict[str, Any]) -> str:
 def history(policy: options.Policy, format: options.Formatted = options.Format.table) -> None:
     """List every charge, oldest first."""
     entries = reticent.open(policy).history()
+    served = any("analyst" in entry for entry in entries)
     rows = [
         [
             entry["id"],
@@ -156,12 +158,14 @@ def history(policy: options.Policy, format: options.Formatted = options.Format.t
                 max(entry["paid"].values(), key=lambda cost: cost[cost_unit(cost)], default=None)
             ),
             "yes" if entry["answered"] else "no",
+            *[entry.get("analyst", "")] * served,
             " ".join(_question(entry["kind"], entry["request"]).split()),
         ]
         for entry in entries
     ]
     units = [cost_unit(cost) for entry in entries[:1] for cost in entry["paid"].values()]
-    header = ["id", "time (UTC)", f"most {[*units, 'epsilon'][0]} paid", "answered", "question"]
+    header = ["id", "time (UTC)", f"most {[*units, 'epsilon'][0]} paid", "answered"]
+    header += ["analyst", "question"] if served else ["question"]
     emit(json_text(entries) if format == "json" else table_text(header, rows, "<<>"))
 
 

@@ -9,8 +9,9 @@ import typer
 
 from reticent._accounting import parse_epsilon, parse_positive
 from reticent._cli import local_text, options
-from reticent._cli.terminal import emit, json_text, say
+from reticent._cli.terminal import emit, say
 from reticent._errors import QueryError
+from reticent._tables.render.plain import json_text
 
 if TYPE_CHECKING:
     from reticent.local import Protocol

@@ -6,7 +6,8 @@ from dataclasses import asdict
 from typing import TYPE_CHECKING, Any
 
 from reticent._cli.options import RowFormat
-from reticent._cli.terminal import csv_text, emit, json_text, prose, say, table_text
+from reticent._cli.terminal import emit, prose, say, table_text
+from reticent._tables.render.plain import csv_text, json_text
 from reticent._tables.render.wording import to_precision
 
 if TYPE_CHECKING:

@@ -6,7 +6,8 @@ from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
 from reticent._cli.options import Format
-from reticent._cli.terminal import emit, json_text, say, show, table_text
+from reticent._cli.terminal import emit, say, show, table_text
+from reticent._tables.render.plain import json_text
 
 if TYPE_CHECKING:
     from reticent.peers._network import Network

@@ -9,9 +9,10 @@ import typer
 import reticent
 from reticent._cli import options, results
 from reticent._cli.release_text import plan_text
-from reticent._cli.terminal import emit, json_text
+from reticent._cli.terminal import emit
 from reticent._errors import QueryError
 from reticent._tables.plan.options import Options
+from reticent._tables.render.plain import json_text
 
 app = typer.Typer()
 

@@ -1,11 +1,11 @@
 """Releases, plans and receipts as text for the terminal."""
 
 from collections.abc import Collection, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from reticent._cli.terminal import prose, table_text
-from reticent._tables.plan.receipt import ExpectedError, Receipt
-from reticent._tables.render.wording import MARK, cost_caption, cost_grid, own_notes, to_precision
+from reticent._tables.plan.receipt import Receipt
+from reticent._tables.render.wording import MARK, cost_caption, cost_grid, errors_grid, own_notes
 
 if TYPE_CHECKING:
     from reticent import Release
@@ -60,17 +60,6 @@ def release_text(release: "Release") -> str:
     return f"{heading}{answer}\n{receipt_text(release.receipt)}"
 
 
-def release_json(release: "Release") -> dict[str, Any]:
-    from reticent._tables.render.records import records
-
-    def rows(of: "Release") -> dict[str, Any]:
-        return {"rows": records(of.to_arrow(), for_json=True)}
-
-    parts = {name: rows(part) for name, part in release.parts.items()}
-    answer = {"parts": parts} if parts else rows(release)
-    return {"id": release.id, **answer, "receipt": release.receipt}
-
-
 def plan_text(plan: Receipt) -> str:
     parts = plan.get("parts", {}).items()
     tables = [_part_text(name, _errors_text(part), part, plan) for name, part in parts]
@@ -80,18 +69,5 @@ def plan_text(plan: Receipt) -> str:
 
 
 def _errors_text(plan: Receipt) -> str:
-    rows = [[name, *_error_cells(error)] for name, error in plan["errors"].items()]
-    return table_text(["column", "expected 95% margin", ""], rows, "<>")
-
-
-def _error_cells(error: ExpectedError) -> tuple[str, str]:
-    """The margin, and what it depends on."""
-
-    def margin(size: float) -> str:
-        return f"+/- {to_precision(size, size)} {error.get('unit', '')}".strip()
-
-    group = [f"in a group of {error['assumed_rows']:,} rows"] if "assumed_rows" in error else []
-    if error["margin"] is not None:
-        return margin(error["margin"]), "".join(group)
-    per_row = f"{margin(error['margin_per_row'])} for each row of the limit"
-    return "unknown", ", ".join([per_row, *group])
+    grid = errors_grid(plan)
+    return table_text(grid.header, grid.rows, grid.align)

@@ -6,10 +6,11 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from reticent._cli.options import ReleaseFormat
-from reticent._cli.release_text import receipt_text, release_json, release_text
-from reticent._cli.terminal import csv_text, emit, json_text, prose, say
+from reticent._cli.release_text import receipt_text, release_text
+from reticent._cli.terminal import emit, prose, say
 from reticent._errors import QueryError
 from reticent._files import drafted
+from reticent._tables.render.plain import json_text
 from reticent._tables.render.presentation import Presentation, read_presentation
 
 if TYPE_CHECKING:
@@ -82,9 +83,9 @@ class Destination:
 
     def _text(self, release: "Release") -> str:
         if self.format == "json":
-            return json_text(release_json(release))
+            return json_text(release._json())
         if self.format == "csv":
-            return csv_text(release.to_arrow().column_names, (row.values() for row in release.rows))
+            return release._csv()
         if self.format == "html":
             # In ASCII, the page is right whatever the encoding of standard output.
             return release.to_html().encode("ascii", "xmlcharrefreplace").decode()

@@ -1,8 +1,5 @@
-"""Printing in which a user's text stays text: no markup, no escape codes, no formulas."""
+"""Printing in which a user's text stays text: no markup and no escape codes."""
 
-import csv
-import io
-import json
 import shutil
 import sys
 import textwrap
@@ -121,22 +118,3 @@ def table_text(header: Sequence[str], rows: Iterable[Sequence[str]], align: str 
 
     sides = align.ljust(len(widths), "<")
     return "".join("   ".join(map(padded, line, widths, sides)).rstrip() + "\n" for line in lines)
-
-
-def json_text(value: object) -> str:
-    return json.dumps(value, allow_nan=False) + "\n"
-
-
-def csv_text(header: Sequence[str], rows: Iterable[Iterable[object]]) -> str:
-    """CSV in which text that a spreadsheet would run as a formula gets a leading apostrophe."""
-
-    def inert(cell: object) -> object:
-        if not isinstance(cell, str):
-            return cell
-        # Line breaks are safe inside quotes; other control characters could drive a terminal.
-        cell = "\n".join(map(printable, cell.split("\n")))
-        return f"'{cell}" if cell.lstrip().startswith(("=", "+", "-", "@")) else cell
-
-    text = io.StringIO()
-    csv.writer(text, lineterminator="\n").writerows(map(inert, row) for row in (header, *rows))
-    return text.getvalue()

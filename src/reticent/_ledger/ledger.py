@@ -14,7 +14,8 @@ from typing import Any
 
 from reticent._accounting import FREE, Account, Cost, after_paying, shortfall
 from reticent._errors import BudgetExceeded, PolicyError, QueryError, summary
-from reticent._ledger import rows
+from reticent._ledger import analysts, rows
+from reticent._ledger.analysts import ASKER, Analyst
 from reticent._ledger.coverage import Coverage
 from reticent._ledger.guard import Guard
 from reticent._ledger.identity import RECOVERY
@@ -27,6 +28,7 @@ _ENTRIES = (
     "SELECT id, time, kind, request, paid, id IN (SELECT id FROM answers) FROM entries {} "
     "ORDER BY number"
 )
+_ASKED_BY = f"json_extract(request, '$.{ASKER}') = ?"
 
 _UNREADABLE_ACCOUNTS = "its accounts cannot be read"
 
@@ -112,7 +114,10 @@ class Ledger:
     def charge(
         self, kind: str, request: Mapping[str, Any], paid: Mapping[str, Cost], id: str | None = None
     ) -> tuple[str, dict[str, Account]]:
-        """Commit the cost and claim the id, or do neither. Returns the id and the new accounts."""
+        """Commit the cost and claim the id, or do neither. Returns the id and the new accounts.
+
+        If the request names an analyst, their allowance pays too.
+        """
         if any(c.infinite or min(c.epsilon, c.delta, c.rho) < 0 for c in paid.values()):
             raise ValueError("a charge must be finite and not negative")
         if self.terms.composition != "zcdp" and any(cost.rho for cost in paid.values()):
@@ -133,6 +138,8 @@ class Ledger:
                     f"Not enough budget: {shortfall(accounts, short)} Nothing was charged. Ask for "
                     "less."
                 )
+            if ASKER in request:
+                analysts.debit(db, request[ASKER], paid)
             accounts = after_paying(accounts, paid)
             rows.write_spent(db, accounts)
             rows.append(db, id, kind, request, paid)
@@ -183,6 +190,32 @@ class Ledger:
                 (kind,),
             ).fetchall()
         return [str(id) for (id,) in found]
+
+    def latest(self, kind: str, request: Mapping[str, Any]) -> Entry | None:
+        """The last charge for just this request that has an answer."""
+        same = self._entries("WHERE kind = ? AND request = ?", kind, json.dumps(request))
+        return next((entry for entry in reversed(same) if entry.answered), None)
+
+    def asked_by(self, analyst: str) -> list[Entry]:
+        return self._entries(f"WHERE id IS NOT NULL AND {_ASKED_BY}", analyst)
+
+    def analysts(self) -> dict[str, Analyst]:
+        with self._store.transaction() as db, self._store.reading("its analysts cannot be read"):
+            return analysts.read(db)
+
+    def add_analyst(self, name: str, limit: Cost) -> str:
+        """Returns their token, which is kept nowhere."""
+        with self._writing() as db:
+            self._agreed_accounts(db)
+            return analysts.add(db, self.terms, name, limit)
+
+    def remove_analyst(self, name: str) -> None:
+        with self._writing() as db:
+            analysts.remove(db, name)
+
+    def suspend_analyst(self, name: str, reason: str) -> None:
+        with self._writing() as db:
+            analysts.suspend(db, name, reason)
 
     @contextmanager
     def locked(self) -> Iterator[Notes]:

@@ -7,8 +7,9 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from reticent._accounting import FREE, Account, Movers
+from reticent._accounting import FREE, Account, Cost, Movers
 from reticent._errors import PolicyError, summary
+from reticent._ledger.analysts import ASKER, KIND, Analyst, from_note
 from reticent._ledger.balances import Balances, ParquetFiles
 from reticent._ledger.comparing import claims_on, is_behind, missing
 from reticent._ledger.identity import read_identity
@@ -103,6 +104,9 @@ class _History:
         self.movers: Movers | None = None
         self.paid: dict[str, dict[str, Any]] = {}
         """By id, each charge as a receipt would give it."""
+        self.analysts: dict[str, Analyst] = {}
+        self._owed: dict[str, Cost] = {}
+        """By analyst, what their charges add up to."""
 
     def problems(self, db: sqlite3.Connection) -> Iterator[str]:
         for (name,) in db.execute("SELECT name FROM sqlite_master WHERE type = 'trigger'"):
@@ -131,9 +135,17 @@ class _History:
 
     def _apply(self, id: str | None, kind: str, request: dict[str, Any], paid: Any) -> list[str]:
         if id is not None:
-            return self._charge(id, paid, must_fit=kind != RECOVERED)
+            faults = self._charge(id, paid, must_fit=kind != RECOVERED)
+            return faults + (self._allowance(request[ASKER], paid) if ASKER in request else [])
         if paid:
             return ["has a cost and no id"]
+        if kind.startswith(KIND):
+            analyst = from_note(kind, request)
+            self.analysts[analyst.name] = analyst
+            owed = self._owed[analyst.name] = analyst.allowance.counted(
+                self._owed.get(analyst.name, FREE)
+            )
+            return ["gives an analyst back what they had spent"] * (not owed.within(analyst.spent))
         if kind == "balances":
             whole = isinstance(request["key"], str) and request["debits"] >= 0
             return ["is no note of the balances"] * (not whole)
@@ -164,6 +176,16 @@ class _History:
                 faults.append(f"takes {name!r} over its budget")
             self.accounts[name], self.paid[id][name] = account.after(cost), account.describe(cost)
         return faults
+
+    def _allowance(self, name: str, paid: Any) -> list[str]:
+        """A charge follows the note that debits its analyst."""
+        analyst = self.analysts[name]
+        before, cost = self._owed[name], analyst.cost_of(read_costs(paid))
+        self._owed[name] = before + cost
+        if before + cost != analyst.spent:
+            return [f"was not taken from the allowance of {name!r}"]
+        fits = replace(analyst.allowance, spent=before).can_pay(cost)
+        return [f"takes {name!r} over their allowance"] * (not fits)
 
     def _compare_state(self, db: sqlite3.Connection) -> Iterator[str]:
         ((fields, spent),) = db.execute("SELECT terms, spent FROM state")

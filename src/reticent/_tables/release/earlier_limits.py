@@ -60,10 +60,16 @@ class EarlierLimit:
         return every_row and in_rows and same_rows and self.query.where in (TRUE, plan.query.where)
 
 
-def earlier_limits(ledger: Ledger, policy: Policy, published: Published) -> list[EarlierLimit]:
-    """Newest first."""
+def earlier_limits(
+    ledger: Ledger, policy: Policy, published: Published, analyst: str | None = None
+) -> list[EarlierLimit]:
+    """Newest first. An analyst gets those that they paid for, and no others."""
     found: list[EarlierLimit] = []
-    for id in ledger.answered("query")[:_MOST_RELEASES]:
+    if analyst is None:
+        ids = ledger.answered("query")
+    else:
+        ids = [entry.id for entry in ledger.asked_by(analyst) if entry.answered and entry.id][::-1]
+    for id in ids[:_MOST_RELEASES]:
         receipt, entry = ledger.answer(id)[0], ledger.entry(id)
         assert entry is not None
         asked = entry.request.get("queries", {None: entry.request})

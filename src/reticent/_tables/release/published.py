@@ -15,6 +15,7 @@ from reticent._tables.plan.receipt import Receipt
 from reticent._tables.render.answer import Answer, Asked, Shown
 from reticent._tables.render.metadata import presented
 from reticent._tables.render.notebook import notebook_table
+from reticent._tables.render.plain import csv_text
 from reticent._tables.render.presentation import Presentation, read_presentation
 from reticent._tables.render.records import records
 
@@ -100,6 +101,17 @@ class Release:
         from reticent._tables.render.figure import plot
 
         return plot(self._as_wanted(None, labels, percent)._shown, column)
+
+    def _json(self) -> dict[str, Any]:
+        def rows(of: Release) -> dict[str, Any]:
+            return {"rows": records(of._table, for_json=True)}
+
+        parts = {name: rows(part) for name, part in self.parts.items()}
+        answer = {"parts": parts} if parts else rows(self)
+        return {"id": self.id, **answer, "receipt": self.receipt}
+
+    def _csv(self) -> str:
+        return csv_text(self._table.column_names, (row.values() for row in self.rows))
 
     def _as_wanted(self, title: object, labels: object, percent: object) -> "Release":
         wanted = read_presentation(title, labels, percent)

@@ -74,8 +74,14 @@ class Queries:
     def answer(
         self, runs: Sequence[Run], accounts: Mapping[str, Account]
     ) -> tuple[list[pa.Table], Receipt]:
-        missing = runs[0].plan.policy.budget.individual and may_be_missing(accounts)
-        parts = self._sharing.parts(list(take_all_steps(runs)), outcome_of)
+        return self.results(list(take_all_steps(runs)), accounts)
+
+    def results(
+        self, measured: Sequence[Outcome], accounts: Mapping[str, Account]
+    ) -> tuple[list[pa.Table], Receipt]:
+        """From noisy values alone."""
+        missing = measured[0].plan.policy.budget.individual and may_be_missing(accounts)
+        parts = self._sharing.parts(measured, outcome_of)
         tables, receipts = [], []
         for statement, outcomes in zip(self.statements, parts, strict=True):
             tables.append(result_table(statement, outcomes, self.published, missing=missing))

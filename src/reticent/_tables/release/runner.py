@@ -2,12 +2,13 @@
 
 import logging
 import secrets
+import time
 from collections import deque
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import cache
-from typing import Any, cast
+from typing import Any, TypeVar, cast
 
 import pyarrow as pa
 
@@ -45,6 +46,7 @@ _log = logging.getLogger("reticent")
 _RELEASES = {"query", "sizes", "bias", "bounds", "census"}
 _KEPT_DRY_RUNS = 16
 
+Found = TypeVar("Found")
 Planner = Callable[[Policy, Mapping[str, Account]], Sequence[Plan]]
 """From public facts to the plans of one release, each with the whole release's charge."""
 Opener = Callable[[str], Source]
@@ -73,8 +75,7 @@ class ReleaseRunner:
     def __init__(self, policy: Policy, data: Any) -> None:
         self.policy, self._frames = policy, _frames(policy, data)
         self._checked_frames = set[str]()
-        self._dry_runs = deque[Sequence[Plan]](maxlen=_KEPT_DRY_RUNS)
-        """Plans that have passed one. It reads no row, so they would pass again."""
+        self._dry_runs = deque[tuple[Sequence[Plan], float]](maxlen=_KEPT_DRY_RUNS)
         self.ledger = open_ledger(policy)
         self.balances = (
             Balances(self.ledger, policy.spark_folder) if policy.budget.individual else None
@@ -125,31 +126,41 @@ class ReleaseRunner:
             plans = self.plan(planner, engine, source)
             sources = {table: source(table) for table in wanted_columns(plans)}
             with suppress(BudgetExceeded):  # another process spent first, so plan with what is left
-                tables, its_receipt = self._answer(kind, asked, id, plans, sources, answer, engine)
+                tables, its_receipt = self.run(kind, asked, id, plans, sources, answer, engine)
                 break
+        return self.store(kind, asked, id, tables, its_receipt)
+
+    def store(
+        self,
+        kind: str,
+        asked: dict[str, Any],
+        id: str,
+        tables: list[pa.Table],
+        its_receipt: Receipt,
+    ) -> Release:
         try:
             self.ledger.store_answer(id, its_receipt, to_bytes(tables))
         except PolicyError as error:  # it is paid for, so withholding it would protect nobody
             _log.warning("Keep this answer: it was not stored. %s", error)
         return Release(id, tables, its_receipt, Asked(kind, asked))
 
-    def _answer(
+    def run(
         self,
         kind: str,
         asked: dict[str, Any],
         id: str,
         plans: Sequence[Plan],
         sources: Mapping[str, Source],
-        answer: Answerer,
+        answer: Callable[[Sequence[Run], Mapping[str, Account]], Found],
         engine: str | None,
-    ) -> tuple[list[pa.Table], Receipt]:
+    ) -> Found:
+        """Check the sources, charge, and only then give the rows to `answer`."""
         after: dict[str, Account] = {}
         check, secret = Check(self.policy, self._checked_frames), random_bytes(32).hex()
         try:
             with _engine(self._on_spark(engine)).read(plans, sources, check) as start:
                 check.confirm()
-                hold_to_owners(self.ledger, self.policy, sources, record=True)
-                after.update(self.ledger.charge(kind, asked, plans[0].paid, id)[1])
+                after.update(self.charge(kind, asked, id, plans))
                 found = answer(start(self.balances, secret), after)
             check.confirm()
         except (DataError, PolicyError) as error:
@@ -157,6 +168,13 @@ class ReleaseRunner:
                 raise
             raise type(error)(f"{error} Release {id!r} was charged and has no answer.") from None
         return found
+
+    def charge(
+        self, kind: str, asked: dict[str, Any], id: str, plans: Sequence[Plan]
+    ) -> dict[str, Account]:
+        """Returns the accounts after paying."""
+        hold_to_owners(self.ledger, self.policy, wanted_columns(plans), record=True)
+        return self.ledger.charge(kind, asked, plans[0].paid, id)[1]
 
     def plan(
         self, planner: Planner, engine: str | None = None, source: Opener | None = None
@@ -167,15 +185,10 @@ class ReleaseRunner:
         if self.balances:  # no offer may depend on a balance, so each is held to a whole budget
             accounts = {name: replace(account, spent=FREE) for name, account in accounts.items()}
         plans = planner(self.known_policy(), accounts)
-        read = {
-            table: list(dict.fromkeys(name for name, _ in wanted.values()))
-            for table, wanted in wanted_columns(plans).items()
-        }
+        read = _columns_read(plans)
         for table, names in read.items():
             source(table).check(names)
-        if plans not in self._dry_runs:
-            _dry_run(plans, read)
-            self._dry_runs.append(plans)
+        self.dry_run(plans)
         hold_to_owners(self.ledger, self.policy, read, record=False)
         if self.balances:
             check_payable(plans[0], self.balances)
@@ -184,9 +197,26 @@ class ReleaseRunner:
 
             sources = {table: source(table) for table in read}
             check(plans, sources, self.balances, dry_run)
-        elif self.balances:
-            self.balances.read()
+        else:
+            self._check_balances()
         return plans
+
+    def dry_run(self, plans: Sequence[Plan]) -> float:
+        """Returns the seconds that it took. It reads no row, so plans that passed would again."""
+        for passed, seconds in self._dry_runs:
+            if passed == plans:
+                return seconds
+        start = time.monotonic()
+        blanks = {table: blank(names) for table, names in _columns_read(plans).items()}
+        with duckdb_runs.started_both_ways(plans, blanks) as runs:
+            for run in runs:
+                dry_run(run)
+        self._dry_runs.append((plans, seconds := time.monotonic() - start))
+        return seconds
+
+    def _check_balances(self) -> None:
+        if self.balances:
+            self.balances.read()
 
     def _on_spark(self, engine: str | None) -> bool:
         given = any(isinstance(frame, SparkFrame) for frame in self._frames.values())
@@ -254,15 +284,16 @@ def _engine(spark: bool) -> Engine:
     return runs
 
 
-def _dry_run(plans: Sequence[Plan], read: Mapping[str, Sequence[str]]) -> None:
-    """`read` has the columns of each table."""
-    blanks = {
-        table: FrameSource(pa.table({name: pa.array([], pa.int64()) for name in names}))
-        for table, names in read.items()
+def _columns_read(plans: Sequence[Plan]) -> dict[str, list[str]]:
+    return {
+        table: list(dict.fromkeys(name for name, _ in wanted.values()))
+        for table, wanted in wanted_columns(plans).items()
     }
-    with duckdb_runs.started_both_ways(plans, blanks) as runs:
-        for run in runs:
-            dry_run(run)
+
+
+def blank(names: Iterable[str]) -> Source:
+    """A table with these columns and no rows."""
+    return FrameSource(pa.table({name: pa.array([], pa.int64()) for name in names}))
 
 
 def _frames(policy: Policy, data: Any) -> dict[str, Source]:

@@ -1,13 +1,15 @@
 """What a custodian can ask of a table."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import cache
 from typing import Any, Unpack
 
 from reticent._accounting import Account, after_paying
 from reticent._errors import QueryError
+from reticent._ledger import Entry
+from reticent._ledger.analysts import ASKER
 from reticent._policy import Policy, read_policy
 from reticent._tables.plan.frozen import Plan
 from reticent._tables.plan.planning import make_plans
@@ -37,14 +39,14 @@ def open(policy: str | os.PathLike[str] | Mapping[str, Any], *, data: Any = None
     `data` is a pandas, Polars, Arrow or Spark frame to use in place of the policy's `source`, or a
     dict of such frames by table name. No private row is read until a query is paid for.
     """
-    return Table(read_policy(policy), data)
+    return Table(ReleaseRunner(read_policy(policy), data))
 
 
 class Table:
     """What `reticent.open` returns."""
 
-    def __init__(self, policy: Policy, data: Any) -> None:
-        self._policy, self._runner = policy, ReleaseRunner(policy, data)
+    def __init__(self, runner: ReleaseRunner) -> None:
+        self._policy, self._runner = runner.policy, runner
         self._ledger, self._balances = self._runner.ledger, self._runner.balances
 
     def query(self, sql: str | Mapping[str, Any], **options: Unpack[Options]) -> Release:
@@ -76,17 +78,26 @@ class Table:
         With `margin`, a 95% margin for every column or a mapping of some by name, the budget is
         worked out instead of given: it is under "needs".
         """
+        return self._planned(sql, margin, options)[0]
+
+    def _planned(
+        self,
+        sql: str | Mapping[str, Any],
+        margin: Target | None,
+        options: Options,
+        analyst: str | None = None,
+    ) -> tuple[Receipt, Sequence[Plan]]:
         questions, needs, policy = read_questions(sql), None, self._runner.known_policy()
         request, _ = read_request(options if margin is None else without_budget(options))
         queries = Queries(questions, request, self._runner.published)
-        earlier = cache(lambda: earlier_limits(self._ledger, policy, queries.published))
+        earlier = cache(lambda: earlier_limits(self._ledger, policy, queries.published, analyst))
         if margin is not None:
             accounts = self._ledger.accounts()
             queries.request, needs = least_request(policy, queries, margin, accounts, earlier)
         plans = self._runner.plan(queries.planner, request.engine)
         after = after_paying(self._ledger.accounts(), plans[0].paid)
         planned = forecast(queries, plans, after, earlier)
-        return planned if needs is None else planned | {"needs": needs}
+        return planned if needs is None else planned | {"needs": needs}, plans
 
     def bounds(self, column: str, **options: Unpack[TierOptions]) -> Release:
         """Buy bounds for a column of numbers that declares none. Later queries use them."""
@@ -169,14 +180,18 @@ class Table:
         return found | self._ledger.terms.account(tier, spent).to_json()
 
     def history(self) -> list[dict[str, Any]]:
-        """Every charge, oldest first: `id`, `time`, `kind`, `request`, `paid` and `answered`."""
+        """Every charge, oldest first: `id`, `time`, `kind`, `request`, `paid` and `answered`.
+
+        One that came through the service has its `analyst` too.
+        """
+        return [self._entry_json(entry) for entry in self._ledger.history() if entry.id is not None]
+
+    def _entry_json(self, entry: Entry) -> dict[str, Any]:
         anyone = self._ledger.terms.account(next(iter(self._policy.budget.limits)))
-        return [
-            vars(entry)
-            | {"paid": {name: anyone.describe(cost) for name, cost in entry.paid.items()}}
-            for entry in self._ledger.history()
-            if entry.id is not None
-        ]
+        request = dict(entry.request)
+        asker = {ASKER: request.pop(ASKER)} if ASKER in request else {}
+        paid = {name: anyone.describe(cost) for name, cost in entry.paid.items()}
+        return vars(entry) | {"request": request, "paid": paid} | asker
 
     def show(self, id: str) -> Release:
         """A stored release. It is free."""

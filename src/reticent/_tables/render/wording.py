@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from itertools import groupby
 from typing import Any
 
-from reticent._tables.plan.receipt import Amounts, Receipt
+from reticent._tables.plan.receipt import Amounts, ExpectedError, Receipt
 
 NO_ROWS = (
     "No rows: no group passed the query's conditions, or had enough people to show through the "
@@ -132,6 +132,24 @@ def cost_grid(receipt: Receipt, *, planned: bool = False) -> Grid:
 
 def _span(first: str, last: str) -> str:
     return first if first == last else f"{first} to {last}"
+
+
+def errors_grid(plan: Receipt) -> Grid:
+    rows = [[name, *_error_cells(error)] for name, error in plan["errors"].items()]
+    return Grid(["column", "expected 95% margin", ""], rows, "<><")
+
+
+def _error_cells(error: ExpectedError) -> tuple[str, str]:
+    """The margin, and what it depends on."""
+
+    def margin(size: float) -> str:
+        return f"+/- {to_precision(size, size)} {error.get('unit', '')}".strip()
+
+    group = [f"in a group of {error['assumed_rows']:,} rows"] if "assumed_rows" in error else []
+    if error["margin"] is not None:
+        return margin(error["margin"]), "".join(group)
+    per_row = f"{margin(error['margin_per_row'])} for each row of the limit"
+    return "unknown", ", ".join([per_row, *group])
 
 
 def own_notes(receipt: Receipt, told: Collection[str] = ()) -> list[str]:
