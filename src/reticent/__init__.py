@@ -3,7 +3,14 @@
 from importlib import import_module as _import_module
 from typing import TYPE_CHECKING as _TYPE_CHECKING
 
-from reticent._errors import BudgetExceeded, DataError, PolicyError, QueryError, ReticentError
+from reticent._errors import (
+    BudgetExceeded,
+    DataError,
+    PolicyError,
+    QueryError,
+    ReticentError,
+    ServiceError,
+)
 
 __all__ = [
     "BudgetExceeded",
@@ -12,9 +19,11 @@ __all__ = [
     "QueryError",
     "Release",
     "ReticentError",
+    "ServiceError",
     "Table",
     "audit",
     "census",
+    "connect",
     "learn",
     "local",
     "mechanisms",
@@ -31,6 +40,7 @@ if _TYPE_CHECKING:
     from reticent._audit import audit
     from reticent._census import census
     from reticent._policy.ledgers import move_ledger, new_budget, recover
+    from reticent._remote import connect
     from reticent._tables.release.published import Release
     from reticent._tables.release.table import Table, open
 else:
@@ -40,6 +50,8 @@ else:
             return getattr(_import_module("reticent._tables.release.table"), name)
         if name in {"move_ledger", "new_budget", "recover"}:
             return getattr(_import_module("reticent._policy.ledgers"), name)
+        if name == "connect":
+            return _import_module("reticent._remote").connect
         if name in {"audit", "census"}:
             return getattr(_import_module(f"reticent._{name}"), name)
         if name in __all__:

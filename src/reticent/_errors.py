@@ -24,6 +24,10 @@ class BudgetExceeded(ReticentError):
     """Too little budget is left. Nothing was charged."""
 
 
+class ServiceError(ReticentError):
+    """The service cannot be reached, does not know the token, or cannot answer now."""
+
+
 def summary(clauses: Sequence[str]) -> str:
     """The first few clauses of a message, and how many more there are."""
     more = [f"and {len(clauses) - 4} more"] if clauses[5:] else clauses[4:]

@@ -11,6 +11,7 @@ _EXTRAS = {
     "pyreadstat": "stats",
     "pyspark": "spark",
     "zmq": "peers",
+    **dict.fromkeys(("litestar", "uvicorn", "httpx"), "serve"),
     **dict.fromkeys(("torch", "dp_accounting", "cryptography"), "learn"),
 }
 

@@ -51,6 +51,9 @@ def demo(
     else:
         show(f"The policy, the table and the ledger are in {folder}. Carry on with:")
         emit(f'  reticent query {shlex.quote(str(policy))} "{_NEXT}" --share 10%\n')
+    show("To let an analyst ask in a browser or a notebook, without seeing the rows:")
+    path = shlex.quote(str(policy)) if folder else f"FOLDER/{policy.name}"
+    emit(f"  reticent analysts add {path} guest --epsilon 1\n  reticent serve {path}\n")
 
 
 def _tour(table: "reticent.Table") -> None:

@@ -133,7 +133,8 @@ def from_note(kind: str, note: Mapping[str, Any]) -> Analyst:
 
 def _write(db: sqlite3.Connection, analyst: Analyst) -> None:
     note = vars(analyst) | rows.write_costs({"limit": analyst.limit, "spent": analyst.spent})
-    rows.append(db, None, KIND + note.pop("name"), note, {})
+    del note["name"]
+    rows.append(db, None, KIND + analyst.name, note, {})
 
 
 def _check_limit(terms: Terms, limit: Cost) -> None:

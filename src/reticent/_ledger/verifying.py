@@ -142,9 +142,8 @@ class _History:
         if kind.startswith(KIND):
             analyst = from_note(kind, request)
             self.analysts[analyst.name] = analyst
-            owed = self._owed[analyst.name] = analyst.allowance.counted(
-                self._owed.get(analyst.name, FREE)
-            )
+            owed = analyst.allowance.counted(self._owed.get(analyst.name, FREE))
+            self._owed[analyst.name] = owed
             return ["gives an analyst back what they had spent"] * (not owed.within(analyst.spent))
         if kind == "balances":
             whole = isinstance(request["key"], str) and request["debits"] >= 0

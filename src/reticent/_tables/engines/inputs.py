@@ -54,6 +54,15 @@ def wanted_columns(plans: Sequence[Plan]) -> dict[str, Wanted]:
     return {table: _wanted(policy, table, names, links[table]) for table, names in used.items()}
 
 
+def every_column(policy: Policy, table: str) -> Wanted:
+    """All that any query can want of a table, under the same aliases."""
+    keys = set(key_columns(policy, table))
+    links = {name for key in policy.keys_of(table) for name in key}
+    if table != policy.name and (link := policy.tables[table].through):
+        links.update(link.columns)
+    return _wanted(policy, table, {*typed_columns(policy, table), *keys}, links)
+
+
 def _wanted(policy: Policy, table: str, names: set[str], links: set[str]) -> Wanted:
     typed, person = typed_columns(policy, table), policy.table(table).person
     wanted: Wanted = {

@@ -78,6 +78,8 @@ class Receipt(Findings):
     # A plan
     errors: NotRequired[dict[str, ExpectedError]]
     needs: NotRequired[Amounts]
+    # An answer from simulated rows
+    mock: NotRequired[bool]
 
 
 def with_findings(receipt: Receipt, found: Findings) -> Receipt:

@@ -32,28 +32,39 @@ _INTERVALS = (
 
 
 def page(shown: Shown) -> str:
-    count = len(shown.answers)
-    several = count > 1 or shown.title is not None
-    title = shown.title or (f"Answers to {count} queries" if several else _title(shown.answers[0]))
     head = tag(
         "head",
         tag("meta", charset="utf-8"),
         tag("meta", http_equiv="Content-Security-Policy", content=_NOTHING_LOADS),
         tag("meta", name="viewport", content="width=device-width, initial-scale=1"),
-        tag("title", title),
-        verbatim("style", files(__package__).joinpath("report.css").read_text("utf-8")),
+        tag("title", _whole_title(shown)),
+        verbatim("style", style_sheet()),
     )
+    body = tag("body", content(shown))
+    return f"<!DOCTYPE html>\n{html_text(tag('html', head, body, lang='en'))}\n"
+
+
+def style_sheet() -> str:
+    return files(__package__).joinpath("report.css").read_text("utf-8")
+
+
+def content(shown: Shown) -> Element:
+    several = len(shown.answers) > 1 or shown.title is not None
     intervals = any(estimates(answer.table) for answer in shown.answers)
-    main = tag(
+    return tag(
         "main",
-        tag("h1", title),
+        tag("h1", _whole_title(shown)),
         tag("p", _NOISE + _INTERVALS if intervals else _NOISE),
         *_warnings(shown.receipt["notes"]),
         *(tag("section", *_answer(shown, answer, several)) for answer in shown.answers),
         tag("section", *_receipt(shown)),
         tag("footer", "Release ", tag("code", shown.id), f". {_MADE}", class_="quiet"),
     )
-    return f"<!DOCTYPE html>\n{html_text(tag('html', head, tag('body', main), lang='en'))}\n"
+
+
+def _whole_title(shown: Shown) -> str:
+    count = len(shown.answers)
+    return shown.title or (f"Answers to {count} queries" if count > 1 else _title(shown.answers[0]))
 
 
 def _title(answer: Answer) -> str:
