@@ -41,6 +41,7 @@ bench: .venv/installed-dev postgres
 	$(BIN)/python benchmarks/personal.py
 	$(BIN)/python benchmarks/files.py
 	$(BIN)/python benchmarks/postgres.py
+	$(BIN)/python benchmarks/service.py
 	$(BIN)/python benchmarks/local.py
 	$(BIN)/python benchmarks/peers.py
 	$(BIN)/python benchmarks/learn.py speed

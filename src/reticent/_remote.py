@@ -15,6 +15,7 @@ from reticent._errors import BudgetExceeded, QueryError, ReticentError, ServiceE
 from reticent._extras import require
 from reticent._tables.plan.options import Options, read_id
 from reticent._tables.plan.receipt import Receipt
+from reticent._tables.plan.request import read_request
 from reticent._tables.release.forecasts import Target
 from reticent._tables.release.published import Release, from_bytes
 from reticent._tables.release.questions import read_questions
@@ -63,7 +64,7 @@ class RemoteTable:
 
         With `mock`, the answer is free, and comes from rows simulated from the policy.
         """
-        shown = read_questions(sql).presentations
+        shown, _ = read_questions(sql).presentations, read_request(options)
         body = {"sql": sql, "mock": mock, **options}
         return _release(self._ask("query?format=arrow", body))._presented(Presentation(), shown)
 

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
-from reticent._audit.checks import learn, local, mechanisms, peers, tables
+from reticent._audit.checks import learn, local, mechanisms, peers, service, tables
 from reticent._audit.findings import Check, Finding
 from reticent._audit.replay import Diverged
 from reticent._errors import QueryError, ReticentError, suggest
@@ -12,7 +12,14 @@ from reticent._extras import require
 from reticent._sources.connection import one_database
 
 QUICK_TRIALS, FULL_TRIALS = 10_000, 200_000
-CHECKS = [*mechanisms.CHECKS, *tables.CHECKS, *local.CHECKS, *peers.CHECKS, *learn.CHECKS]
+CHECKS = [
+    *mechanisms.CHECKS,
+    *tables.CHECKS,
+    *service.CHECKS,
+    *local.CHECKS,
+    *peers.CHECKS,
+    *learn.CHECKS,
+]
 
 Row = dict[str, Any]
 """A finding's fields, with a `verdict`: "passed", "violated", "failed" or "not run"."""

@@ -29,11 +29,11 @@ from reticent._tables.engines.duckdb import runs as duckdb_runs
 from reticent._tables.engines.inputs import wanted_columns
 from reticent._tables.measure.steps import Outcome, take_all_steps
 from reticent._tables.plan.frozen import Plan
-from reticent._tables.plan.receipt import with_findings
 from reticent._tables.plan.request import Options, read_request
 from reticent._tables.release.published import Release
 from reticent._tables.release.queries import Queries
 from reticent._tables.release.questions import read_questions
+from reticent._tables.release.receipts import FORGETFUL
 from reticent._tables.release.table import Table
 from reticent._tables.render.answer import Asked
 from reticent._tables.render.presentation import Presentation
@@ -42,7 +42,7 @@ from reticent._tables.render.wording import amount_text, cost_unit
 _LONGEST_ID = 128  # with the analyst's name, it must fit the ledger's
 _MOCK = (
     "Warning: these numbers are from simulated rows, and say nothing about the real ones. Nothing "
-    "was charged: the cost shown is what a real answer would have."
+    "was charged: the cost shown is to a simulated budget."
 )
 
 
@@ -219,7 +219,9 @@ def _mocked(release: _Release, format: Format) -> Reply:
     release.charge()
     release.measure()
     tables, receipt = release.queries.results(release.outcomes, release.accounts)
-    receipt = with_findings(receipt, {"notes": [_MOCK]}) | {"remaining": None, "mock": True}
+    for each in receipt, *receipt.get("parts", {}).values():
+        each["notes"] = [_MOCK, *(note for note in each["notes"] if note != FORGETFUL)]
+        each["mock"] = True
     return release.shown(Release("mock", tables, receipt, Asked("query", release.asked)), format)
 
 

@@ -73,7 +73,7 @@ class Listener:
             except WorkerFailed as error:
                 raise ReticentError(f"The service could not start: {error}") from None
             finally:
-                self._service.stop()
+                self._service.close()
 
         with self._socket:
             asyncio.run(serve())

@@ -48,7 +48,7 @@ class Service:
             await self._worker.call(Answers.load)
         return self._worker
 
-    def stop(self) -> None:
+    def close(self) -> None:
         if self._worker is not None:
             self._worker.kill()
             self._worker = None
@@ -103,7 +103,7 @@ class Service:
                     _log.warning("Unavailable: %s", error)
                     return replies.UNAVAILABLE
                 except (TimeoutError, WorkerFailed) as error:
-                    self.stop()
+                    self.close()
                     _log.warning("A request of %r failed: %s", name, str(error) or "it timed out")
                     return _TOO_SLOW if isinstance(error, TimeoutError) else replies.FAILED
         except TooMany as error:
@@ -144,7 +144,7 @@ class Service:
 
     async def _withhold(self, name: str, cause: str) -> Reply:
         """That it failed may be a fact about a person, so the analyst gets no second such fact."""
-        self.stop()
+        self.close()
         self._to_suspend[name] = "a deadline was missed"
         _log.warning(
             "(private) An answer to %r is withheld, and they are suspended: %s. If the machine "

@@ -12,6 +12,8 @@ from reticent._tables.plan.offers import tiers_text
 from reticent._tables.plan.receipt import Receipt
 from reticent._tables.release.limit_notes import limit_notes, limits_json
 
+FORGETFUL = "The ledger is :memory:, which forgets this charge. Use it for experiments only."
+
 
 def receipt(plan: Plan, after: Mapping[str, Account], *, taken: bool = True) -> Receipt:
     """`after` has the accounts with this plan paid for. `taken` says whether its steps are."""
@@ -181,4 +183,4 @@ def _value_notes(plan: Plan) -> Iterator[str]:
     if any(aggregate.kind == "mode" for aggregate in query.aggregates):
         yield "A mode has no interval. It may be any key that is nearly as common as the commonest."
     if plan.policy.ledger == MEMORY:
-        yield "The ledger is :memory:, which forgets this charge. Use it for experiments only."
+        yield FORGETFUL
