@@ -79,6 +79,8 @@ def write(folder, rows, each=4, accounting="tiers", text=1):
     days = np.datetime64("2020-01-01") + rng.integers(0, 1800, rows)
     columns = {"id": np.arange(rows) // each, "g": rng.integers(0, 27, rows), "note": notes}
     columns |= {"x": rng.uniform(0, 100, rows), "y": rng.uniform(0, 1e6, rows), "day": days}
+    if text > 1:
+        columns["id"] = np.char.add("é" * text, columns["id"].astype(str))
     pq.write_table(pa.table(columns), folder / "t.parquet")
     (folder / "t.toml").write_text(POLICY.format(accounting=accounting, keys=[*range(27)]))
     return folder / "t.toml"
@@ -129,7 +131,7 @@ def deadlines(folder):
                 found[name].append(taken)
 
     found, limits = {}, Limits(longest_wait=1000)
-    for each in 1, 2, limits.most_rows:
+    for each in 1, limits.most_rows:
         shares([*QUERIES][:-2], limits, each=each)
         shares(["balances"], limits, each=each, accounting="individual")
     shares(["self-join"], Limits(most_rows_each=50, longest_wait=1000), each=50)

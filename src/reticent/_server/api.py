@@ -13,7 +13,7 @@ from litestar.handlers import BaseRouteHandler
 from litestar.openapi import OpenAPIConfig, ResponseSpec
 from litestar.openapi.plugins import JsonRenderPlugin
 from litestar.openapi.spec import Components, SecurityScheme
-from litestar.params import Parameter
+from litestar.params import FromQuery, JSONBody, PathParameter, QueryParameter
 
 from reticent._server import limits, replies
 from reticent._server.answers import Answers
@@ -98,9 +98,9 @@ def _analysts(service: Service) -> Router:
     @get("/releases/{id:path}", responses=_REFUSALS)
     async def release(
         request: Asking,
-        id: Annotated[str, Parameter(description="As /v1/releases lists it.")],
-        part: Annotated[str | None, Parameter(description="One query of several.")] = None,
-        format: Format = "json",
+        id: Annotated[str, PathParameter(description="As /v1/releases lists it.")],
+        part: Annotated[str | None, QueryParameter(description="One query of several.")] = None,
+        format: FromQuery[Format] = "json",
     ) -> Response[dict[str, Any]]:
         """One of your stored answers. It is free."""
         whole = request.scope["raw_path"].partition(b"?")[0].decode("latin-1")
@@ -109,14 +109,16 @@ def _analysts(service: Service) -> Router:
 
     @post("/plan", status_code=200, responses=_REFUSALS)
     async def plan(
-        request: Asking, data: Preview, format: Literal["json", "view"] = "json"
+        request: Asking,
+        data: JSONBody[Preview],
+        format: FromQuery[Literal["json", "view"]] = "json",
     ) -> Response[dict[str, Any]]:
         """The receipt that a query would have, with its expected `errors`. It is free."""
         return _response(await service.ask(_token(request), Answers.plan, data.options(), format))
 
     @post("/query", status_code=200, responses=_REFUSALS)
     async def query(
-        request: Asking, data: Query, format: Format = "json"
+        request: Asking, data: JSONBody[Query], format: FromQuery[Format] = "json"
     ) -> Response[dict[str, Any]]:
         """Spend budget, and get an `id`, `rows` and a `receipt`. The same again is free."""
         return _response(await service.query(_token(request), data.options(), format))

@@ -9,9 +9,12 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 from reticent._errors import QueryError
+from reticent._policy import Policy
 from reticent._server.limits import MOST_GROUPS, Limits
 from reticent._tables.engines.inputs import wanted_columns
-from reticent._tables.plan.frozen import Plan
+from reticent._tables.measure.private_keys import key_threshold
+from reticent._tables.plan.frozen import FULL_WEIGHT, Plan
+from reticent._tables.relation.keys import typed_columns
 from reticent._tables.relation.expressions import Expr
 from reticent._tables.relation.facts import Kind
 from reticent._tables.relation.functions import FUNCTIONS
@@ -30,10 +33,10 @@ from reticent._tables.relation.query import Lookup
 
 _LEAST_SECONDS, _TIMES_DRY_RUN = 0.4, 3
 
-_OPERATOR, _FUNCTION, _COLUMN, _HASH, _SORT = 0.02, 0.3, 0.05, 0.5, 2.0
-_BYTE_MOVED, _BYTE_READ, _BYTE_PAIR = 0.002, 0.03, 0.003
-_TOTAL, _PICK, _PRIVATE_KEY, _DIGEST, _DEBIT = 0.3, 2.0, 8.0, 3.0, 10.0
-_GROUP_TOTAL, _GROUP_PICK = 10.0, 1000.0  # a group, and not a row
+_OPERATOR, _FUNCTION, _COLUMN, _HASH, _SORT = 0.02, 0.3, 0.05, 0.3, 1.5
+_BYTE_MOVED, _BYTE_READ, _BYTE_PARSED, _BYTE_PAIR = 0.002, 0.015, 0.15, 0.002
+_TOTAL, _PICK, _PRIVATE_KEY, _DIGEST, _DEBIT = 0.2, 1.5, 12.0, 3.0, 8.0
+_GROUP_TOTAL, _GROUP_PICK = 2.0, 1000.0  # a group, and not a row
 
 _SEARCHES = {"trim", "ltrim", "rtrim", "split_part", "replace", "strpos", "contains", "like"}
 _LONGEST_NUMBER = 30  # as text
@@ -59,7 +62,7 @@ def seconds_allowed(
         raise QueryError(
             f"The service answers at most {MOST_GROUPS:,} groups. Group by fewer keys."
         )
-    work = _Work(limits, lookups)
+    work = _Work(plans[0].policy, limits, lookups)
     work.add(plans)
     seconds = limits.slower * (_LEAST_SECONDS + work.microseconds / 1e6)
     if not seconds <= limits.longest_wait:
@@ -72,8 +75,9 @@ def seconds_allowed(
 
 
 class _Work:
-    def __init__(self, limits: Limits, lookups: Mapping[str, Lookup]) -> None:
-        self._limits, self._lookups = limits, lookups
+    def __init__(self, policy: Policy, limits: Limits, lookups: Mapping[str, Lookup]) -> None:
+        self._policy, self._limits, self._lookups = policy, limits, lookups
+        self._by_person = _HASH + _BYTE_MOVED * limits.longest_text * bool(policy.person)
         self._columns: dict[str, _Value] = {}
         self.microseconds = 0.0
         self.remedy = "Ask for less at once, or with fewer functions of text."
@@ -86,21 +90,25 @@ class _Work:
         self.microseconds += size * (_COLUMN * columns + people * len(plans))
         for plan in plans:
             scans = len(plan.query.scans()) * (first.policy.person is None or plan.query.joined)
-            self.microseconds += size * _HASH * (links * scans + plan.tiered * plan.query.joined)
+            self.microseconds += (
+                size * self._by_person * (2 * links * scans + 2 * plan.tiered * plan.query.joined)
+            )
             self._measure(plan)
 
     def _measure(self, plan: Plan) -> None:
         query, rows = plan.query, self._rows(plan.query.source, plan.query.wanted).all
         exprs = [query.where, *(g.expr for g in query.groups), *(m.expr for m in plan.measures)]
-        each = self._cost(exprs) + _HASH * (1 + len(query.groups) / 2)
+        each = self._cost(exprs) + self._by_person + _HASH * len(query.groups)
         each += _PRIVATE_KEY * len(query.private_groups)
-        groups = min(
-            plan.query.most_groups, plan.group_count * (rows if query.private_groups else 1)
-        )
+        groups: float = plan.group_count
+        if query.private_groups:  # few keys pass with under half of the threshold's rows
+            groups = min(
+                groups * (1 + 2 * rows * FULL_WEIGHT / key_threshold(plan)), query.most_groups
+            )
         for at, measure in enumerate(plan.measures):
             passes = 1 + (plan.limits is None) + bool(plan.shares.check) + bool(measure.weight)
             each += _TOTAL * len(measure.totals) * passes
-            each += _PICK * bool(measure.candidates) + 3 * _SORT * bool(measure.distinct)
+            each += _PICK * bool(measure.candidates) + 2 * _SORT * bool(measure.distinct)
             a_group = _GROUP_TOTAL * len(measure.totals) * len(plan.multiples(at))
             a_group += _GROUP_PICK * measure.parts * bool(measure.candidates)
             self.microseconds += groups * a_group
@@ -134,6 +142,13 @@ class _Work:
 
     def _scanned(self, node: Relation) -> _Rows:
         assert isinstance(node, Scan)
+        typed, person = (
+            typed_columns(self._policy, node.table),
+            self._policy.table(node.table).person,
+        )
+        for name, own in node.reads.items():
+            is_text = typed[own].type == "text" if own in typed else own != person
+            self._columns[name] = _Value(0, self._limits.longest_text * is_text)
         if node.kind is Kind.PUBLIC:
             return _Rows(size := len(self._lookups[node.table].rows), size)
         return _Rows(size := self._limits.most_rows, self._limits.most_rows_each or size)
@@ -153,8 +168,8 @@ class _Work:
                 "a window. Or ask the custodian to serve with a small --most-rows-each."
             )
         tests = self._cost(join.on)
-        passes = 4 if min(to_left, to_right) > 1 else 1  # see `engines.crowding`
-        self.microseconds += (left.all + right.all) * passes * (_HASH + width + tests)
+        passes = 4 if keeps_pairs and min(to_left, to_right) > 1 else 1  # see `engines.crowding`
+        self.microseconds += (left.all + right.all) * passes * (self._by_person + width + tests)
         self.microseconds += pairs * (_COLUMN + width + tests)
         if not keeps_pairs:
             return left
@@ -162,9 +177,9 @@ class _Work:
         return _Rows(pairs + unmatched, left.each * max(to_right, 1))
 
     def _calls(self, node: Reduce | Window, wanted: set[str], width: float) -> float:
-        is_window, sorting = isinstance(node, Window), _SORT + 4 * width
+        is_window, sorting = isinstance(node, Window), _SORT + 4 * (width + self._by_person - _HASH)
         by = [*node.partition, *(o.expr for o in node.order)] if is_window else node.keys  # type: ignore[union-attr]
-        cost = self._cost(by) + _HASH + width
+        cost = self._cost(by) + self._by_person + width
         for name in wanted & node.calls.keys():
             call = node.calls[name]
             sorts = is_window or call.function not in {"count", "sum", "avg", "min", "max"}
@@ -175,7 +190,7 @@ class _Work:
         return cost
 
     def _column(self, name: str) -> _Value:
-        return self._columns.get(name, _Value(0, self._limits.longest_text))
+        return self._columns.get(name, _Value(0, 0))
 
     def _cost(self, exprs: Iterable[Expr]) -> float:
         return sum(self._value(expr).cost for expr in exprs)
@@ -196,7 +211,7 @@ class _Work:
         rule = FUNCTIONS[expr.op].stretch if expr.op in FUNCTIONS else None
         size = (rule(expr.args, sizes) if rule else max(sizes) or _LONGEST_NUMBER) * is_text
         cost += _OPERATOR if expr.op in {"+", "-", "*"} else _FUNCTION
-        cost += _BYTE_READ * max(size, *sizes)
+        cost += (_BYTE_PARSED if expr.op == "cast" and sizes[0] else _BYTE_READ) * max(size, *sizes)
         if expr.op in _SEARCHES:
             cost += _BYTE_PAIR * sizes[0] * sizes[1] * self._backtracking(expr, sizes[0])
         return _Value(cost, size)
