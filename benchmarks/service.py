@@ -131,6 +131,8 @@ def deadlines(folder):
                 found[name].append(taken)
 
     found, limits = {}, Limits(longest_wait=1000)
+    shares(["means by group"], limits)  # for the imports, as the service does
+    found.clear()
     for each in 1, limits.most_rows:
         shares([*QUERIES][:-2], limits, each=each)
         shares(["balances"], limits, each=each, accounting="individual")

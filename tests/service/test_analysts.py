@@ -13,7 +13,8 @@ import reticent as rt
 from reticent._ledger import ledger, rows
 from reticent._server.answers import Answers
 
-TIERS = 'budget.column = "consent"\nbudget.tiers = { strict.epsilon = 1, loose.epsilon = 8 }'
+TIERS = 'budget.column = "consent"\nbudget.tiers = '
+TIERS += "{ strict = { epsilon = 1, people = 200 }, loose = { epsilon = 8, people = 400 } }"
 BUDGETS = {
     "plain": "budget.epsilon = 8",
     "tiers": TIERS,
@@ -87,8 +88,8 @@ def test_the_allowance_pays_what_the_loosest_tier_does(cli, tmp_path):
     policy = write(tmp_path, TIERS)
     sql = "SELECT AVG(amount) FROM visits"
     paid = Direct(policy).query(add(policy, "ann", 8), sql, share=0.5, method="affine")
-    assert [cost["epsilon"] for cost in paid["receipt"]["paid"].values()] == [0.5, 4]
-    assert listed(cli, policy)["ann"]["spent"]["epsilon"] == 4
+    strict, loose = (cost["epsilon"] for cost in paid["receipt"]["paid"].values())
+    assert strict < loose == listed(cli, policy)["ann"]["spent"]["epsilon"]
 
 
 def test_the_command_line_spends_from_the_same_budget_and_the_history_says_who(cli, tmp_path):

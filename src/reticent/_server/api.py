@@ -170,6 +170,8 @@ def _response(reply: Reply) -> Response[Any]:
 def _failed(_: Asking, error: Exception) -> Response[Any]:
     if isinstance(error, _Refused):
         return _response(error.reply)
+    if isinstance(error, RecursionError):
+        return _response(refusal(400, "The JSON is nested too deeply. Flatten it."))
     if not isinstance(error, HTTPException) or error.status_code >= 500:
         _log.warning("A request failed: %r", error)
         return _response(replies.FAILED)

@@ -1,11 +1,14 @@
 """What a request may hold. The OpenAPI description comes from these types."""
 
+import re
+from fractions import Fraction
 from typing import Annotated, Any, Literal
 
 import msgspec
 from msgspec import Meta, Struct
 
 Amount = int | float | str | None
+_FRACTION = re.compile(r"[0-9]{1,60}/[1-9][0-9]{0,59}")  # as the history writes an amount
 
 
 class Question(Struct, forbid_unknown_fields=True, omit_defaults=True):
@@ -28,7 +31,11 @@ class Question(Struct, forbid_unknown_fields=True, omit_defaults=True):
     id: Annotated[str | None, Meta(description="A name under which asking again is free.")] = None
 
     def options(self) -> dict[str, Any]:
-        return dict(msgspec.to_builtins(self))
+        given = dict(msgspec.to_builtins(self))
+        amounts = given.keys() & {"epsilon", "delta", "share", "rho", "sample", "margin"}
+        return given | {
+            n: Fraction(given[n]) for n in amounts if _FRACTION.fullmatch(str(given[n]))
+        }
 
 
 class Query(Question):

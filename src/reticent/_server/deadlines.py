@@ -14,10 +14,10 @@ from reticent._server.limits import MOST_GROUPS, Limits
 from reticent._tables.engines.inputs import wanted_columns
 from reticent._tables.measure.private_keys import key_threshold
 from reticent._tables.plan.frozen import FULL_WEIGHT, Plan
-from reticent._tables.relation.keys import typed_columns
 from reticent._tables.relation.expressions import Expr
 from reticent._tables.relation.facts import Kind
 from reticent._tables.relation.functions import FUNCTIONS
+from reticent._tables.relation.keys import typed_columns
 from reticent._tables.relation.nodes import (
     Filter,
     Join,
@@ -34,8 +34,8 @@ from reticent._tables.relation.query import Lookup
 _LEAST_SECONDS, _TIMES_DRY_RUN = 0.4, 3
 
 _OPERATOR, _FUNCTION, _COLUMN, _HASH, _SORT = 0.02, 0.3, 0.05, 0.3, 1.5
-_BYTE_MOVED, _BYTE_READ, _BYTE_PARSED, _BYTE_PAIR = 0.002, 0.015, 0.15, 0.002
-_TOTAL, _PICK, _PRIVATE_KEY, _DIGEST, _DEBIT = 0.2, 1.5, 12.0, 3.0, 8.0
+_BYTE_MOVED, _BYTE_READ, _BYTE_PARSED, _BYTE_PAIR = 0.004, 0.015, 0.15, 0.002
+_TOTAL, _PICK, _PRIVATE_KEY, _DIGEST, _DEBIT = 0.2, 1.5, 12.0, 3.0, 15.0
 _GROUP_TOTAL, _GROUP_PICK = 2.0, 1000.0  # a group, and not a row
 
 _SEARCHES = {"trim", "ltrim", "rtrim", "split_part", "replace", "strpos", "contains", "like"}

@@ -17,12 +17,16 @@ from multiprocessing.connection import Connection
 from queue import SimpleQueue
 from typing import Any, TypeVar
 
+import pyarrow as pa
+
 from reticent._errors import ReticentError
+from reticent._ledger import MEMORY
 from reticent._policy import Policy
 from reticent._server import slots
 from reticent._server.answers import Answers
 from reticent._server.limits import Limits
 from reticent._sources.connection import one_database, temporary_folder
+from reticent._tables.release.table import open as open_table
 
 Found = TypeVar("Found")
 
@@ -103,6 +107,7 @@ def main(descriptor: int) -> None:
     _log.addHandler(logging.handlers.QueueHandler(records))
     with suppress(EOFError, OSError), Connection(descriptor) as pipe, one_database():
         answers = Answers(*pipe.recv())
+        _warm_up()
         gc.freeze()
         while True:
             job, args = pipe.recv()
@@ -113,3 +118,16 @@ def main(descriptor: int) -> None:
             except Exception:
                 found = WorkerFailed(traceback.format_exc())
             pipe.send((found, [records.get().getMessage() for _ in range(records.qsize())]))
+
+
+def _warm_up() -> None:
+    """Import what a release needs, which would otherwise count against the first deadline."""
+    policy: dict[str, Any] = {
+        "name": "t",
+        "person": "id",
+        "ledger": MEMORY,
+        "budget": {"epsilon": 1},
+    }
+    policy |= {"columns": {"id": {"keys": [1]}}}
+    table = open_table(policy, data=pa.table({"id": [1]}))
+    table.query("SELECT id, COUNT(*) FROM t GROUP BY id", epsilon=1)
