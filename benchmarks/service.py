@@ -59,6 +59,8 @@ QUERIES = {
     "dates": "SELECT COUNT(*) FROM t WHERE STRFTIME(day + INTERVAL 1 MONTH, '%Y-%m') > '2022'",
     "functions": "SELECT COUNT(*) FROM t WHERE ROUND(POWER(x, LN(y)), 2) % 7 > SQRT(y) / EXP(x)",
     "casts": f"{COUNT} TRY_CAST(note AS DOUBLE) > 1 OR TRY_CAST(note AS DATE) > day",
+    "bad dates": f"{COUNT} MAKE_DATE(2020, CAST(x AS INTEGER) + 13, 1) > day",
+    "lists": f"{COUNT} LENGTH(note) IN ({', '.join(f'x + {n}' for n in range(20))})",
     "by person": "SELECT AVG(m) FROM (SELECT id, MEDIAN(x) m FROM t GROUP BY id)",
     "text by person": "SELECT COUNT(m) FROM (SELECT id, MIN(note) m FROM t GROUP BY id)",
     "window": f"SELECT AVG(s) FROM (SELECT AVG(x) {WINDOW} s FROM t)",

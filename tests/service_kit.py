@@ -57,7 +57,7 @@ class Direct:
 
     def reply(self, token, job, *args):
         if self.answers.is_stale():
-            with patch("reticent._server.served.time.sleep"):
+            with patch("reticent._server.slots._block_until"):
                 self.answers.load()
         return job(self.answers, self.answers.analyst(token_digest(token)), *args)
 

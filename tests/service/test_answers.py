@@ -178,6 +178,8 @@ def test_a_person_over_the_limit_is_found_through_a_foreign_key(joined):
         Direct(policy, Limits(most_rows_each=2)).get(add(policy, "ann"), Answers.schema)
 
 
+TEN = ", ".join(f"amount + {n}" for n in range(10))
+WINDOWS = ", ".join(f"MAX(COUNT(*)) OVER (ROWS {n} PRECEDING) AS m{n}" for n in range(1, 21))
 SELF_JOIN = "SELECT COUNT(*) FROM visits a JOIN visits b ON a.id = b.id AND a.amount < b.amount"
 
 
@@ -191,8 +193,18 @@ SELF_JOIN = "SELECT COUNT(*) FROM visits a JOIN visits b ON a.id = b.id AND a.am
             "--most-rows-each",
         ),
         ("SELECT COUNT(*) FROM visits WHERE note LIKE '%a_%a%a%b'", "LIKE"),
+        (
+            "SELECT COUNT(*) FROM visits a WHERE amount < 1 OR EXISTS (SELECT 1 FROM visits b "
+            "WHERE a.id = b.id AND FLOOR(a.amount / 50) = FLOOR(b.amount / 50))",
+            "--most-rows-each",
+        ),
+        (f"SELECT COUNT(*) FROM visits WHERE TRY_CAST(note AS DOUBLE) IN ({TEN})", "functions"),
+        (f"SELECT {WINDOWS} FROM visits GROUP BY CAST(amount * 10 AS INTEGER)", "windows"),
         ("SELECT COUNT(*) FROM visits WHERE note LIKE region", "LIKE"),
-        (f"SELECT COUNT(*) FROM visits WHERE {'LOWER(' * 28}note{')' * 28} = 'a'", "functions"),
+        (
+            f"SELECT COUNT(*) FROM visits WHERE {'LOWER(' * 28}note || note{')' * 28} = 'a'",
+            "functions",
+        ),
     ],
 )
 def test_work_that_one_person_could_blow_up_is_refused_for_free(policy, sql, remedy):
@@ -206,6 +218,12 @@ def test_work_that_one_person_could_blow_up_is_refused_for_free(policy, sql, rem
 def test_a_limit_on_each_person_admits_a_self_join(policy):
     service = Direct(policy, Limits(most_rows_each=2))
     assert values(service.query(add(policy, "ann"), SELF_JOIN, epsilon=1e5)) == [600]
+
+
+def test_an_id_may_look_like_the_ledgers_own(policy):
+    token, service = add(policy, "ann"), Direct(policy)
+    ids = [service.query(token, epsilon=at, id=id)["id"] for at, id in [(1, "x"), (2, "ann/x")]]
+    assert ids == ["x", "ann/x"]
 
 
 def test_a_deadline_follows_the_limits_and_not_the_rows(policy, monkeypatch):

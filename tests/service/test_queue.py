@@ -47,6 +47,24 @@ def test_heavy_queries_do_not_starve_light_ones(clock):
     assert "".join(order) == "HllllHllllHHH"
 
 
+def test_requests_that_follow_on_each_other_wait_for_one_heavy_query(clock):
+    turns, order = FairQueue(), []
+
+    async def ask(name, seconds, times=1):
+        for _ in range(times):
+            async with turns.turn(name):
+                await asyncio.sleep(0)
+                clock.now += seconds
+                order.append(name)
+            await asyncio.sleep(0)
+
+    async def all_at_once():
+        await asyncio.gather(ask("H", 2), ask("H", 2), ask("l", 0.01, times=12))
+
+    asyncio.run(all_at_once())
+    assert "".join(order) == f"H{'l' * 9}Hlll"  # each hold counts as 0.2 s
+
+
 def test_a_full_queue_refuses_at_once_but_lets_a_newcomer_in(clock):
     assert served(clock, [("a", 1)] * 70)[:6] == [None] * 5 + ["a"]
     order = served(clock, [(str(n % 9), 1) for n in range(600)] + [("new", 1)])

@@ -17,7 +17,7 @@ from reticent._ledger.analysts import ASKER, Analyst
 from reticent._noise import random_bytes
 from reticent._policy import Policy
 from reticent._server import replies
-from reticent._server.deadlines import seconds_allowed
+from reticent._server.deadlines import check_after_noise, seconds_allowed
 from reticent._server.formats import check_format, plan_view, release_reply
 from reticent._server.limits import Limits
 from reticent._server.replies import Format, Reply, as_json, refusal
@@ -150,6 +150,7 @@ class Answers:
         if not is_mock and (stored := self._earlier(analyst, release)):
             return release.shown(self._stored(analyst, stored), format)
         release.plans = runner.plan(release.queries.planner)
+        check_after_noise(release.queries.statements, self.served.limits)
         seconds = self._seconds(runner, release.plans)
         if is_mock:
             return _mocked(release, format)
@@ -207,7 +208,8 @@ class Answers:
         return entry
 
     def _entry(self, analyst: Analyst, id: str) -> Entry | None:
-        found = map(self.served.runner.ledger.entry, (f"{analyst.name}/{id}", id))
+        ids = [f"{analyst.name}/{id}", *([] if "/" in id else [id])]  # theirs, or else ours
+        found = map(self.served.runner.ledger.entry, ids)
         return next((e for e in found if e and e.request.get(ASKER) == analyst.name), None)
 
     def _stored(self, analyst: Analyst, entry: Entry) -> Release:

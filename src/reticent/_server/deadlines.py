@@ -12,9 +12,11 @@ from reticent._errors import QueryError
 from reticent._policy import Policy
 from reticent._server.limits import MOST_GROUPS, Limits
 from reticent._tables.engines.inputs import wanted_columns
+from reticent._tables.engines.rendering import render
+from reticent._tables.estimate.draws import Simulation
 from reticent._tables.measure.private_keys import key_threshold
 from reticent._tables.plan.frozen import FULL_WEIGHT, Plan
-from reticent._tables.relation.expressions import Expr
+from reticent._tables.relation.expressions import CALENDAR, Expr
 from reticent._tables.relation.facts import Kind
 from reticent._tables.relation.functions import FUNCTIONS
 from reticent._tables.relation.keys import typed_columns
@@ -29,7 +31,8 @@ from reticent._tables.relation.nodes import (
     Union,
     Window,
 )
-from reticent._tables.relation.query import Lookup
+from reticent._tables.relation.query import Lookup, Statement
+from reticent._tables.release.results.sizes import most_rows
 
 _LEAST_SECONDS, _TIMES_DRY_RUN = 0.4, 3
 
@@ -37,6 +40,8 @@ _OPERATOR, _FUNCTION, _COLUMN, _HASH, _SORT = 0.02, 0.3, 0.05, 0.3, 1.5
 _BYTE_MOVED, _BYTE_READ, _BYTE_PARSED, _BYTE_PAIR = 0.004, 0.015, 0.15, 0.002
 _TOTAL, _PICK, _PRIVATE_KEY, _DIGEST, _DEBIT = 0.2, 1.5, 12.0, 3.0, 15.0
 _GROUP_TOTAL, _GROUP_PICK = 2.0, 1000.0  # a group, and not a row
+_CAUGHT = 40.0  # an error that TRY turns into NULL
+_DRAWN = 1.5  # after the noise, for each draw of a row that is sorted, grouped or joined
 
 _SEARCHES = {"trim", "ltrim", "rtrim", "split_part", "replace", "strpos", "contains", "like"}
 _LONGEST_NUMBER = 30  # as text
@@ -74,6 +79,26 @@ def seconds_allowed(
     return seconds + limits.slower * _TIMES_DRY_RUN * dry_run
 
 
+def check_after_noise(statements: Sequence[Statement], limits: Limits) -> None:
+    """Roughly. That work is on noisy values, so it needs no deadline: only an end."""
+    microseconds = 0.0
+    for each in statements:
+        rows = most_rows(each.result, [query.assumed_groups for query in each.measurements])
+        nodes = [(n, used) for n, used in each.result.walk(each.wanted) if n.kind is Kind.RELEASED]
+        calls = (used & n.calls.keys() for n, used in nodes if isinstance(n, Reduce | Window))
+        passes = sum(map(len, calls)) + sum(isinstance(node, Join) for node, _ in nodes)
+        operators = sum(expr.size - 1 for expr in each.outputs.values())
+        microseconds += (
+            2 * rows * Simulation(rows).batch * (passes * _DRAWN + operators * _OPERATOR)
+        )
+    if microseconds / 1e6 > limits.longest_wait:
+        raise QueryError(
+            f"The intervals of what is worked out from the aggregates could take over "
+            f"{limits.longest_wait:g} seconds, which is the service's limit. Nothing was charged. "
+            "Use fewer windows or groups."
+        )
+
+
 class _Work:
     def __init__(self, policy: Policy, limits: Limits, lookups: Mapping[str, Lookup]) -> None:
         self._policy, self._limits, self._lookups = policy, limits, lookups
@@ -97,7 +122,9 @@ class _Work:
 
     def _measure(self, plan: Plan) -> None:
         query, rows = plan.query, self._rows(plan.query.source, plan.query.wanted).all
-        exprs = [query.where, *(g.expr for g in query.groups), *(m.expr for m in plan.measures)]
+        # `engines.rows` repeats the expressions of measures and of private keys.
+        exprs = [query.where, *(g.expr for g in (*query.groups, *query.private_groups * 2))]
+        exprs += [each.expr for each in plan.measures] * (7 if plan.shares.check else 3)
         each = self._cost(exprs) + self._by_person + _HASH * len(query.groups)
         each += _PRIVATE_KEY * len(query.private_groups)
         groups: float = plan.group_count
@@ -160,7 +187,9 @@ class _Work:
         pairs = min(left.all * to_right, right.all * to_left)
         keeps_pairs = join.how in {"inner", "left"}
         only_equalities = len(join.equalities) == len(join.on)
-        if only_equalities and not keeps_pairs:  # the first match will do
+        # DuckDB matches EXISTS by each distinct value of the outer columns, before any function.
+        by_columns = join.how != "mark" or all(own.op == "column" for own, _ in join.equalities)
+        if only_equalities and by_columns and not keeps_pairs:  # the first match will do
             pairs = left.all
         if pairs > 10 * (left.all + right.all):
             self.remedy = (
@@ -204,14 +233,23 @@ class _Work:
             return _Value(cost, size * is_text)
         args = [self._value(arg) for arg in expr.args]
         cost, sizes = sum(arg.cost for arg in args), [arg.bytes for arg in args]
+        if expr.op == "in":  # which can work its value out again for each option
+            cost += args[0].cost * (len(args) - 2)
+        parses = expr.op == "cast" and expr.args[0].type == "text"
+        cost += _CAUGHT * (expr.op == "make_date" or (parses and expr.type in CALENDAR))
         if expr.op not in FUNCTIONS and expr.op != "cast":
             compared = min(sizes[:2]) * len(sizes) if len(sizes) > 1 else 0
             cost += _OPERATOR * len(args) / 2 + _BYTE_MOVED * compared
             return _Value(cost, max(sizes) * is_text)
+        cost += sum(
+            arg.cost * _repeats(expr, of)
+            for of, arg in zip(expr.args, args, strict=True)
+            if arg.cost
+        )
         rule = FUNCTIONS[expr.op].stretch if expr.op in FUNCTIONS else None
         size = (rule(expr.args, sizes) if rule else max(sizes) or _LONGEST_NUMBER) * is_text
         cost += _OPERATOR if expr.op in {"+", "-", "*"} else _FUNCTION
-        cost += (_BYTE_PARSED if expr.op == "cast" and sizes[0] else _BYTE_READ) * max(size, *sizes)
+        cost += (_BYTE_PARSED if parses else _BYTE_READ) * max(size, *sizes)
         if expr.op in _SEARCHES:
             cost += _BYTE_PAIR * sizes[0] * sizes[1] * self._backtracking(expr, sizes[0])
         return _Value(cost, size)
@@ -228,3 +266,9 @@ class _Work:
         if signs > 1:
             self.remedy = "Give LIKE a pattern in quotes, with no _ or ESCAPE, or with one % alone."
         return math.inf if signs > 8 else max(size, 1) ** max(signs - 1, 0)
+
+
+def _repeats(call: Expr, operand: Expr) -> int:
+    """How many more times than once the call's SQL spells the operand out."""
+    names = {name: f"c{at}_" for at, name in enumerate(set(call.columns()))}
+    return max(render(call, names).count(render(operand, names)) - call.args.count(operand), 0)

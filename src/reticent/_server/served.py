@@ -11,6 +11,7 @@ from reticent._ledger import MEMORY
 from reticent._policy import Policy, read_policy
 from reticent._server.limits import Limits
 from reticent._server.simulated import simulate
+from reticent._server.slots import rounded_up
 from reticent._server.snapshot import OverLimit, Snapshot, SnapshotRunner, fill, version
 
 _log = logging.getLogger("reticent")
@@ -30,9 +31,9 @@ class Served:
         is_due = self.fault is not None and time.monotonic() > self._loaded + _RETRY_SECONDS
         return is_due or version(self.runner.policy) != self._version
 
+    @rounded_up(0.5)  # as how long it takes depends on the rows
     def load(self) -> None:
-        """How long this takes depends on the rows, so it is rounded up to a power of two."""
-        start, policy, before = time.monotonic(), self.runner.policy, self.fault
+        policy, before = self.runner.policy, self.fault
         for snapshot in filter(None, (self.runner.snapshot, self._simulated)):
             snapshot.drop()
         self._simulated, self._version, self.fault = None, version(policy), None
@@ -53,8 +54,6 @@ class Served:
             _log.warning(
                 "Unavailable: %s" if self.fault else "Available again.%s", self.fault or ""
             )
-        taken = time.monotonic() - start
-        time.sleep(2 ** math.ceil(math.log2(max(taken, 0.5))) - taken)
         self._loaded = time.monotonic()
 
     def mock(self) -> SnapshotRunner:

@@ -15,7 +15,7 @@ from reticent._server.answers import Answers
 from reticent._server.limits import Limits
 from reticent._server.queue import FairQueue, Rates, TooMany
 from reticent._server.replies import Format, Reply, refusal
-from reticent._server.slots import slot_seconds
+from reticent._server.slots import rounded_up, slot_seconds
 from reticent._server.worker import Worker, WorkerFailed
 
 Job = Callable[..., Any]
@@ -129,22 +129,23 @@ class Service:
                 break
             except BudgetExceeded:  # another program spent first, so plan with what is left
                 continue
-        leaves, missed = time.monotonic() + slot_seconds(seconds), None
+        leaves, name = time.monotonic() + slot_seconds(seconds), self._names[token_digest(token)]
         try:
             await worker.measure(seconds)
         except (ReticentError, WorkerFailed) as error:
-            missed = str(error)
-        if missed is None:
-            async with asyncio.timeout(self._limits.longest_wait * self._limits.slower):
+            return await self._withhold(name, str(error))
+        try:
+            async with asyncio.timeout(2 * self._limits.longest_wait * self._limits.slower):
                 reply = await worker.call(Answers.publish, format)
-        else:
-            reply = await self._withhold(self._names[token_digest(token)], missed)
+        except (TimeoutError, WorkerFailed) as error:
+            return await self._withhold(name, str(error) or "its intervals took too long")
         await asyncio.sleep(leaves - time.monotonic())
         return replace(reply, headers={"Reticent-Deadline": f"{slot_seconds(seconds):g}"})
 
     async def _withhold(self, name: str, cause: str) -> Reply:
         """That it failed may be a fact about a person, so the analyst gets no second such fact."""
-        self.close()
+        with rounded_up(2):  # as it takes longer to end a process that holds more
+            self.close()
         self._to_suspend[name] = "a deadline was missed"
         _log.warning(
             "(private) An answer to %r is withheld, and they are suspended: %s. If the machine "

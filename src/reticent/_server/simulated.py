@@ -98,5 +98,5 @@ class _Tables:
             first, last = np.array(column.bounds or _ANY_DAY, unit).astype(np.int64)
             return self._random.integers(first, last + 1, size).astype(unit)
         low, high = np.array(column.bounds or _ANY_NUMBER, float)
-        values = self._random.uniform(low, high, size)
+        values = 2 * self._random.uniform(low / 2, high / 2, size)  # whose difference is finite
         return values.round() if column.type == "integer" else values

@@ -10,7 +10,8 @@ import math
 import os
 import signal
 import time
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 
 _PERIOD, _WORKING, _SETTLING = 0.25, 0.21, 0.015
 
@@ -34,6 +35,14 @@ async def take_turns(pid: int, work: float) -> None:
         pause(pid)
         _block_until(began + _WORKING + _SETTLING)
         await asyncio.sleep(max(start + turn * _PERIOD - time.monotonic(), 0.005))
+
+
+@contextmanager
+def rounded_up(least: float) -> Iterator[None]:
+    """For work whose length no plan bounds: it ends after a power of two of seconds."""
+    start = time.monotonic()
+    yield
+    _block_until(start + 2 ** math.ceil(math.log2(max(time.monotonic() - start, least))))
 
 
 def pause(pid: int) -> None:

@@ -128,6 +128,6 @@ def _warm_up() -> None:
         "ledger": MEMORY,
         "budget": {"epsilon": 1},
     }
-    policy |= {"columns": {"id": {"keys": [1]}}}
-    table = open_table(policy, data=pa.table({"id": [1]}))
-    table.query("SELECT id, COUNT(*) FROM t GROUP BY id", epsilon=1)
+    policy |= {"columns": {"g": {"keys": [1]}}}
+    table = open_table(policy, data=pa.table({"id": [1], "g": [1]}))
+    table.query("SELECT g, COUNT(*) FROM t GROUP BY g", epsilon=1)
