@@ -173,10 +173,10 @@ def memory(folder):
         pages = (int(Path(f"/proc/{p}/statm").read_text().split()[1]) for p in (pid, worker))
         return " | ".join(f"{each * os.sysconf('SC_PAGESIZE') / 1e6:.0f}" for each in pages)
 
-    policy = write(folder, 20_000)
+    token = add(policy := write(folder, 20_000), "a", 1e3)
     with (
         served(policy, "--slower", "2") as (process, url),
-        client(url, add(policy, "a", 1e3)) as http,
+        client(url, token) as http,
     ):
         print("| Requests | Server, MB | Worker, MB |\n|--:|--:|--:|")
         for at in range(1, 10_001):

@@ -34,7 +34,7 @@ from reticent._tables.relation.nodes import (
 from reticent._tables.relation.query import Lookup, Statement
 from reticent._tables.release.results.sizes import most_rows
 
-_LEAST_SECONDS, _TIMES_DRY_RUN = 0.4, 3
+_LEAST_SECONDS, _TIMES_DRY_RUN = 0.6, 3
 
 _OPERATOR, _FUNCTION, _COLUMN, _HASH, _SORT = 0.02, 0.3, 0.05, 0.3, 1.5
 _BYTE_MOVED, _BYTE_READ, _BYTE_PARSED, _BYTE_PAIR = 0.004, 0.015, 0.15, 0.002
