@@ -123,7 +123,7 @@ def test_a_bad_output_path_costs_nothing(cli, policy, target):
         ([SQL], 2, "how much budget"),
         ([SQL, "--epsilon", "lots"], 2, "must be a number"),
         ([SQL, "--epsilon", 1, "--format", "xml"], 2, "xml"),
-        (["SELECT MAX(x) FROM t", "--epsilon", 1], 2, "MAX"),
+        (["SELECT PRODUCT(x) FROM t", "--epsilon", 1], 2, "PRODUCT"),
         ([SQL, "--epsilon", "4.00000000001"], 3, "Not enough budget"),
     ],
 )

@@ -46,14 +46,14 @@ def demo(
             reticent.new_budget(policy)  # an earlier demo may have been here
         _tour(reticent.open(policy if folder else _demo.in_memory(policy)))
     show()
+    show("To let an analyst ask in a browser or a notebook, without seeing the rows:")
+    path = shlex.quote(str(policy)) if folder else f"FOLDER/{policy.name}"
+    emit(f"  reticent analysts add {path} guest --epsilon 1\n  reticent serve {path}\n")
     if folder is None:
         show("To keep the policy and table and ask your own questions, run: reticent demo FOLDER")
     else:
         show(f"The policy, the table and the ledger are in {folder}. Carry on with:")
-        emit(f'  reticent query {shlex.quote(str(policy))} "{_NEXT}" --share 10%\n')
-    show("To let an analyst ask in a browser or a notebook, without seeing the rows:")
-    path = shlex.quote(str(policy)) if folder else f"FOLDER/{policy.name}"
-    emit(f"  reticent analysts add {path} guest --epsilon 1\n  reticent serve {path}\n")
+        emit(f'  reticent query {path} "{_NEXT}" --share 10%\n')
 
 
 def _tour(table: "reticent.Table") -> None:
