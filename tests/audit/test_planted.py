@@ -130,8 +130,8 @@ def full_weight_given_to_every_key_in_sql(real, cap):
 
 
 @fault(partition_bounding, "row_mass", "tables/median", REPLAY)
-def rows_unscaled_in_a_histogram(real, factors):
-    return real(np.full_like(factors, FULL_WEIGHT))
+def rows_unscaled_in_a_histogram(real, factors, weighted):
+    return real(np.full_like(factors, FULL_WEIGHT), weighted)
 
 
 @fault(private_keys, "key_threshold", "tables/keys", DRAWS, REPLAY)

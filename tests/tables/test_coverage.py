@@ -125,9 +125,9 @@ def test_a_sample_takes_whole_people_at_its_rate_under_a_fresh_key():
     ],
 )
 def test_each_query_of_a_batch_has_the_noise_of_its_weight(options, cdf, scales):
-    columns = {"k": {"keys": range(20_000)}, "x": {"bounds": [0, 1]}}
-    opened = table({"k": [0], "x": [0]}, one_row_per_person=True, columns=columns)
-    sql = "SELECT SUM(x) AS s FROM t GROUP BY k"
-    release = opened.query({"a": sql, "b": {"sql": sql, "weight": 3}}, epsilon=1, **options)
+    columns = {"k": {"keys": range(20_000)}, "x": {"bounds": [0, 1]}, "y": {"bounds": [0, 1]}}
+    opened = table({"k": [0], "x": [0], "y": [0]}, one_row_per_person=True, columns=columns)
+    a, b = (f"SELECT SUM({name}) AS s FROM t GROUP BY k" for name in "xy")  # which share no total
+    release = opened.query({"a": a, "b": {"sql": b, "weight": 3}}, epsilon=1, **options)
     for part, scale in zip(release.parts.values(), scales, strict=True):
         assert_scale(part.to_pandas().s, cdf, scale)

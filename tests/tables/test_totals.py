@@ -72,7 +72,7 @@ def planned(policy, sql, options):
     try:
         return plan_of(opened([], policy), sql, **options)
     except QueryError as refusal:
-        assume("bounds" not in str(refusal) and "DISTINCT" not in str(refusal))
+        assume("bounds" not in str(refusal) and "'p' is not declared" not in str(refusal))
         raise
 
 

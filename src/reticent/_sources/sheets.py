@@ -55,12 +55,12 @@ class Book:
         from python_calamine import SheetTypeEnum, load_workbook
 
         self._file, content = file, file.read_bytes()
-        self._xlsx, self._ods = None, dict[str, Marks]()
+        self._xlsx, self._ods, self._is_ods = None, dict[str, Marks](), False
         with _explained(file):
             if content.startswith(b"PK"):
                 archive = ZipFile(io.BytesIO(content))
                 if "content.xml" in archive.namelist():
-                    self._ods = ods_marks(archive)
+                    self._ods, self._is_ods = ods_marks(archive), True
                 else:
                     self._xlsx = XlsxParts(archive)
             self._book = load_workbook(io.BytesIO(content))
@@ -73,8 +73,9 @@ class Book:
         """This parses all of it."""
         with _explained(self._file):
             marks = self._xlsx.marks(title) if self._xlsx else self._ods.get(title, Marks())
-            cells = self._book.get_sheet_by_name(title)
-            for (top, left), (bottom, right) in cells.merged_cell_ranges or ():
+            # calamine reads no merged cells of an ods file, so its marks have them already.
+            cells = self._book.get_sheet_by_name(title, load_merged_cells=not self._is_ods)
+            for (top, left), (bottom, right) in () if self._is_ods else cells.merged_cell_ranges:
                 marks.merged.append((top + 1, left, bottom + 1, right))
         return Sheet(f"sheet {title!r} of {self._file}", cells, marks)
 

@@ -237,17 +237,23 @@ def _limits(name: str, trials: int) -> Iterator[Finding]:
     A release chooses once, so the real choice is repeated on the release's real losses. The claim
     is the most of epsilon that choosing may take.
     """
-    case = Case("SELECT COUNT(*) FROM t", {"epsilon": 8, "max_rows": "auto"})
-    # With too few people the choice takes next to nothing, so 32 more have one row each.
-    ids = (np.r_[np.repeat(range(n), 3), 10:42] for n in (2, 3))
-    fewer, more = (people.rows(each, 0, 0, 0, "public") for each in ids)
-    replay = Replay(case.published, fewer, TAPS)
-    claim = replay.published[0][EVERYONE]
+
+    def neighbours(epsilon: int, others: int) -> tuple[Replay, pa.Table, pa.Table]:
+        case = Case("SELECT COUNT(*) FROM t", {"epsilon": epsilon, "max_rows": "auto"})
+        # With too few people the choice takes next to nothing, so the others have one row each.
+        ids = (np.r_[np.repeat(range(n), 3), 100 : 100 + others] for n in (2, 3))
+        fewer, more = (people.rows(each, 0, 0, 0, "public") for each in ids)
+        return Replay(case.published, fewer, TAPS), fewer, more
+
+    # A loss can move both ways only if the choice means to leave over one person above the limit.
+    replay, fewer, more = neighbours(1, 260)
     heavy = pa.concat_tables([fewer, people.rows(np.full(10_000, 99), 0, 0, 0, "public")])
-    found = replay.finding(name, claim, {"a heavy person": more, "a far heavier person": heavy})
-    yield found
+    added = {"a heavy person": more, "a far heavier person": heavy}
+    yield (found := replay.finding(name, replay.published[0][EVERYONE], added))
     if found.replayed is None:  # the two runs parted, so there is no one choice to repeat
         return
+    replay, _, more = neighbours(8, 32)  # where the choice is sharp enough to measure
+    claim = replay.published[0][EVERYONE]
     outputs = []
     for choice in replay.tape.steps[1], replay.against(more).steps[1]:  # after counting people
         _, step, handicaps = choice.public
