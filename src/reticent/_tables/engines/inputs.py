@@ -41,7 +41,7 @@ class Loaded:
 def wanted_columns(plans: Sequence[Plan]) -> dict[str, Wanted]:
     """By table."""
     policy, used = plans[0].policy, defaultdict[str, set[str]](set)
-    for scan, names in (each for plan in plans for each in plan.query.scans()):
+    for scan, names in (each for plan in plans for each in plan.scans()):
         used[scan.table].update(scan.reads[name] for name in names)
     links = defaultdict[str, set[str]](set)
     for table in (each for start in list(used) for each in _path(policy, start)):
@@ -159,7 +159,7 @@ def are_numbered(plans: Sequence[Plan]) -> bool:
 
 
 def _needs_people(plan: Plan) -> bool:
-    apart = plan.query.joined or plan.query.private_groups or plan.has_picks
+    apart = plan.query.joined or plan.query.private_groups or plan.has_picks or plan.attributes
     return bool(
         apart or plan.sample or plan.shares.check or plan.shares.limits or plan.has_distinct
     )

@@ -13,6 +13,7 @@ from reticent._tables.engines import bounding, keys
 from reticent._tables.engines.bounding import GROUP_ID, PERSON, TIER, WEIGHT
 from reticent._tables.engines.distinct import held_values
 from reticent._tables.engines.histogram import Histogram, row_mass
+from reticent._tables.engines.joint import JointHistogram, code_columns
 from reticent._tables.engines.sql_tree import (
     ALL,
     TRUE,
@@ -64,7 +65,8 @@ class People(Protocol):
 class SqlPeople:
     def __init__(self, space: Workspace, plan: Plan, rows: Query, tag: str, debited: bool) -> None:
         self._space, self._plan, self._tag, self._admitted = space, plan, tag, TRUE
-        reread = bool(plan.query.private_groups) or plan.has_picks or plan.has_distinct
+        reread = plan.has_picks or plan.has_distinct
+        reread |= bool(plan.query.private_groups or plan.attributes)
         # Stages that several statements use are tables. One statement alone is quicker without.
         self._stored = bool(reread or debited or plan.shares.limits or plan.shares.check)
         self._rows: Rows = self._stage("rows", rows) if reread else rows
@@ -117,8 +119,7 @@ class SqlPeople:
         return [found[at] for at in range(len(plan.measures))]
 
     def histogram(self, at: int) -> Histogram:
-        weighted = column(f"m{at}") if self._plan.measures[at].weight else None
-        value, mass = column(f"v{at}"), row_mass(column(f"factor{at}"), weighted)
+        value, mass = column(f"v{at}"), self._row_mass(at)
         masses = Select(
             [GROUP_ID, value, call("sum", mass).named("mass")],
             self._with_factors(self._rows),
@@ -127,6 +128,20 @@ class SqlPeople:
             order_by=[GROUP_ID, value],
         )
         return Histogram(*map(integers, fetched(self._space, masses).columns))
+
+    def joint_histogram(self) -> JointHistogram:
+        codes, mass = code_columns(self._plan), self._row_mass(0)
+        masses = Select(
+            [*codes, call("sum", mass).cast("BIGINT").named("mass")],
+            self._with_factors(self._rows),
+            where=all_of(GROUP_ID.not_null(), mass > 0),
+            group_by=codes,
+        )
+        return JointHistogram(self._space, self._plan, self._stage("joint", masses))
+
+    def _row_mass(self, at: int) -> Term:
+        weighted = column(f"m{at}") if self._plan.measures[at].weight else None
+        return row_mass(column(f"factor{at}"), weighted)
 
     def clipping_loss(self, at: int, cause: str, most: int) -> int:
         if cause == "scaling":

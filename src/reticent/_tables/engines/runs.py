@@ -24,6 +24,7 @@ from reticent._tables.engines.bounding import PERSON, TIER, WEIGHT
 from reticent._tables.engines.debits import keyed_hash
 from reticent._tables.engines.histogram import Histogram
 from reticent._tables.engines.inputs import Inputs
+from reticent._tables.engines.joint import JointHistogram
 from reticent._tables.engines.people import People, SqlPeople, Totals, summed
 from reticent._tables.engines.rendering import render
 from reticent._tables.engines.rows import rows_sql
@@ -152,6 +153,11 @@ class Run:
     def histogram(self, at: int) -> Histogram:
         """Of a measure's values, where each row has the `row_mass` of its person's factor."""
         return self._people.histogram(at)
+
+    def joint_histogram(self) -> JointHistogram:
+        """Of the plan's attributes, where each row has its `row_mass` in the first measure."""
+        assert isinstance(self._people, SqlPeople)
+        return self._people.joint_histogram()
 
     def clipping_loss(self, at: int, cause: str, most: int) -> int:
         """The units lost to "scaling" or "clamping", with each person's within +- most x weight."""

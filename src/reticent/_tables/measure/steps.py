@@ -17,6 +17,7 @@ from reticent._tables.engines.runs import Run
 from reticent._tables.estimate.clipping_loss import Restored, restored
 from reticent._tables.measure.auto_limits import candidates, choose_limits
 from reticent._tables.measure.limit_check import Loss, causes, measure_clipping_losses
+from reticent._tables.measure.marginals import NoisyMarginals
 from reticent._tables.measure.picks import Picks, pick
 from reticent._tables.measure.private_keys import choose_keys, key_cap
 from reticent._tables.measure.shared_limits import choose_shared_limits
@@ -42,6 +43,8 @@ class Outcome:
     picks: dict[int, Picks]
     """By the position of the measure."""
     clipping_losses: list[Loss]
+    marginals: NoisyMarginals | None = None
+    """For a plan with attributes: noisy answers, until their share is spent."""
 
     @property
     def scaled(self) -> Noisy:
@@ -132,6 +135,16 @@ class _Pick(_Way):
         self.run.histogram(self.step.measure)
 
 
+class _Marginals(_Way):
+    def take(self, so_far: Outcome) -> Outcome:
+        # Choosing limits moved some budget, so the share is that of the settled plan.
+        plan, joint = so_far.plan, self.run.joint_histogram()
+        return replace(so_far, marginals=NoisyMarginals(plan, joint, plan.marginals_share()))
+
+    def dry_run(self) -> None:
+        self.run.joint_histogram()
+
+
 class _CheckLimits(_Way):
     def take(self, so_far: Outcome) -> Outcome:
         return replace(
@@ -148,6 +161,7 @@ _WAYS: dict[Action, type[_Way]] = {
     Action.CHOOSE_LIMITS: _ChooseLimits,
     Action.MEASURE: _Measure,
     Action.PICK: _Pick,
+    Action.MARGINALS: _Marginals,
     Action.CHECK_LIMITS: _CheckLimits,
 }
 

@@ -12,11 +12,13 @@ import pyarrow as pa
 from reticent._accounting import Cost
 from reticent._policy import Policy
 from reticent._tables.plan import layers
+from reticent._tables.plan.attributes import Attribute
 from reticent._tables.plan.error_model import ErrorModel
 from reticent._tables.plan.measures import Measure, RowLimits
 from reticent._tables.plan.noises import Noise
 from reticent._tables.plan.steps import share_of_steps
-from reticent._tables.relation.query import Query
+from reticent._tables.relation.nodes import Scan
+from reticent._tables.relation.query import Query, scans
 from reticent.personal._planner import weighting_variance
 
 WEIGHT_BITS = 30
@@ -25,6 +27,9 @@ FULL_WEIGHT = 2**WEIGHT_BITS
 # Of a pick's budget. The first adds 4% to its error at most. A chosen limit may have people far
 # above it, whom only the second would show.
 _COUNTING, _COUNTING_IF_CHOSEN = Fraction(1, 25), Fraction(1, 5)
+
+# Of the budget for marginals. The count only sizes them, and shows what a limit took off.
+_COUNTING_FOR_MARGINALS = {1: Fraction(1, 40), 2: Fraction(1, 200)}
 
 FEW_ROWS = 4
 """If nobody can have more, choosing a limit would not repay its cost."""
@@ -86,6 +91,20 @@ class Plan:
     """Whether the people turned out to be too few to learn a limit from."""
     limits_from: tuple[str | None, ...] = ()
     """In a forecast, for each measure, the release whose limit stands in for the one to come."""
+    attributes: tuple[Attribute, ...] = ()
+    """If set, most of the budget is for marginals of these, in the masses of the first measure."""
+
+    def __post_init__(self) -> None:
+        if self.attributes and (self.query.groups or self.bands or self.has_picks):
+            raise AssertionError("marginals need each person bounded over all their rows at once")
+
+    @cached_property
+    def wanted(self) -> set[str]:
+        """The source's columns that are used."""
+        return self.query.wanted.union(*(each.expr.columns() for each in self.attributes))
+
+    def scans(self) -> list[tuple[Scan, list[str]]]:
+        return scans(self.query.source, self.wanted)
 
     @property
     def tiered(self) -> bool:
@@ -174,6 +193,8 @@ class Plan:
     def total_share(self, at: int) -> Fraction:
         """A pick's rows are counted roughly, if there may be rows under NULL or cut off."""
         measure = self.measures[at]
+        if self.attributes:
+            return self.shares.part * _COUNTING_FOR_MARGINALS[self.noise.power]
         if not measure.candidates:
             return self.shares.part
         layered = len(self.multiples(at)) > 1
@@ -183,6 +204,10 @@ class Plan:
     def pick_share(self, at: int) -> Fraction:
         """For each pick: what counting its rows leaves of its part."""
         return self.shares.part - self.total_share(at) / self.measures[at].parts
+
+    def marginals_share(self) -> Fraction:
+        """What the counts leave of the measures' parts."""
+        return sum(map(self.pick_share, range(len(self.measures))), Fraction(0))
 
     def taken(self) -> Fraction:
         """The share of the release's budget that all of this query's steps take."""

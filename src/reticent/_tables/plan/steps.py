@@ -14,6 +14,7 @@ class Action(Enum):
     CHOOSE_LIMITS = auto()
     MEASURE = auto()
     PICK = auto()
+    MARGINALS = auto()
     CHECK_LIMITS = auto()
 
 
@@ -37,6 +38,8 @@ def steps_of(plan: "Plan") -> list[Step]:
     for at, measure in enumerate(plan.measures):
         if measure.candidates:
             steps.append(Step(Action.PICK, plan.pick_share(at) * measure.parts, at))
+    if plan.attributes:
+        steps.append(Step(Action.MARGINALS, plan.marginals_share()))
     if shares.check:
         steps.append(Step(Action.CHECK_LIMITS, shares.check))
     return steps

@@ -63,9 +63,9 @@ def look_up(
 
 
 def _suits_partitions(plan: Plan) -> bool:
-    """For a sample, partitions would have to list everyone in memory. And a value's holders are
-    in many partitions."""
-    return not (plan.sample or plan.has_distinct)
+    """For a sample, partitions would have to list everyone in memory. And a value's holders, or
+    the rows in a cell of a joint histogram, are in many partitions."""
+    return not (plan.sample or plan.has_distinct or plan.attributes)
 
 
 def _quickest(

@@ -1,0 +1,98 @@
+"""Marginals that are chosen and measured one step after another, within one fixed share.
+
+Each step takes a share that its caller works out from earlier noisy answers alone, and a step that
+would take more than is left is refused. So all the steps together keep to the share, however they
+were chosen: see docs/privacy/synthetic.md. The score is that of AIM (McKenna et al., 2022).
+"""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from fractions import Fraction
+
+import numpy as np
+
+from reticent._noise import add
+from reticent._noise.choices import choose, step_for
+from reticent._tables.engines.histogram import MASS_BITS
+from reticent._tables.engines.joint import Int64s, JointHistogram, Marginal, most_mass
+from reticent._tables.plan.frozen import Plan
+from reticent.personal._planner import Floats
+
+_MOST_MASS = 2**60  # in all the cells of an estimate, so that a score fits 64 bits
+
+
+@dataclass(frozen=True)
+class Candidate:
+    """A marginal that might be measured. Amounts are in rows, and come from noisy values alone."""
+
+    marginal: Marginal
+    estimate: Floats
+    penalty: float
+    """The L1 error that measuring it would leave."""
+
+
+class NoisyMarginals:
+    """The only holder of the joint histogram. Whatever its methods return is safe to publish.
+
+    Assumes that `share` is paid for, and that the engine held people to this plan's bound.
+    """
+
+    def __init__(self, plan: Plan, joint: JointHistogram, share: Fraction) -> None:
+        self._plan, self._joint, self._left = plan, joint, share
+        self._most = most_mass(plan)
+        self._unit = plan.measures[0].unit / 2**MASS_BITS / plan.measures[0].unit_rows
+
+    @property
+    def left(self) -> Fraction:
+        """The share of the release's budget that is not yet spent."""
+        return self._left
+
+    def deviation(self, share: Fraction) -> float:
+        """Of the noise in each cell of a marginal that has this share, in rows. It is free."""
+        return self._plan.noise.deviation(self._scale(share)) / self._unit
+
+    def measure(self, marginals: Sequence[Marginal], shares: Sequence[Fraction]) -> list[Floats]:
+        """In rows. Every cell gets one exact draw, whether or not it has rows."""
+        self._spend(shares)
+        noisy = []
+        for exact, share in zip(self._joint.marginals(marginals), shares, strict=True):
+            noise = self._plan.noise.draw(self._scale(share), exact.size).reshape(exact.shape)
+            noisy.append(add(exact, noise).astype(np.float64) / self._unit)
+        return noisy
+
+    def choose(self, candidates: Sequence[Candidate], count: int, share: Fraction) -> list[int]:
+        """The places of `count` candidates whose estimates are far off, for `share` in all.
+
+        Each is one pick of the exponential mechanism among those not yet picked. A person moves
+        each L1 distance up or down by at most their mass, so no two move over twice that apart.
+        """
+        self._spend([share / count] * count)
+        exact = self._joint.marginals([each.marginal for each in candidates])
+        scores = np.array([*map(self._score, candidates, exact)], np.int64)
+        noise, level = self._plan.noise, self._plan.level
+        step = step_for(noise.rate((2 * self._most) ** noise.power, level, share / count))
+        waiting, chosen = list(range(len(candidates))), []
+        for _ in range(count):
+            (place,) = choose(-scores[None, waiting], step)
+            chosen.append(waiting.pop(place))
+        return chosen
+
+    def _score(self, candidate: Candidate, exact: Int64s) -> int:
+        """Estimates become integers before they meet the exact masses, so nothing is rounded."""
+        estimate = self._masses(candidate.estimate, _MOST_MASS // exact.size)
+        penalty = self._masses(np.array(candidate.penalty), _MOST_MASS)
+        return int(np.abs(exact - estimate.reshape(exact.shape)).sum() - penalty)
+
+    def _masses(self, rows: Floats, most: int) -> Int64s:
+        masses = np.nan_to_num(rows.astype(np.float64) * self._unit)
+        return np.asarray(np.rint(np.clip(masses, 0, float(most))), np.int64)
+
+    def _scale(self, share: Fraction) -> Fraction:
+        noise = self._plan.noise
+        return noise.scale(self._most**noise.power, self._plan.level, share)
+
+    def _spend(self, shares: Sequence[Fraction]) -> None:
+        if min(shares, default=math.inf) <= 0 or sum(shares) > self._left:
+            raise AssertionError("the marginals would take more than their share")
+        self._left -= sum(shares)
