@@ -12,7 +12,9 @@ ACS = "PUMA SEX MSP HISP RAC1P HOUSING_TYPE OWN_RENT EDU PINCP_DECILE AGEP".spli
 
 def coded(frame, **edges):
     """Amounts are cut at round `edges`. A missing value is a category."""
-    cut = {name: pd.cut(frame[name], [-np.inf, *at, np.inf], right=False) for name, at in edges.items()}
+    cut = {
+        name: pd.cut(frame[name], [-np.inf, *at, np.inf], right=False) for name, at in edges.items()
+    }
     return frame.assign(**cut).apply(lambda column: pd.factorize(column, True, False)[0])
 
 

@@ -34,12 +34,12 @@ def read_column(name: str, raw: object) -> Column:
             f"{where} is a timestamp, which has no `keys`. Give it `bounds`, and group by its "
             "date or by a part of it."
         )
-    bounds: Any = column.bounds and tuple(_value(bound, kind, where) for bound in column.bounds)
+    bounds: Any = column.bounds and tuple(read_value(bound, kind, where) for bound in column.bounds)
     if bounds and kind in {"text", "boolean"}:
         raise PolicyError(f"{where} has `bounds` that are not numbers or dates. Use `keys`.")
     if bounds and not bounds[0] < bounds[1]:
         raise PolicyError(f"The bounds in {where} must be [low, high], with low below high.")
-    keys = tuple(_value(key, kind, where) for key in column.keys) if column.keys else None
+    keys = tuple(read_value(key, kind, where) for key in column.keys) if column.keys else None
     if keys and len(set(keys)) < len(keys):
         raise PolicyError(f"A key stands twice in {where}. List each once.")
     if kind in {"number", "integer"} and any(abs(key) > 2**53 for key in column.keys or ()):
@@ -62,7 +62,7 @@ def _key_labels(
                 f"In {where}, the label of {written!r} must be text of 1 to {LONGEST_LABEL} "
                 'characters. A key with a dot needs quotes: labels = { "1.5" = "Half" }.'
             )
-        key = _value(_from_toml_key(written, kind), kind, f"the `labels` of {where}")
+        key = read_value(_from_toml_key(written, kind), kind, f"the `labels` of {where}")
         if listed and key not in listed:
             raise PolicyError(
                 f"{where} has a label for {written!r}, which is not among its `keys`. Correct it."
@@ -114,7 +114,7 @@ def _local_time(value: object, where: str) -> datetime:
     )
 
 
-def _value(value: Any, kind: ValueType, where: str) -> Value:
+def read_value(value: Any, kind: ValueType, where: str) -> Value:
     """A bound or key in the form that the engine compares."""
     if kind == "timestamp":
         return _local_time(value, where)

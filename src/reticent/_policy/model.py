@@ -93,6 +93,16 @@ class Spark:
 
 
 @dataclass(frozen=True)
+class Synth:
+    """What is public about the rows, for synthetic tables."""
+
+    impossible: tuple[str, ...] = ()
+    """Conditions in SQL that no row meets."""
+    bins: Mapping[str, tuple[Value, ...]] = field(default_factory=dict)
+    """By column, the values at which a new bin starts."""
+
+
+@dataclass(frozen=True)
 class Policy:
     name: str
     folder: Path
@@ -115,6 +125,7 @@ class Policy:
     """None for a mapping."""
     weight: str | None = None
     """The column of survey weights."""
+    synth: Synth = Synth()
 
     def table(self, name: str) -> "Policy | Joinable":
         return self if name == self.name else self.tables[name]

@@ -17,6 +17,7 @@ from reticent._policy.joinables import read_joinables
 from reticent._policy.labels import with_keys, with_labels
 from reticent._policy.model import WHOLE, Column, Joinable, Limits, Policy, Spark
 from reticent._policy.sections import CensusSection, LimitsSection, SparkSection, Top, section
+from reticent._policy.synth import read_synth
 from reticent._sources.postgres import check_address
 
 FORMAT_VERSION = 1
@@ -144,6 +145,7 @@ def _validated(raw: dict[str, Any], folder: Path) -> Policy:
         exact_levels=_exact_levels(census, tables),
         weight=_weight(top.weight, columns),
         complete_columns=_complete_columns(census, top.columns),
+        synth=read_synth(top.synth, columns),
     )
 
 

@@ -34,11 +34,17 @@ class Top(Struct):
     tables: dict[_Name, Any] = {}
     spark: Any = {}
     census: Any = {}
+    synth: Any = {}
 
 
 class CensusSection(Struct):
     exact: list[_Name] = []
     complete: list[_Name] = []
+
+
+class SynthSection(Struct):
+    impossible: Annotated[list[_Name], Meta(max_length=200)] = []
+    bins: dict[_Name, Annotated[list[Any], Meta(min_length=1, max_length=63)]] = {}
 
 
 class SparkSection(Struct):

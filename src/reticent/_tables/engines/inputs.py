@@ -85,7 +85,7 @@ def load(
     check: Check | None = None,
 ) -> Inputs:
     policy, loaded, numbered = plans[0].policy, {}, are_numbered(plans)
-    readings = Counter(scan.table for plan in plans for scan, _ in plan.query.scans())
+    readings = Counter(scan.table for plan in plans for scan, _ in plan.scans())
     wanted_by_table = wanted_columns(plans)
     for at, (table, wanted) in enumerate(wanted_by_table.items()):
         source, own = sources[table], table == policy.name

@@ -5,7 +5,6 @@ from collections.abc import Sequence
 import pyarrow as pa
 
 from reticent._sources import Value
-from reticent._sources.primitives import bisection
 from reticent._tables.engines.amounts import weighed
 from reticent._tables.engines.inputs import Inputs
 from reticent._tables.engines.relations import Compiler
@@ -34,7 +33,7 @@ MOST_OVERSHOOT = 4
 def rows_sql(space: Workspace, plan: Plan, inputs: Inputs, tag: str) -> str:
     """Columns: person and tier if there are any, `group_id`, private keys k0, ..., and v0, ....
 
-    A plan's attributes have their cells in a0, ....
+    A plan's attributes have their codes in a0, ....
     A weighted measure has its rows' masses m0, ... too, and the values of its totals are weighted.
     `group_id` numbers the public groups. It is NULL for a row that fails WHERE, or is in no group;
     such a row is kept only where it has a say in its person's tier.
@@ -80,11 +79,11 @@ def rows_sql(space: Workspace, plan: Plan, inputs: Inputs, tag: str) -> str:
         columns += [each.named(f"{name}{at}") for name, each in amounts.items()]
     for at, attribute in enumerate(plan.attributes):
         value = compiler.value(attribute.expr)
-        if attribute.keys:
-            cell = coded(f"cells{tag}_{at}", value, attribute.keys, outer=True)
+        if attribute.grid:
+            code = _on_grid(value, attribute.grid)
         else:
-            cell = case((value.not_null(), _edges_reached(value, attribute.edges)))
-        columns.append(cell.or_else(attribute.size - 1).named(f"a{at}"))
+            code = coded(f"attribute{tag}_{at}", value, attribute.keys, outer=True)
+        columns.append(code.or_else(attribute.null).named(f"a{at}"))
     columns.append((case((where, group_id)) if keep_all else group_id).named("group_id"))
     rows = _with_tiers(compiler, plan, inputs)
     for name, on, outer in lookups:
@@ -102,11 +101,6 @@ def _with_tiers(compiler: Compiler, plan: Plan, inputs: Inputs) -> Rows:
     person, lowest = column("person"), call("min", column("tier")).named("tier")
     tiers = Select([person, lowest], inputs.tables[plan.policy.name], group_by=[person])
     return Join(Alias(compiler.rows(source, wanted), "own"), Alias(tiers, "tiers"), "person")
-
-
-def _edges_reached(value: Term, edges: Sequence[Value]) -> Term:
-    counts = [*map(str, range(len(edges) + 1))]
-    return Term(lambda sql, text: bisection(text, [*map(sql.literal, edges)], counts), value)
 
 
 def _private_key(value: Term, group: Group) -> Term:

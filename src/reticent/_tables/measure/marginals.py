@@ -6,7 +6,7 @@ were chosen: see docs/privacy/synthetic.md. The score is that of AIM (McKenna et
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from fractions import Fraction
 
@@ -20,6 +20,9 @@ from reticent._tables.plan.frozen import Plan
 from reticent.personal._planner import Floats
 
 _MOST_MASS = 2**60  # in all the cells of an estimate, so that a score fits 64 bits
+
+Chooser = Callable[[Sequence[int], Fraction], int]
+"""From the places of some candidates, and a share to spend, to one of those places."""
 
 
 @dataclass(frozen=True)
@@ -40,7 +43,7 @@ class NoisyMarginals:
 
     def __init__(self, plan: Plan, joint: JointHistogram, share: Fraction) -> None:
         self._plan, self._joint, self._left = plan, joint, share
-        self._most = most_mass(plan)
+        self._most, self._exact = most_mass(plan), dict[Marginal, Int64s]()
         self._unit = plan.measures[0].unit / 2**MASS_BITS / plan.measures[0].unit_rows
 
     @property
@@ -56,27 +59,39 @@ class NoisyMarginals:
         """In rows. Every cell gets one exact draw, whether or not it has rows."""
         self._spend(shares)
         noisy = []
-        for exact, share in zip(self._joint.marginals(marginals), shares, strict=True):
+        for exact, share in zip(self._sums(marginals), shares, strict=True):
             noise = self._plan.noise.draw(self._scale(share), exact.size).reshape(exact.shape)
             noisy.append(add(exact, noise).astype(np.float64) / self._unit)
         return noisy
 
-    def choose(self, candidates: Sequence[Candidate], count: int, share: Fraction) -> list[int]:
-        """The places of `count` candidates whose estimates are far off, for `share` in all.
+    def chooser(self, candidates: Sequence[Candidate]) -> Chooser:
+        """It picks a candidate whose estimate is far off, by the exponential mechanism.
 
-        Each is one pick of the exponential mechanism among those not yet picked. A person moves
-        each L1 distance up or down by at most their mass, so no two move over twice that apart.
+        A person moves each L1 distance up or down by at most their mass, so no two scores move
+        more than twice that apart.
         """
-        self._spend([share / count] * count)
-        exact = self._joint.marginals([each.marginal for each in candidates])
-        scores = np.array([*map(self._score, candidates, exact)], np.int64)
+        marginals = [each.marginal for each in candidates]
+        self._exact = dict(zip(marginals, self._sums(marginals), strict=True))
+        scores = np.array([self._score(c, self._exact[c.marginal]) for c in candidates], np.int64)
         noise, level = self._plan.noise, self._plan.level
-        step = step_for(noise.rate((2 * self._most) ** noise.power, level, share / count))
-        waiting, chosen = list(range(len(candidates))), []
-        for _ in range(count):
-            (place,) = choose(-scores[None, waiting], step)
-            chosen.append(waiting.pop(place))
-        return chosen
+
+        def pick(among: Sequence[int], share: Fraction) -> int:
+            self._spend([share])
+            step = step_for(noise.rate((2 * self._most) ** noise.power, level, share))
+            (place,) = choose(-scores[None, among], step)
+            return among[int(place)]
+
+        return pick
+
+    def close(self) -> None:
+        self._left, self._exact = Fraction(0), {}
+        self._joint.close()
+
+    def _sums(self, marginals: Sequence[Marginal]) -> list[Int64s]:
+        """Those of the last candidates are kept, as most are wanted again."""
+        new = [each for each in marginals if each not in self._exact]
+        found = self._exact | dict(zip(new, self._joint.marginals(new), strict=True))
+        return [found[each] for each in marginals]
 
     def _score(self, candidate: Candidate, exact: Int64s) -> int:
         """Estimates become integers before they meet the exact masses, so nothing is rounded."""

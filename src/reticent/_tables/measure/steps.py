@@ -142,7 +142,7 @@ class _Marginals(_Way):
         return replace(so_far, marginals=NoisyMarginals(plan, joint, plan.marginals_share()))
 
     def dry_run(self) -> None:
-        self.run.joint_histogram()
+        self.run.joint_histogram().close()
 
 
 class _CheckLimits(_Way):

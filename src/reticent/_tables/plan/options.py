@@ -132,6 +132,15 @@ class TierOptions(Payment, total=False):
     ]
 
 
+_Weighted = Annotated[bool, Switch("--unweighted", False, "Leave out the policy's survey weights.")]
+
+
+class SynthOptions(TierOptions, total=False):
+    """The keywords of `Table.synthesize`. docs/guides/synthetic.md describes each."""
+
+    weighted: _Weighted
+
+
 class Options(TierOptions, total=False):
     """The keywords of `Table.query` and `Table.plan`. docs/guides/queries.md describes each."""
 
@@ -152,9 +161,7 @@ class Options(TierOptions, total=False):
     check_limits: Annotated[
         bool, Switch("--check-limits", True, "Spend a tenth on what limits and bounds cut off.")
     ]
-    weighted: Annotated[
-        bool, Switch("--unweighted", False, "Leave out the policy's survey weights.")
-    ]
+    weighted: _Weighted
 
 
 @cache

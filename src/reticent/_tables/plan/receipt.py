@@ -54,6 +54,34 @@ class CensusLevel(TypedDict):
     cell_margin: float | None
 
 
+class Relationship(TypedDict):
+    """A marginal that was measured. Distances are shares of the rows: total variation."""
+
+    columns: list[str]
+    cells: int
+    strength: float
+    """From the synthetic rows to what they would be if these columns were unrelated."""
+    misfit: float
+    """From the synthetic rows to the noisy counts."""
+    noise: float
+    """From the noisy counts to the real ones, on average."""
+    distance_high: float
+    """From the synthetic rows to the real ones, at most, with 95% confidence."""
+
+
+class Synthetic(TypedDict, total=False):
+    columns: list[str]
+    rows: int | None
+    """In a plan, None if the number is to be noisy."""
+    population: float
+    """The noisy number of real rows, or under survey weights their total weight."""
+    measured: list[Relationship]
+    unmeasured: list[list[str]]
+    """The pairs of columns that were in no marginal together."""
+    margin: float
+    """In a plan: that of a cell of a typical marginal, at 95%, in rows."""
+
+
 class Findings(TypedDict):
     """What an answer adds to the receipt of its plan."""
 
@@ -75,6 +103,8 @@ class Receipt(Findings):
     # A census
     levels: NotRequired[dict[str, CensusLevel]]
     exact: NotRequired[list[str]]
+    # A synthetic table
+    synthetic: NotRequired[Synthetic]
     # A plan
     errors: NotRequired[dict[str, ExpectedError]]
     needs: NotRequired[Amounts]

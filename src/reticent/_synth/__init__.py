@@ -1,0 +1,1 @@
+"""Synthetic tables: marginals that are chosen and measured privately, and rows drawn from them."""

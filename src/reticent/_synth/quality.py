@@ -1,0 +1,65 @@
+"""How well synthetic rows keep what was measured, from the noisy marginals alone."""
+
+import math
+from collections.abc import Sequence
+from functools import reduce
+from itertools import combinations
+
+import numpy as np
+
+from reticent._synth.candidates import shares_in
+from reticent._synth.fitting import Counts, averaged, total_of
+from reticent._synth.model import Bins
+from reticent._synth.stored import Measurements
+from reticent._tables.plan.receipt import Relationship
+from reticent.personal._planner import Floats
+
+# The mean and the deviation of |noise|, in its deviations: the larger of Gaussian and Laplace.
+_MEAN, _DEVIATION = math.sqrt(2 / math.pi), math.sqrt(1 / 2)
+_REACH = 2.5  # deviations that a sum of those, and the total's error, pass under 2.5% of the time
+
+
+def relationships(measurements: Measurements, bins: Sequence[Bins]) -> list[Relationship]:
+    """For each set of columns, at the finest that it was measured. The strongest are first."""
+    counts = averaged(measurements.marginals)
+    total, deviation = total_of(counts)
+    finest = {each.columns: each for each in sorted(counts, key=lambda each: each.values.size)}
+    shares = shares_in([(each.columns, each.groups) for each in finest.values()], bins)
+    found = [
+        _relationship(measurements, each, own, total, deviation)
+        for each, own in zip(finest.values(), shares, strict=True)
+    ]
+    return sorted(found, key=lambda each: -each["strength"])
+
+
+def _relationship(
+    measurements: Measurements, counts: Counts, shares: Floats, total: float, deviation: float
+) -> Relationship:
+    """The bound is the triangle inequality, so it holds though the model was fitted to the noise.
+
+    No real count is negative, so a negative one is nearer to it as zero.
+    """
+    misfit = np.abs(shares * total - np.maximum(counts.values, 0)).sum()
+    noise = _MEAN * np.sqrt(counts.variances).sum()
+    luck = _REACH * (_DEVIATION * math.sqrt(counts.variances.sum()) + deviation)
+    table = shares.reshape([max(groups) + 1 for groups in counts.groups])
+    axes = set(range(table.ndim))
+    apart = reduce(np.multiply, (table.sum(tuple(axes - {at}), keepdims=True) for at in axes))
+
+    def share(rows: float) -> float:
+        return round(min(float(rows) / total / 2, 1), 4)
+
+    return {
+        "columns": [measurements.columns[at].domain.name for at in counts.columns],
+        "cells": counts.values.size,
+        "strength": share(np.abs(table - apart).sum() * total),
+        "misfit": share(misfit),
+        "noise": share(noise),
+        "distance_high": share(misfit + noise + luck),
+    }
+
+
+def unmeasured(measurements: Measurements) -> list[list[str]]:
+    together = {pair for each in measurements.marginals for pair in combinations(each.columns, 2)}
+    named = enumerate(column.domain.name for column in measurements.columns)
+    return [[a, b] for (i, a), (j, b) in combinations(named, 2) if (i, j) not in together]

@@ -1,0 +1,176 @@
+"""Spending a release's budget: each column alone, and then rounds that choose and measure.
+
+It follows AIM (McKenna et al., 2022), but picks several marginals a round, so that the model is
+fitted a few times and not a hundred. This module holds no exact value: it steers `NoisyMarginals`,
+which refuses to overspend, by what that has already published.
+"""
+
+import math
+from collections.abc import Callable, Iterator, Sequence
+from fractions import Fraction
+from itertools import combinations
+
+import numpy as np
+
+from reticent._progress import report
+from reticent._synth.binning import binned
+from reticent._synth.candidates import Shape, Shapes, cells_of, shares_in
+from reticent._synth.drawing import fitter_for
+from reticent._synth.fitting import averaged, total_of
+from reticent._synth.memory import MODEL_CELLS, SIMULATED_ROWS
+from reticent._synth.pieces import LEVELS, Counter, has_digits
+from reticent._synth.planning import Synthesis
+from reticent._synth.stored import Column, Marginal
+from reticent._synth.tree import Columns, Graph
+from reticent._tables.measure.marginals import Candidate, NoisyMarginals
+
+# Shares of the budget. All constants were tuned on the tuning tables of benchmarks/synth.py.
+_ALONE, _CHOOSING, _FOCUS = 0.1, 0.1, 0.25
+_PICKS = 0.5
+_ROUNDS, _STEPS = 8, 30
+_SIZE_POWER = 0.4
+_PENALTY, _FLOOR = 0.8, 0.3
+_RARELY = 1e-4  # the chance that noise alone is taken for something
+_PARTS = 10**6
+
+
+def divided(share: Fraction, weights: Sequence[float]) -> list[Fraction]:
+    """In about these proportions. The parts are positive, and add up to `share` exactly."""
+    parts = [math.ceil(_PARTS * weight / sum(weights)) for weight in weights]
+    return [share * part / sum(parts) for part in parts]
+
+
+def pick_count(columns: int, signal: float) -> int:
+    """How many marginals to choose. `signal` is the rows, in deviations at the whole budget."""
+    if columns == 1:
+        return 0
+    each = float(np.clip(_PICKS * math.log(max(signal / math.sqrt(columns) / 10, 1)), 0.6, 4))
+    useful = 2 * (math.comb(columns, 2) + math.comb(columns, 3))
+    return min(math.ceil(each * columns), useful, 200)
+
+
+def count_columns(
+    synthesis: Synthesis, noisy: NoisyMarginals, total: float
+) -> tuple[list[Column], list[Marginal]]:
+    """`total` is the noisy number of rows."""
+    domains, clear = synthesis.domains, synthesis.plan.noise.tail(_RARELY)
+    weights = [min(len(d.keys), 100) ** 0.5 if d.keys else 3 * LEVELS for d in domains]
+    alone = min(_ALONE * sum(weights) / 2.5 / len(domains), 0.3) + 0.4 / len(domains) ** 2
+    whole, picks = noisy.left, pick_count(len(domains), total / noisy.deviation(noisy.left))
+    shares = divided(whole, [*(alone * each / sum(weights) for each in weights), 1 - alone])
+    shares = shares[:-1] if picks else [whole]
+    deviation, found = noisy.deviation(whole / (picks + 1)), []
+    for at, (domain, share) in enumerate(zip(domains, shares, strict=True)):
+        report(f"Measuring column {at + 1} of {len(domains)}")
+        counter = Counter(noisy, at, domain, total, clear)
+        if domain.keys:
+            pieces = counter.keys(share)
+        else:
+            if has_digits(domain):
+                domain, share = counter.digits(share / 8), share * 7 / 8
+            pieces = counter.ranges(domain, synthesis.edges(domain), share)
+        edges, declared = synthesis.edges(domain), domain.name in synthesis.plan.policy.synth.bins
+        found.append(binned(at, pieces, edges, total, deviation, clear, declared=declared))
+    return [column for column, _ in found], [marginal for _, marginal in found]
+
+
+class Rounds:
+    def __init__(
+        self,
+        synthesis: Synthesis,
+        noisy: NoisyMarginals,
+        columns: Sequence[Column],
+        marginals: Sequence[Marginal],
+        generator: np.random.Generator,
+    ) -> None:
+        self._noisy, self._marginals, self._generator = noisy, list(marginals), generator
+        self._focus, self._power = synthesis.focus, synthesis.plan.noise.power
+        self._fitter, total = fitter_for(columns, synthesis.rules), self._total
+        self._graph = Graph.of(self._fitter.sizes, self._fitter.sets(marginals))
+        self._picks = pick_count(len(columns), total / noisy.deviation(noisy.left or Fraction(1)))
+        typical = noisy.deviation(noisy.left / self._picks if self._picks else Fraction(1))
+        self._shapes = Shapes(columns, synthesis.domains, total / typical)
+
+    def __call__(self, going: Callable[[], bool]) -> Iterator[list[Marginal]]:
+        """Each round's marginals. Once `going` is false, one more round spends all that is left."""
+        if wanted := [each for each in self._focus if len(each) > 1]:
+            yield self._named(wanted)
+        rounds, left = min(_ROUNDS, self._picks), self._picks
+        for done in range(rounds):
+            report(f"Choosing and measuring marginals: round {done + 1} of {rounds}")
+            model = self._fitter.fit(self._marginals, _STEPS, going)
+            count = left // (rounds - done) if going() else left
+            drawn = model.draw(SIMULATED_ROWS, self._generator)
+            yield self._round(drawn, count, self._noisy.left * count / left)
+            if not (left := left - count):
+                return
+
+    @property
+    def _total(self) -> float:
+        return total_of(averaged(self._marginals))[0]
+
+    def _named(self, wanted: Sequence[Columns]) -> list[Marginal]:
+        """These need no choosing. Each has about four times the share of a chosen one."""
+        part = min(max(_FOCUS, 4 * len(wanted) / (4 * len(wanted) + self._picks)), 0.75)
+        shapes = []
+        for columns in wanted:
+            if self._graph.has_room(columns, 2 * MODEL_CELLS):
+                self._graph = self._graph.plus(columns)
+                shapes.append(self._shapes.of(columns)[0])
+        return self._measure(shapes, divided(self._noisy.left, [part, 1 - part])[0])
+
+    def _round(
+        self, drawn: Sequence[np.typing.NDArray[np.intp]], count: int, share: Fraction
+    ) -> list[Marginal]:
+        choosing, measuring = divided(share, [_CHOOSING, 1 - _CHOOSING])
+        offered = self._shapes.offered(self._graph, self._generator)
+        total, deviation = self._total, self._noisy.deviation(measuring / count)
+        candidates = [
+            Candidate(self._shapes.axes(shape), total * shares, _penalty(shares, total, deviation))
+            for shape, shares in zip(offered, shares_in(offered, drawn), strict=True)
+        ]
+        pick, among, chosen = self._noisy.chooser(candidates), range(len(offered)), list[Shape]()
+        stressed = {each[0] for each in self._focus if len(each) == 1}
+        for turn in range(count):
+            among = self._open(offered, among, chosen)
+            favoured = [at for at in among if stressed.intersection(offered[at][0])]
+            favoured *= (len(self._marginals) + turn) % 2
+            chosen.append(offered[pick(favoured or among, choosing / count)])
+            self._graph = self._graph.plus(chosen[-1][0])
+        return self._measure(chosen, measuring)
+
+    def _open(
+        self, offered: Sequence[Shape], among: Sequence[int], chosen: Sequence[Shape]
+    ) -> list[int]:
+        """Those that fit the model. A pair that this round has mended would be picked in vain."""
+        mended = {pair for columns, _ in chosen[-1:] for pair in combinations(columns, 2)}
+        sets = {offered[at][0] for at in among}
+        fitting = {
+            columns
+            for columns in sets
+            if mended.isdisjoint(combinations(columns, 2))
+            and self._graph.has_room(columns, MODEL_CELLS)
+        }
+        return [at for at in among if offered[at][0] in fitting]
+
+    def _measure(self, shapes: Sequence[Shape], share: Fraction) -> list[Marginal]:
+        if not shapes:
+            return []
+        shares = divided(share, [cells_of(each) ** _SIZE_POWER for each in shapes])
+        noisy = self._noisy.measure([*map(self._shapes.axes, shapes)], shares)
+        found = [
+            Marginal(*shape, values.ravel().tolist(), [self._noisy.deviation(own) ** 2])
+            for shape, values, own in zip(shapes, noisy, shares, strict=True)
+        ]
+        self._marginals += found
+        return found
+
+
+def _penalty(shares: np.typing.NDArray[np.float64], total: float, deviation: float) -> float:
+    """The L1 error that measuring would leave, which is less in cells that are nearly empty.
+
+    The estimates come from simulated rows, whose own error would otherwise look like the model's.
+    """
+    noise = np.minimum(deviation, _FLOOR * deviation + total * shares)
+    simulated = 0.3 * total**2 * shares / SIMULATED_ROWS
+    return _PENALTY * float(np.sqrt(noise**2 + simulated).sum())
