@@ -12,7 +12,7 @@ from reticent._synth.stored import Column, Marginal
 from reticent.personal._planner import Floats
 
 _FEW_KEYS = 32  # as many numbers are taken for codes, whose order means nothing
-_RARE = 2.0  # deviations: a key with fewer rows shares a bin
+_RARE = 1.0  # deviations: a key with fewer rows shares a bin
 _MOST_RANGES = 24
 _ROWS_A_CELL = 4.0  # deviations, in a table of two columns' bins
 _TAIL = 0.5  # deviations that are taken off the piece next to a heavy one

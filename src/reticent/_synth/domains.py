@@ -1,7 +1,6 @@
 """The values that a column can have, by the policy alone, and their integer codes."""
 
 import math
-from collections.abc import Sequence
 from datetime import date, datetime
 from typing import Any
 
@@ -78,11 +77,6 @@ class Domain(Struct, frozen=True, omit_defaults=True):
             ticks = pc.min_element_wise(pc.round(ticks), float(self.last), skip_nulls=False)
             found = pc.max_element_wise(ticks, float(self.first), skip_nulls=False)
         return np.asarray(found.cast(pa.int64()).fill_null(self.last + 1))
-
-    def texts(self, codes: Sequence[int]) -> list[str]:
-        """For readers."""
-        values = self.values(np.array(codes, np.int64)).to_pylist()
-        return [self.labels.get(text, text) for text in map(key_text, values)]
 
     def _number(self, codes: Any) -> Any:
         # Dividing by a power of ten gives the float that the decimal would be read as.

@@ -18,7 +18,7 @@ from reticent._synth.stored import Marginal
 from reticent._synth.tree import Columns
 from reticent.personal._planner import Floats
 
-_SMOOTHING = 0.2  # the part of a typical deviation that a cell may be off, for a unit of log odds
+_SMOOTHING = 0.4  # the part of a typical deviation that a cell may be off, for a unit of log odds
 _RULED_OUT = -200.0  # as a log-potential
 
 
@@ -104,13 +104,12 @@ class Fitter:
             (log_sum, tables, _), theta = at(point), point * scale
             loss = total * log_sum + theta @ (ridge * theta / 2 - values)
             slope = total * cells.gather(tables) - values + ridge * theta
-            return loss / unit, slope * scale / unit
+            return loss, slope * scale
 
         def heed(_: Floats) -> None:
             if not going():
                 raise StopIteration
 
-        unit = 1.0
         keys = [(each.columns, each.groups) for each in counts]
         known = (self._last.get(k, 0 * c.values) for k, c in zip(keys, counts, strict=True))
         start = np.concatenate([*known]) / scale

@@ -65,7 +65,9 @@ class Counter:
         if not seen.size or seen[-1] == len(_DIGITS):
             return domain
         fewer = domain.rounded(_DIGITS[seen[-1]])
-        return fewer if fewer.first < fewer.last else domain
+        # The noise may hide values with more digits, which few steps would move a long way.
+        hidden = (counts[seen[-1] + 1 : -1].sum() + least) / counts[seen].sum()
+        return fewer if fewer.last - fewer.first >= (1 if hidden < 0.1 else 10) else domain
 
     def ranges(self, domain: Domain, edges: Sequence[int], share: Fraction) -> Pieces:
         """`domain` may have fewer digits than the engine's codes. Each of `edges` starts a piece."""

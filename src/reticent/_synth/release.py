@@ -28,7 +28,7 @@ from reticent._tables.render.plain import csv_text
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-_STEPS = 200
+_STEPS = 400
 
 
 class Generator:

@@ -25,11 +25,11 @@ from reticent._synth.tree import Columns, Graph
 from reticent._tables.measure.marginals import Candidate, NoisyMarginals
 
 # Shares of the budget. All constants were tuned on the tuning tables of benchmarks/synth.py.
-_ALONE, _CHOOSING, _FOCUS = 0.1, 0.1, 0.25
-_PICKS = 0.5
-_ROUNDS, _STEPS = 8, 30
+_ALONE, _CHOOSING, _FOCUS = 0.1, 0.08, 0.25
+_PICKS = 0.65
+_ROUNDS, _STEPS = 10, 30
 _SIZE_POWER = 0.4
-_PENALTY, _FLOOR = 0.8, 0.3
+_PENALTY, _FLOOR = 0.45, 0.3
 _RARELY = 1e-4  # the chance that noise alone is taken for something
 _PARTS = 10**6
 
