@@ -53,6 +53,9 @@ def binned(
         ranges = np.clip((total / deviation / _ROWS_A_CELL) ** 0.5, 2, _MOST_RANGES)
         few = domain.keys or domain.last - domain.first < _FEW_KEYS
         least = max(_RARE * deviation, rows.sum() / (MOST_BINS / 2 if few else ranges))
+        zero = (pieces.starts[:-1] == 0) & (np.diff(pieces.starts) == 1) & (rows > least / 4)
+        if domain.type in {"number", "integer"} and not domain.keys:  # none is unlike a little
+            forced = forced | zero | np.append(False, zero[:-1])
         bins = _runs(rows, least, forced)
     bins = np.append(bins, bins.max() + 1 if nulls else np.bincount(bins, rows).argmax())
     column = Column(domain, pieces.starts.tolist(), [*rows.tolist(), float(nulls)], bins.tolist())

@@ -24,8 +24,10 @@ from reticent._tables.relation.query import Aggregate, Query
 from reticent._tables.sql.catalog import Catalog
 from reticent._tables.sql.parse import parse, quoted
 
-# A limit is chosen as for a count in this many groups for each column. Tuned on the RAND table.
+# A limit is chosen as for a count in this many groups for each column. It was tuned on course
+# ratings, a panel of women's jobs, and the weights of the ACS.
 _GROUPS_A_COLUMN = 40
+_MOST_EDGES = 64  # that rules give a column. Rules with more hold too, as each row is tested
 
 
 @dataclass(frozen=True)
@@ -40,7 +42,8 @@ class Synthesis:
         """The codes at which the policy has a bin start."""
         declared = (domain.place(edge) for edge in self.plan.policy.synth.bins.get(domain.name, ()))
         inside = (math.ceil(each) for each in declared if abs(each) < math.inf)
-        edges = {*inside, *self.rules.edges(domain)}
+        ruled = set(self.rules.edges(domain))
+        edges = {*inside, *(ruled if len(ruled) <= _MOST_EDGES else ())}
         return sorted(edge for edge in edges if domain.first < edge <= domain.last)
 
 

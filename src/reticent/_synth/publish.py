@@ -24,7 +24,7 @@ from reticent._sources.postgres import one_snapshot
 from reticent._synth.journal import Journal
 from reticent._synth.planning import Synthesis, plan_synthesis
 from reticent._synth.question import Question, read_question
-from reticent._synth.receipts import paid_receipt, planned_receipt
+from reticent._synth.receipts import focus_notes, paid_receipt, planned_receipt
 from reticent._synth.release import Generator, SyntheticRelease
 from reticent._synth.rounds import Rounds, count_columns
 from reticent._synth.stored import VERSION, Measurements, from_body, to_table
@@ -61,7 +61,7 @@ def synthesize(
     if given == {"id"} and not (plan or question.to_json()):
         return shown(runner, read_id(options["id"]), question.rows)
     request, id = read_request(options, SynthOptions)
-    job = _Job(runner, question, request, id or secrets.token_hex(6))
+    job = Job(runner, question, request, id or secrets.token_hex(6))
     with one_database():
         if not plan:
             return job.publish()
@@ -97,7 +97,7 @@ def stored_generator(runner: ReleaseRunner, id: str) -> Generator:
     return Generator(id, Asked(KIND, entry.request), receipt, measurements, runner.policy.memory_gb)
 
 
-class _Job:
+class Job:
     synthesis: Synthesis
     """The one that was planned last, and so charged."""
 
@@ -116,7 +116,7 @@ class _Job:
         try:
             with id_lock(runner.ledger, id), working("Working"):
                 if (entry := runner.ledger.entry(id)) is None:
-                    generator = self._measured(*self._paid())
+                    generator = self._measured(*self.paid())
                 elif entry.kind == RECOVERED or (entry.kind, entry.request) == (KIND, self._asked):
                     generator = stored_generator(runner, id)
                 else:
@@ -139,7 +139,7 @@ class _Job:
             f"`reticent synth POLICY --id {id} --output FILE`."
         )
 
-    def _paid(self) -> tuple[Outcome, Mapping[str, Account]]:
+    def paid(self) -> tuple[Outcome, Mapping[str, Account]]:
         """The engine is closed, and the source confirmed, before any marginal is measured."""
 
         def steps(runs: Sequence[Run], after: Mapping[str, Account]) -> tuple[Outcome, Any]:
@@ -175,6 +175,7 @@ class _Job:
             for more in rounds(going):
                 journal.add(more)
                 found = structs.replace(found, marginals=found.marginals + more)
+            receipt["notes"] += focus_notes(synthesis, found)
             runner.store(KIND, self._asked, self._id, [to_table(found)], receipt)
         asked = Asked(KIND, self._asked)
         return Generator(self._id, asked, receipt, found, runner.policy.memory_gb)

@@ -26,10 +26,25 @@ def relationships(measurements: Measurements, bins: Sequence[Bins]) -> list[Rela
     finest = {each.columns: each for each in sorted(counts, key=lambda each: each.values.size)}
     shares = shares_in([(each.columns, each.groups) for each in finest.values()], bins)
     found = [
-        _relationship(measurements, each, own, total, deviation)
+        _relationship(measurements, _pooled(each, counts), own, total, deviation)
         for each, own in zip(finest.values(), shares, strict=True)
     ]
     return sorted(found, key=lambda each: -each["strength"])
+
+
+def _pooled(own: Counts, counts: Sequence[Counts]) -> Counts:
+    """With all the marginals that add up to the same cells, averaged by precision."""
+    values, precisions = [], []
+    for each in counts:
+        axes = list(zip(each.columns, each.groups, strict=True))
+        wanted = list(zip(own.columns, own.groups, strict=True))
+        if all(axis in axes for axis in wanted):
+            shape = [max(groups) + 1 for groups in each.groups]
+            others = tuple(at for at, axis in enumerate(axes) if axis not in wanted)
+            values.append(each.values.reshape(shape).sum(others).ravel())
+            precisions.append(1 / each.variances.reshape(shape).sum(others).ravel())
+    average = np.average(values, axis=0, weights=precisions)
+    return Counts(own.columns, own.groups, average, 1 / np.sum(precisions, axis=0))
 
 
 def _relationship(

@@ -56,12 +56,21 @@ def paid_receipt(synthesis: Synthesis, outcome: Outcome, after: Mapping[str, Acc
     return usual | {"limits": limits_json(plan, outcome.totals), "notes": notes + usual["notes"]}
 
 
+def focus_notes(synthesis: Synthesis, measurements: Measurements) -> Iterator[str]:
+    measured = {each.columns for each in measurements.marginals}
+    for columns in (each for each in synthesis.focus if each not in measured):
+        names = ", ".join(synthesis.domains[at].name for at in columns)
+        yield f"Warning: the focus on {names} was not measured, as the model had no room for it."
+
+
 def _plan_notes(synthesis: Synthesis) -> Iterator[str]:
     if synthesis.plan.policy.person is not None:
         yield (
             "The rows are unlinked: there is no id, and no two rows belong to one person. Nothing "
             "about a person's several rows is kept, such as their number, order or total."
         )
+    if any(each.keys and each.type != "boolean" for each in synthesis.domains):
+        yield "A value that is not among its column's keys counts as NULL."
     if texts := synthesis.rules.texts:
         yield f"No row has: {summary(texts)}. Real rows that do are not counted."
     if synthesis.plan.noise.power == 1 and len(synthesis.domains) > 2:

@@ -18,18 +18,23 @@ from reticent._synth.candidates import Shape, Shapes, cells_of, shares_in
 from reticent._synth.drawing import fitter_for
 from reticent._synth.fitting import averaged, total_of
 from reticent._synth.memory import MODEL_CELLS, SIMULATED_ROWS
+from reticent._synth.model import Bins
 from reticent._synth.pieces import LEVELS, Counter, has_digits
 from reticent._synth.planning import Synthesis
 from reticent._synth.stored import Column, Marginal
 from reticent._synth.tree import Columns, Graph
 from reticent._tables.measure.marginals import Candidate, NoisyMarginals
+from reticent.personal._planner import Floats
 
-# Shares of the budget. All constants were tuned on the tuning tables of benchmarks/synth.py.
-_ALONE, _CHOOSING, _FOCUS = 0.1, 0.08, 0.25
-_PICKS = 0.65
+# These were tuned on the ACS and the tuning tables of benchmarks/synth_tables.py.
+_ALONE = 0.1  # of the budget, for columns by themselves, if they have about six keys each
+_MOST_ALONE, _CHOOSING, _LEAST_FOCUS, _MOST_FOCUS = 0.3, 0.08, 0.25, 0.75
+_PICKS, _MOST_PICKS = 0.65, 200  # the first is for each column and each e-fold of the signal
 _ROUNDS, _STEPS = 10, 30
-_SIZE_POWER = 0.4
+_SIZE_POWER = 0.4  # a marginal's share grows as this power of its cells
 _PENALTY, _FLOOR = 0.45, 0.3
+_SPREAD = 0.3  # the variance of evenly drawn counts, over that of independent ones
+_SIMULATED = 200  # rows to estimate the candidates by, for each deviation in the real rows
 _RARELY = 1e-4  # the chance that noise alone is taken for something
 _PARTS = 10**6
 
@@ -46,7 +51,7 @@ def pick_count(columns: int, signal: float) -> int:
         return 0
     each = float(np.clip(_PICKS * math.log(max(signal / math.sqrt(columns) / 10, 1)), 0.6, 4))
     useful = 2 * (math.comb(columns, 2) + math.comb(columns, 3))
-    return min(math.ceil(each * columns), useful, 200)
+    return min(math.ceil(each * columns), useful, _MOST_PICKS)
 
 
 def count_columns(
@@ -55,7 +60,8 @@ def count_columns(
     """`total` is the noisy number of rows."""
     domains, clear = synthesis.domains, synthesis.plan.noise.tail(_RARELY)
     weights = [min(len(d.keys), 100) ** 0.5 if d.keys else 3 * LEVELS for d in domains]
-    alone = min(_ALONE * sum(weights) / 2.5 / len(domains), 0.3) + 0.4 / len(domains) ** 2
+    alone = min(_ALONE * sum(weights) / 2.5 / len(domains), _MOST_ALONE)
+    alone += 0.4 / len(domains) ** 2  # few columns have few relationships to pay for
     whole, picks = noisy.left, pick_count(len(domains), total / noisy.deviation(noisy.left))
     shares = divided(whole, [*(alone * each / sum(weights) for each in weights), 1 - alone])
     shares = shares[:-1] if picks else [whole]
@@ -84,12 +90,13 @@ class Rounds:
         generator: np.random.Generator,
     ) -> None:
         self._noisy, self._marginals, self._generator = noisy, list(marginals), generator
-        self._focus, self._power = synthesis.focus, synthesis.plan.noise.power
+        self._focus = synthesis.focus
         self._fitter, total = fitter_for(columns, synthesis.rules), self._total
         self._graph = Graph.of(self._fitter.sizes, self._fitter.sets(marginals))
         self._picks = pick_count(len(columns), total / noisy.deviation(noisy.left or Fraction(1)))
         typical = noisy.deviation(noisy.left / self._picks if self._picks else Fraction(1))
         self._shapes = Shapes(columns, synthesis.domains, total / typical)
+        self._simulated = int(np.clip(_SIMULATED * total / typical, 2048, SIMULATED_ROWS))
 
     def __call__(self, going: Callable[[], bool]) -> Iterator[list[Marginal]]:
         """Each round's marginals. Once `going` is false, one more round spends all that is left."""
@@ -100,7 +107,7 @@ class Rounds:
             report(f"Choosing and measuring marginals: round {done + 1} of {rounds}")
             model = self._fitter.fit(self._marginals, _STEPS, going)
             count = left // (rounds - done) if going() else left
-            drawn = model.draw(SIMULATED_ROWS, self._generator)
+            drawn = model.draw(self._simulated, self._generator)
             yield self._round(drawn, count, self._noisy.left * count / left)
             if not (left := left - count):
                 return
@@ -111,7 +118,9 @@ class Rounds:
 
     def _named(self, wanted: Sequence[Columns]) -> list[Marginal]:
         """These need no choosing. Each has about four times the share of a chosen one."""
-        part = min(max(_FOCUS, 4 * len(wanted) / (4 * len(wanted) + self._picks)), 0.75)
+        part = min(
+            max(_LEAST_FOCUS, 4 * len(wanted) / (4 * len(wanted) + self._picks)), _MOST_FOCUS
+        )
         shapes = []
         for columns in wanted:
             if self._graph.has_room(columns, 2 * MODEL_CELLS):
@@ -119,22 +128,21 @@ class Rounds:
                 shapes.append(self._shapes.of(columns)[0])
         return self._measure(shapes, divided(self._noisy.left, [part, 1 - part])[0])
 
-    def _round(
-        self, drawn: Sequence[np.typing.NDArray[np.intp]], count: int, share: Fraction
-    ) -> list[Marginal]:
+    def _round(self, drawn: Sequence[Bins], count: int, share: Fraction) -> list[Marginal]:
         choosing, measuring = divided(share, [_CHOOSING, 1 - _CHOOSING])
         offered = self._shapes.offered(self._graph, self._generator)
         total, deviation = self._total, self._noisy.deviation(measuring / count)
+        estimates = (total * shares for shares in shares_in(offered, drawn))
         candidates = [
-            Candidate(self._shapes.axes(shape), total * shares, _penalty(shares, total, deviation))
-            for shape, shares in zip(offered, shares_in(offered, drawn), strict=True)
+            Candidate(self._shapes.axes(shape), each, self._penalty(each, total, deviation))
+            for shape, each in zip(offered, estimates, strict=True)
         ]
         pick, among, chosen = self._noisy.chooser(candidates), range(len(offered)), list[Shape]()
         stressed = {each[0] for each in self._focus if len(each) == 1}
         for turn in range(count):
             among = self._open(offered, among, chosen)
-            favoured = [at for at in among if stressed.intersection(offered[at][0])]
-            favoured *= (len(self._marginals) + turn) % 2
+            wanted = stressed if (len(self._marginals) + turn) % 2 else set()  # every other pick
+            favoured = [at for at in among if wanted.intersection(offered[at][0])]
             chosen.append(offered[pick(favoured or among, choosing / count)])
             self._graph = self._graph.plus(chosen[-1][0])
         return self._measure(chosen, measuring)
@@ -165,12 +173,11 @@ class Rounds:
         self._marginals += found
         return found
 
+    def _penalty(self, estimate: Floats, total: float, deviation: float) -> float:
+        """Of the L1 error that measuring would leave, which is less in cells that are nearly empty.
 
-def _penalty(shares: np.typing.NDArray[np.float64], total: float, deviation: float) -> float:
-    """The L1 error that measuring would leave, which is less in cells that are nearly empty.
-
-    The estimates come from simulated rows, whose own error would otherwise look like the model's.
-    """
-    noise = np.minimum(deviation, _FLOOR * deviation + total * shares)
-    simulated = 0.3 * total**2 * shares / SIMULATED_ROWS
-    return _PENALTY * float(np.sqrt(noise**2 + simulated).sum())
+        The estimate comes from simulated rows, whose own error would otherwise pass for the model's.
+        """
+        noise = np.minimum(deviation, _FLOOR * deviation + estimate)
+        simulation = _SPREAD * total * estimate / self._simulated
+        return _PENALTY * float(np.sqrt(noise**2 + simulation).sum())
