@@ -65,3 +65,28 @@ def split(frame):
     """Four fifths to copy, and a fifth to test a classifier on."""
     test = np.random.default_rng(0).random(len(frame)) < 0.2
     return frame[~test], frame[test]
+
+
+def simulated(count):
+    """Twenty columns of four kinds, each related to two earlier ones, and their policy's lines."""
+    generator, hidden, columns, lines = np.random.default_rng(0), [], {}, []
+    for at in range(20):
+        causes = generator.choice(at, min(at, 2), replace=False) if at else []
+        own = sum(0.7 * hidden[each] for each in causes) + generator.normal(size=count)
+        hidden.append(own := own / own.std())
+        name, kind = f"c{at}", at % 4
+        if kind == 0:
+            keys = [f"k{key}" for key in range(3 + 2 * at)]
+            places = np.clip((own + 2.5) / 5 * len(keys), 0, len(keys) - 1).astype(int)
+            columns[name], declared = generator.permutation(keys)[places], f"keys = {keys}"
+        elif kind == 1:
+            columns[name], declared = own > 0.5, 'type = "boolean"'
+        elif kind == 2:
+            columns[name] = np.clip(45 + 15 * own, 0, 100).astype(int)
+            declared = 'type = "integer", bounds = [0, 100]'
+        else:
+            amounts = np.exp(5 + 1.2 * own).round(2)
+            columns[name] = np.where(generator.random(count) < 0.1, np.nan, amounts)
+            declared = "bounds = [0, 1000000]"
+        lines.append(f"columns.{name} = {{ {declared} }}\n")
+    return pd.DataFrame(columns), "".join(lines)

@@ -28,7 +28,7 @@ from reticent._tables.render.plain import csv_text
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-_STEPS = 400
+STEPS = 400
 
 
 class Generator:
@@ -73,14 +73,14 @@ class Generator:
 
     @cached_property
     def _model(self) -> Model:
-        steps = iter(range(_STEPS + 1))
+        steps = iter(range(STEPS + 1))
 
         def going() -> bool:
-            report(f"Fitting the model: {next(steps) / _STEPS:.0%}")
+            report(f"Fitting the model: {next(steps) / STEPS:.0%}")
             return True
 
         fitter = fitter_for(self.measurements.columns, self._rules)
-        return fitter.fit(self.measurements.marginals, _STEPS, going)
+        return fitter.fit(self.measurements.marginals, STEPS, going)
 
     def _marked(self, table: pa.Table) -> pa.Table:
         for domain in self._domains:
