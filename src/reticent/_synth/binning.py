@@ -13,7 +13,7 @@ from reticent.personal._planner import Floats
 
 _FEW_KEYS = 32  # as many numbers are taken for codes, whose order means nothing
 _RARE = 1.0  # deviations: a key with fewer rows shares a bin
-_MOST_RANGES = 24
+_RANGES, _FEWEST_RANGES, _MOST_RANGES = 240, 12, 32  # bins: for all the columns, and for each
 _ROWS_A_CELL = 4.0  # deviations, in a table of two columns' bins
 _TAIL = 0.5  # deviations that are taken off the piece next to a heavy one
 
@@ -31,6 +31,7 @@ def binned(
     clear: float,
     *,
     declared: bool,
+    columns: int,
 ) -> tuple[Column, Marginal]:
     """A bin starts at each of `edges`, and if they are `declared`, nowhere else.
 
@@ -50,7 +51,9 @@ def binned(
     elif not is_ordered(domain):
         bins = _pooled(rows, _RARE * deviation, MOST_BINS - 2, forced)
     else:
-        ranges = np.clip((total / deviation / _ROWS_A_CELL) ** 0.5, 2, _MOST_RANGES)
+        # Finer bins would leave the model no room to relate many columns.
+        most = np.clip(_RANGES / columns, _FEWEST_RANGES, _MOST_RANGES)
+        ranges = np.clip((total / deviation / _ROWS_A_CELL) ** 0.5, 2, most)
         few = domain.keys or domain.last - domain.first < _FEW_KEYS
         least = max(_RARE * deviation, rows.sum() / (MOST_BINS / 2 if few else ranges))
         zero = (pieces.starts[:-1] == 0) & (np.diff(pieces.starts) == 1) & (rows > least / 4)

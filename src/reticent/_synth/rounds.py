@@ -8,7 +8,6 @@ which refuses to overspend, by what that has already published.
 import math
 from collections.abc import Callable, Iterator, Sequence
 from fractions import Fraction
-from itertools import combinations
 
 import numpy as np
 
@@ -33,6 +32,7 @@ _PICKS, _MOST_PICKS = 0.65, 200  # the first is for each column and each e-fold 
 _ROUNDS, _STEPS = 10, 30
 _SIZE_POWER = 0.4  # a marginal's share grows as this power of its cells
 _PENALTY, _FLOOR = 0.45, 0.3
+_CROWDING = 0.3  # of the rows: the L1 error that is worth all of the model's cells
 _SPREAD = 0.3  # the variance of evenly drawn counts, over that of independent ones
 _SIMULATED = 200  # rows to estimate the candidates by, for each deviation in the real rows
 _RARELY = 1e-4  # the chance that noise alone is taken for something
@@ -76,7 +76,11 @@ def count_columns(
                 domain, share = counter.digits(share / 8), share * 7 / 8
             pieces = counter.ranges(domain, synthesis.edges(domain), share)
         edges, declared = synthesis.edges(domain), domain.name in synthesis.plan.policy.synth.bins
-        found.append(binned(at, pieces, edges, total, deviation, clear, declared=declared))
+        found.append(
+            binned(
+                at, pieces, edges, total, deviation, clear, declared=declared, columns=len(domains)
+            )
+        )
     return [column for column, _ in found], [marginal for _, marginal in found]
 
 
@@ -90,7 +94,8 @@ class Rounds:
         generator: np.random.Generator,
     ) -> None:
         self._noisy, self._marginals, self._generator = noisy, list(marginals), generator
-        self._focus = synthesis.focus
+        self._together = [each for each in synthesis.focus if len(each) > 1]
+        self._stressed = {each[0] for each in synthesis.focus if len(each) == 1}
         self._fitter, total = fitter_for(columns, synthesis.rules), self._total
         self._graph = Graph.of(self._fitter.sizes, self._fitter.sets(marginals))
         self._picks = pick_count(len(columns), total / noisy.deviation(noisy.left or Fraction(1)))
@@ -100,8 +105,8 @@ class Rounds:
 
     def __call__(self, going: Callable[[], bool]) -> Iterator[list[Marginal]]:
         """Each round's marginals. Once `going` is false, one more round spends all that is left."""
-        if wanted := [each for each in self._focus if len(each) > 1]:
-            yield self._named(wanted)
+        if self._together:
+            yield self._named(self._together)
         rounds, left = min(_ROUNDS, self._picks), self._picks
         for done in range(rounds):
             report(f"Choosing and measuring marginals: round {done + 1} of {rounds}")
@@ -130,36 +135,30 @@ class Rounds:
 
     def _round(self, drawn: Sequence[Bins], count: int, share: Fraction) -> list[Marginal]:
         choosing, measuring = divided(share, [_CHOOSING, 1 - _CHOOSING])
-        offered = self._shapes.offered(self._graph, self._generator)
+        offered, cells = self._shapes.offered(self._graph, self._generator), self._graph.cells()
+        growth = {each: max(self._graph.plus(each).cells() - cells, 0) for each in dict(offered)}
+        offered = [each for each in offered if growth[each[0]] <= max(MODEL_CELLS - cells, 0)]
         total, deviation = self._total, self._noisy.deviation(measuring / count)
-        estimates = (total * shares for shares in shares_in(offered, drawn))
-        candidates = [
-            Candidate(self._shapes.axes(shape), each, self._penalty(each, total, deviation))
-            for shape, each in zip(offered, estimates, strict=True)
-        ]
-        pick, among, chosen = self._noisy.chooser(candidates), range(len(offered)), list[Shape]()
-        stressed = {each[0] for each in self._focus if len(each) == 1}
+        candidates = []
+        for shape, shares in zip(offered, shares_in(offered, drawn), strict=True):
+            crowding = _CROWDING * total * growth[shape[0]] / MODEL_CELLS
+            penalty = self._penalty(total * shares, total, deviation) + crowding
+            candidates.append(Candidate(self._shapes.axes(shape), total * shares, penalty))
+        pick, picked, chosen = self._noisy.chooser(candidates), list[Columns](), list[Shape]()
         for turn in range(count):
-            among = self._open(offered, among, chosen)
-            wanted = stressed if (len(self._marginals) + turn) % 2 else set()  # every other pick
+            room, apart = max(MODEL_CELLS - self._graph.cells(), 0), _apart(picked)
+            among = [
+                at for at, (each, _) in enumerate(offered) if growth[each] <= room and apart(each)
+            ]
+            wanted = self._stressed if (len(self._marginals) + turn) % 2 else set()  # every other
             favoured = [at for at in among if wanted.intersection(offered[at][0])]
-            chosen.append(offered[pick(favoured or among, choosing / count)])
-            self._graph = self._graph.plus(chosen[-1][0])
+            shape = offered[pick(favoured or among, choosing / count)]
+            picked.append(shape[0])
+            # With this round's other picks, it may add more cells than it would have alone.
+            if self._graph.has_room(shape[0], max(MODEL_CELLS, cells)):
+                self._graph = self._graph.plus(shape[0])
+                chosen.append(shape)
         return self._measure(chosen, measuring)
-
-    def _open(
-        self, offered: Sequence[Shape], among: Sequence[int], chosen: Sequence[Shape]
-    ) -> list[int]:
-        """Those that fit the model. A pair that this round has mended would be picked in vain."""
-        mended = {pair for columns, _ in chosen[-1:] for pair in combinations(columns, 2)}
-        sets = {offered[at][0] for at in among}
-        fitting = {
-            columns
-            for columns in sets
-            if mended.isdisjoint(combinations(columns, 2))
-            and self._graph.has_room(columns, MODEL_CELLS)
-        }
-        return [at for at in among if offered[at][0] in fitting]
 
     def _measure(self, shapes: Sequence[Shape], share: Fraction) -> list[Marginal]:
         if not shapes:
@@ -181,3 +180,15 @@ class Rounds:
         noise = np.minimum(deviation, _FLOOR * deviation + estimate)
         simulation = _SPREAD * total * estimate / self._simulated
         return _PENALTY * float(np.sqrt(noise**2 + simulation).sum())
+
+
+def _apart(picked: Sequence[Columns]) -> Callable[[Columns], bool]:
+    """Whether no two of some columns are joined through a round's picks.
+
+    Until the model is fitted again, those that are still look as unrelated as they were.
+    """
+    part: dict[int, int] = {}
+    for columns in picked:
+        joined = {part.setdefault(at, at) for at in columns}
+        part = {at: min(joined) if own in joined else own for at, own in part.items()}
+    return lambda columns: len({part.get(at, at) for at in columns}) == len(columns)

@@ -21,6 +21,7 @@ from reticent._audit.replay import Replay
 from reticent._synth.publish import Job
 from reticent._synth.question import read_question
 from reticent._synth.receipts import paid_receipt
+from reticent._synth.stored import to_table
 from reticent._tables.engines.joint import Axis
 from reticent._tables.measure import marginals
 from reticent._tables.measure.marginals import Candidate, NoisyMarginals
@@ -43,6 +44,12 @@ def _step(take: Any, columns: Sequence[str], table: Table, **options: Any) -> Re
     axes = [Axis(at, np.arange(1, size), np.arange(size)) for at, size in enumerate(sizes)]
     with closing(outcome.marginals) as noisy:
         return Release(id or "", [take(noisy, axes)], paid_receipt(job.synthesis, outcome, after))
+
+
+def _stored(table: Table, **options: Any) -> Release:
+    """What the ledger keeps, which the rows follow from, with the receipt that they give."""
+    made = table.synthesize(**options)
+    return Release(made.id, [to_table(made._generator.measurements)], made.receipt)
 
 
 def _measure(noisy: NoisyMarginals, axes: Sequence[Axis]) -> pa.Table:
@@ -84,9 +91,9 @@ _CASES = {
     "measuring-gaussian": Case(_MEASURE, _GAUSSIAN, others=0, single=True),
     "measuring-tiers": Case(_MEASURE, {"share": 0.25}, tiered=True),
     "measuring-weighted": Case(_MEASURE, _PURE | {"max_rows": 1}, weighted=True),
-    "release": Case(Table.synthesize, {"epsilon": 8, "delta": 0.1, "focus": ["k", "g,x"]}),
+    "release": Case(_stored, {"epsilon": 8, "delta": 0.1, "focus": ["k", "g,x"]}),
     "release-limits": Case(
-        Table.synthesize, {"epsilon": 8, "max_rows": "auto", "columns": "g,k"}, weighted=True
+        _stored, {"epsilon": 8, "max_rows": "auto", "columns": "g,k"}, weighted=True
     ),
 }
 
