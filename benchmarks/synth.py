@@ -104,7 +104,7 @@ def accuracy(path, runs=5, rival_runs=5):
 
 
 def fit(path, rows=500_000):
-    """Our fit and mbi's, of the same simulated noisy marginals, in the shapes that a release chose."""
+    """Our fit and mbi's, of the same simulated noisy marginals, in shapes that a release chose."""
     import reticent as rt
     from reticent._synth.fitting import Fitter
     from reticent._synth.release import STEPS
@@ -153,12 +153,10 @@ def scale(rows=1_000_000):
             both[name] = pd.qcut(both[name], 10, duplicates="drop")
     both = both.apply(lambda column: pd.factorize(column, use_na_sentinel=False)[0])
     real, apart = both[: len(frame)], both[: len(frame)].apply(np.random.default_rng(0).permutation)
-    print(
-        f"{len(frame):,} simulated rows of {frame.shape[1]} columns: {cost['wall']:.0f} s, "
-        f"{cost['seconds']:.0f} CPU seconds and {cost['mb']:.0f} MB: {verdict(cost['wall'] <= 300)}. "
-        f"2-way {distance(real, both[len(frame) :], 2):.4f}, and {distance(real, apart, 2):.4f} for "
-        "shuffled columns."
-    )
+    ours, shuffled = (distance(real, rows, 2) for rows in (both[len(frame) :], apart))
+    print(f"{len(frame):,} simulated rows of {frame.shape[1]} columns")
+    print(f"{cost['wall']:.0f} s, {cost['seconds']:.0f} CPU seconds and {cost['mb']:.0f} MB")
+    print(f"2-way {ours:.4f}, and {shuffled:.4f} for shuffled columns")
 
 
 if __name__ == "__main__":

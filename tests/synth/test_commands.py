@@ -11,10 +11,10 @@ import pyarrow.parquet as pq
 import pytest
 from manual import blocks, run_examples
 from playwright.sync_api import sync_playwright
+from synth.kit import chain, distance, keyed, opened
 
 import reticent as rt
 from reticent._progress import shown_on
-from synth.kit import chain, distance, keyed, opened
 
 pytestmark = pytest.mark.usefixtures("seeded")
 

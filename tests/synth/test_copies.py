@@ -8,7 +8,6 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pytest
-
 from synth.kit import HUGE, chain, distance, keyed, opened
 
 pytestmark = pytest.mark.usefixtures("seeded")

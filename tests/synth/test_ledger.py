@@ -6,10 +6,10 @@ import signal
 from pathlib import Path
 
 import pytest
+from synth.kit import chain, distance, keyed, opened, spent
 
 import reticent as rt
 from reticent._synth import fitting, publish, release
-from synth.kit import chain, distance, keyed, opened, spent
 
 pytestmark = pytest.mark.usefixtures("seeded")
 
@@ -154,16 +154,18 @@ def test_ctrl_c_between_rounds_spends_the_rest_at_once_and_stores_it(table, monk
         table.synthesize(id="one", **USUAL)
     assert "its marginals are stored" in caplog.text
     assert signal.getsignal(signal.SIGINT) is signal.default_int_handler
-    assert 0.9 < share_measured(table.show("one")) < 0.95
+    assert 0.9 < share_measured(stored := table.show("one")) < 0.95
+    assert distance(REAL, stored.to_pandas(), "abc") < 0.05
 
 
 def test_a_source_that_changes_while_it_is_read_leaves_no_marginal(tmp_path, monkeypatch):
-    REAL.to_csv(source := tmp_path / "t.csv", index=False)
+    REAL.to_parquet(source := tmp_path / "t.parquet")
     table, steps = opened(None, keyed(REAL), source=source), publish.take_steps
 
     def changing(run):
-        REAL[:10].to_csv(source, index=False)
-        return steps(run)
+        outcome = steps(run)
+        REAL[:10].to_parquet(source)
+        return outcome
 
     monkeypatch.setattr(publish, "take_steps", changing)
     with pytest.raises(rt.DataError, match="has no answer"):
@@ -194,3 +196,12 @@ def test_a_later_format_is_refused(table, monkeypatch):
         table.synthesize("a", id="one", **USUAL)
     with pytest.raises(rt.PolicyError, match=r"format 2.*Upgrade"):
         table.show("one")
+
+
+def test_a_zcdp_ledger_and_bought_bounds():
+    budget = {"epsilon": 20, "delta": 1e-5, "composition": "zcdp"}
+    table = opened({"x": REAL.a * 10 + 5}, {"x": {"type": "integer"}}, budget=budget)
+    table.bounds("x", rho=0.5)
+    made = table.synthesize(rho=0.25)
+    assert table.budget()["everyone"]["spent"]["rho"] == 0.75
+    assert made.to_pandas().x.mean() == pytest.approx(REAL.a.mean() * 10 + 5, abs=0.5)

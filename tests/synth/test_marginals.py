@@ -7,6 +7,7 @@ from fractions import Fraction
 import numpy as np
 import pytest
 from scipy import stats
+from synth.kit import HUGE, opened
 
 from reticent._accounting import gaussian_mu
 from reticent._synth.publish import Job
@@ -16,7 +17,6 @@ from reticent._tables.engines.joint import Axis
 from reticent._tables.measure.marginals import Candidate
 from reticent._tables.plan.options import SynthOptions
 from reticent._tables.plan.request import read_request
-from synth.kit import HUGE, opened
 
 
 def noisy_marginals(table, **options):

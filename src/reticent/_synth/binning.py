@@ -8,6 +8,7 @@ from reticent._synth.domains import Domain
 from reticent._synth.memory import MOST_BINS
 from reticent._synth.model import Bins
 from reticent._synth.pieces import Pieces
+from reticent._synth.rules import Flags
 from reticent._synth.stored import Column, Marginal
 from reticent.personal._planner import Floats
 
@@ -47,7 +48,7 @@ def binned(
         rows = _without_strays(values, deviations[:-1], clear)
     rows = rows if rows.any() else np.full(rows.size, deviations[0] / rows.size)
     if declared:
-        bins = np.cumsum(forced)
+        bins: Bins = np.cumsum(forced, dtype=np.intp)
     elif not is_ordered(domain):
         bins = _pooled(rows, _RARE * deviation, MOST_BINS - 2, forced)
     else:
@@ -100,14 +101,14 @@ def _without_strays(values: Floats, deviations: Floats, clear: float) -> Floats:
     return np.maximum(values - doubt * deviations, 0)
 
 
-def _pooled(rows: Floats, least: float, most: int, forced: Bins) -> Bins:
+def _pooled(rows: Floats, least: float, most: int, forced: Flags) -> Bins:
     """The `most` commonest have a bin each if they have the `least` rows. The rest share bins."""
     alone = (rows >= least) & (np.argsort(np.argsort(-rows)) < most)
     pools = rows.size + np.cumsum(forced)
     return np.unique(np.where(alone, np.arange(rows.size), pools), return_inverse=True)[1]
 
 
-def _runs(rows: Floats, size: float, forced: Bins) -> Bins:
+def _runs(rows: Floats, size: float, forced: Flags) -> Bins:
     """Neighbours share a bin until it has about `size` rows."""
     stretch = np.cumsum(forced)
     sums = np.bincount(stretch, rows)
@@ -121,4 +122,4 @@ def _runs(rows: Floats, size: float, forced: Bins) -> Bins:
     starts = np.array(forced, bool)
     changed = np.diff(marks[:, held]) != 0
     starts[held[1:]] |= changed[1:].any(axis=0) & ~changed[0]
-    return np.cumsum(starts) - starts[0]
+    return np.asarray(np.cumsum(starts) - starts[0])

@@ -6,6 +6,7 @@ from functools import cache
 from itertools import combinations
 
 import numpy as np
+from numpy.typing import NDArray
 
 from reticent._synth.binning import coarser
 from reticent._synth.domains import Domain
@@ -78,7 +79,7 @@ def shares_in(shapes: Sequence[Shape], bins: Sequence[Bins]) -> list[Floats]:
     """The share of these rows in each cell of each shape."""
 
     @cache
-    def grouped(at: int, groups: tuple[int, ...]) -> Bins:
+    def grouped(at: int, groups: tuple[int, ...]) -> NDArray[np.int16]:
         return np.array(groups, np.int16)[bins[at]]
 
     found = []

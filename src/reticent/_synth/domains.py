@@ -113,7 +113,8 @@ def domain_of(name: str, column: Column) -> Domain:
 
 
 def _digits(column: Column) -> int:
-    low, high = column.bounds or ()
+    assert column.bounds
+    low, high = column.bounds
     if isinstance(low, date) or isinstance(high, date):
         return 0
     most = math.floor(math.log10(_MOST_TICK) - math.log10(max(-low, high)))

@@ -105,7 +105,7 @@ def fitter_for(columns: Sequence[Column], rules: Rules) -> Fitter:
             pairs = zip(places, bins, strict=True)
             values = {at: values_in(columns[at], own, generator) for at, own in pairs}
             broken = rules.broken(values, [rule for rule in rules if rule.columns == places])
-            possible[places] = ~broken.reshape(tries, cells).all(axis=0)
+            possible[places] = np.asarray(~broken.reshape(tries, cells).all(axis=0))
     return Fitter([column.shares for column in columns], possible)
 
 

@@ -142,8 +142,8 @@ class _Cells:
         return dict(zip(self._sets, np.split(flat, self._ends[:-1]), strict=True))
 
     def spread(self, by_cell: Floats) -> Floats:
-        return np.bincount(self._modelled, by_cell[self._measured], self._ends[-1])
+        return np.asarray(np.bincount(self._modelled, by_cell[self._measured], self._ends[-1]))
 
     def gather(self, tables: Tables) -> Floats:
         flat = np.concatenate([tables[each] for each in self._sets])
-        return np.bincount(self._measured, flat[self._modelled])
+        return np.asarray(np.bincount(self._measured, flat[self._modelled]))

@@ -7,9 +7,10 @@ from reticent._tables.render.metadata import LABEL, fact
 from reticent._tables.render.wording import NULL, Grid, key_text
 
 LEGEND = (
-    "Each figure is a share of the rows. Strength: how many would be in another cell if the columns "
-    "were unrelated. Misfit: how many differ from the noisy counts. Noise: how far those counts are "
-    "from the real ones. Off by at most: how many differ from the real table, with 95% confidence."
+    "Each figure is a share of the rows. Strength: how many would be in another cell if the "
+    "columns were unrelated. Misfit: how many differ from the noisy counts. Noise: how far those "
+    "counts are from the real ones. Off by at most: how many differ from the real table, with 95% "
+    "confidence."
 )
 
 

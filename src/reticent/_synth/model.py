@@ -108,7 +108,7 @@ def evenly(weights: Floats, groups: Bins, generator: np.random.Generator) -> Bin
     running = running / running[:, -1:] + np.arange(len(weights))[:, None]
     chances = (generator.random() + _GOLDEN * np.arange(groups.size)) % 1
     places = np.searchsorted(running.ravel(), groups + chances, "right") - groups * weights.shape[1]
-    return np.minimum(places, weights.shape[1] - 1)
+    return np.asarray(np.minimum(places, weights.shape[1] - 1))
 
 
 class Propagation:
@@ -141,7 +141,7 @@ class Propagation:
                 above = terms[clique.parent]
                 above[clique.shared] = above.get(clique.shared, 0) + np.log(messages[at])
         sums: list[Tables] = []
-        marginals = {}
+        marginals: Tables = {}
         for at, clique in enumerate(self._cliques):
             chances = 1 if clique.parent is None else sums[clique.parent][clique.shared]
             tables[at] *= self._to_shared[at].up({clique.shared: chances / messages[at]})

@@ -70,7 +70,7 @@ class Counter:
         return fewer if fewer.last - fewer.first >= (1 if hidden < 0.1 else 10) else domain
 
     def ranges(self, domain: Domain, edges: Sequence[int], share: Fraction) -> Pieces:
-        """`domain` may have fewer digits than the engine's codes. Each of `edges` starts a piece."""
+        """`domain` may have fewer digits than the engine's. Each of `edges` starts a piece."""
         codes = domain.last - domain.first + 1
         if codes <= min(max(self.total / self._deviation(share) / 3, 8), _MOST_PIECES):
             return self._count(domain, np.arange(domain.first, domain.last + 2), share)
@@ -143,7 +143,8 @@ def _round_cuts(start: int, stop: int, count: int) -> Int64s:
 def _further_cuts(pieces: Pieces, counts: Floats) -> Int64s:
     starts = pieces.starts.tolist()
     cuts = (
-        _round_cuts(*starts[at : at + 2], int(counts[at])) for at in np.flatnonzero(counts[:-1] > 1)
+        _round_cuts(starts[at], starts[at + 1], int(counts[at]))
+        for at in np.flatnonzero(counts[:-1] > 1)
     )
     return np.unique(np.concatenate([pieces.starts, *cuts]))
 

@@ -1,4 +1,4 @@
-"""What a receipt says of a synthetic table: in a plan, once it is paid for, and once it is drawn."""
+"""What a receipt says of a synthetic table: in a plan, once paid for, and once drawn."""
 
 import math
 from collections.abc import Iterator, Mapping, Sequence

@@ -6,7 +6,7 @@ which refuses to overspend, by what that has already published.
 """
 
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from fractions import Fraction
 
 import numpy as np
@@ -146,10 +146,8 @@ class Rounds:
             candidates.append(Candidate(self._shapes.axes(shape), total * shares, penalty))
         pick, picked, chosen = self._noisy.chooser(candidates), list[Columns](), list[Shape]()
         for turn in range(count):
-            room, apart = max(MODEL_CELLS - self._graph.cells(), 0), _apart(picked)
-            among = [
-                at for at, (each, _) in enumerate(offered) if growth[each] <= room and apart(each)
-            ]
+            room = max(MODEL_CELLS - self._graph.cells(), 0)
+            among = _worth_picking([each for each, _ in offered], growth, room, picked)
             wanted = self._stressed if (len(self._marginals) + turn) % 2 else set()  # every other
             favoured = [at for at in among if wanted.intersection(offered[at][0])]
             shape = offered[pick(favoured or among, choosing / count)]
@@ -175,20 +173,26 @@ class Rounds:
     def _penalty(self, estimate: Floats, total: float, deviation: float) -> float:
         """Of the L1 error that measuring would leave, which is less in cells that are nearly empty.
 
-        The estimate comes from simulated rows, whose own error would otherwise pass for the model's.
+        The estimate comes from simulated rows, whose own error must not pass for the model's.
         """
         noise = np.minimum(deviation, _FLOOR * deviation + estimate)
         simulation = _SPREAD * total * estimate / self._simulated
         return _PENALTY * float(np.sqrt(noise**2 + simulation).sum())
 
 
-def _apart(picked: Sequence[Columns]) -> Callable[[Columns], bool]:
-    """Whether no two of some columns are joined through a round's picks.
+def _worth_picking(
+    offered: Sequence[Columns], growth: Mapping[Columns, int], room: int, picked: Sequence[Columns]
+) -> list[int]:
+    """Those that fit and, while there are any, that relate columns which the round has not joined.
 
-    Until the model is fitted again, those that are still look as unrelated as they were.
+    Until the model is fitted again, joined columns still look as unrelated as they were.
     """
     part: dict[int, int] = {}
     for columns in picked:
         joined = {part.setdefault(at, at) for at in columns}
         part = {at: min(joined) if own in joined else own for at, own in part.items()}
-    return lambda columns: len({part.get(at, at) for at in columns}) == len(columns)
+    fitting = [at for at, each in enumerate(offered) if growth[each] <= room]
+    apart = [at for at in fitting if len({part.get(c, c) for c in offered[at]}) == len(offered[at])]
+    if any(len(offered[at]) > 1 for at in apart):
+        return apart
+    return [at for at in fitting if offered[at] not in picked] or fitting

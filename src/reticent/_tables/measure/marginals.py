@@ -2,7 +2,7 @@
 
 Each step takes a share that its caller works out from earlier noisy answers alone, and a step that
 would take more than is left is refused. So all the steps together keep to the share, however they
-were chosen: see docs/privacy/synthetic.md. The score is that of AIM (McKenna et al., 2022).
+were chosen: see docs/privacy/synthetic-privacy.md. The score is that of AIM (McKenna et al., 2022).
 """
 
 import math
@@ -44,7 +44,7 @@ class NoisyMarginals:
     def __init__(self, plan: Plan, joint: JointHistogram, share: Fraction) -> None:
         self._plan, self._joint, self._left = plan, joint, share
         self._most, self._exact = most_mass(plan), dict[Marginal, Int64s]()
-        self._unit = plan.measures[0].unit / 2**MASS_BITS / plan.measures[0].unit_rows
+        self._unit: float = plan.measures[0].unit / 2**MASS_BITS / plan.measures[0].unit_rows
 
     @property
     def left(self) -> Fraction:
