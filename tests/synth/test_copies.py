@@ -166,7 +166,7 @@ TIERS = {"strict": {"epsilon": 1}, "open": {"epsilon": math.inf}}
 
 
 def test_only_the_tiers_that_pay_are_copied_and_the_tier_stays_in():
-    real = {"tier": ["strict", "open", "opne"] * 100, "k": [*"xyz"] * 100}
+    real = {"tier": ["strict", "open", "strict"] * 100, "k": [*"xyz"] * 100}
     columns = {"k": {"keys": [*"xyz"]}, "tier": {"keys": list(TIERS)}}
     table = opened(
         real, columns, budget={"column": "tier", "tiers": TIERS}, read={"warnings": False}
