@@ -39,7 +39,7 @@ def choosing_and_measuring_each_paid_half(real, noisy, shares):
 
 def rows_counted_exactly(real, outcome):
     exact = outcome.marginals._joint._batches[0](0, 1)[0].columns[-1].to_numpy().sum()
-    return *real(outcome)[:2], exact / 2**20
+    return *real(outcome)[:2], float(exact) / 2**20
 
 
 @pytest.mark.parametrize(

@@ -20,6 +20,7 @@ from reticent._tables.release.runner import ReleaseRunner
 from reticent.personal._planner import Floats
 
 _BATCH = 1 << 18
+_SCALE = 2.0**100  # so that a sum of the largest floats is finite
 
 
 class _Tally:
@@ -41,7 +42,7 @@ class _Tally:
             if domain.type in {"number", "integer"} and not domain.keys:
                 numbers = own.cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False)
                 ends = domain.values(np.array([domain.first, domain.last])).to_pylist()
-                self._sums[at] += np.nansum(np.clip(numbers, *ends) * weights)
+                self._sums[at] += np.nansum(np.clip(numbers, *ends) / _SCALE * weights)
         for places, table in self._tables.items():
             cells = np.ravel_multi_index([bins[at] for at in places], table.shape)
             table += np.bincount(cells, weights, table.size).reshape(table.shape)
@@ -53,7 +54,7 @@ class _Tally:
     def summary(self, at: int) -> dict[str, float | None]:
         domain, present = self._columns[at].domain, self._tables[at,][:-1].sum()
         has_mean = present and domain.type in {"number", "integer"} and not domain.keys
-        mean = float(self._sums[at] / present) if has_mean else None
+        mean = float(self._sums[at] / present * _SCALE) if has_mean else None
         return {"null": float(self.shares(at)[-1]), "mean": mean}
 
 
