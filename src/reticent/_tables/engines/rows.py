@@ -33,6 +33,7 @@ MOST_OVERSHOOT = 4
 def rows_sql(space: Workspace, plan: Plan, inputs: Inputs, tag: str) -> str:
     """Columns: person and tier if there are any, `group_id`, private keys k0, ..., and v0, ....
 
+    A plan's attributes have their codes in a0, ....
     A weighted measure has its rows' masses m0, ... too, and the values of its totals are weighted.
     `group_id` numbers the public groups. It is NULL for a row that fails WHERE, or is in no group;
     such a row is kept only where it has a say in its person's tier.
@@ -76,6 +77,13 @@ def rows_sql(space: Workspace, plan: Plan, inputs: Inputs, tag: str) -> str:
                 amounts = {name: weighed(each, weight) for name, each in amounts.items()}
             amounts["m"] = weighed(raw(str(measure.full)), weight)
         columns += [each.named(f"{name}{at}") for name, each in amounts.items()]
+    for at, attribute in enumerate(plan.attributes):
+        value = compiler.value(attribute.expr)
+        if attribute.grid:
+            code = _on_grid(value, attribute.grid)
+        else:
+            code = coded(f"attribute{tag}_{at}", value, attribute.keys, outer=True)
+        columns.append(code.or_else(attribute.null).named(f"a{at}"))
     columns.append((case((where, group_id)) if keep_all else group_id).named("group_id"))
     rows = _with_tiers(compiler, plan, inputs)
     for name, on, outer in lookups:
@@ -85,7 +93,7 @@ def rows_sql(space: Workspace, plan: Plan, inputs: Inputs, tag: str) -> str:
 
 def _with_tiers(compiler: Compiler, plan: Plan, inputs: Inputs) -> Rows:
     """A person's tier is the lowest of all their rows in the policy's own table."""
-    source, wanted = plan.query.source, plan.query.wanted
+    source, wanted = plan.query.source, plan.wanted
     if not plan.tiered:
         return Alias(compiler.rows(source, wanted), "own")
     if isinstance(source, Scan) and not plan.query.joined:
