@@ -37,6 +37,7 @@ bench: .venv/installed-dev postgres
 	$(BIN)/python benchmarks/weights.py
 	$(BIN)/python benchmarks/query.py
 	$(BIN)/python benchmarks/spark.py
+	$(BIN)/python benchmarks/synth.py scale
 	$(BIN)/python benchmarks/samplers.py
 	$(BIN)/python benchmarks/personal.py
 	$(BIN)/python benchmarks/files.py

@@ -23,7 +23,7 @@ TABLE_PAGES = [
 # These are run by their own part's tests, or by a test of their own below.
 OTHER_PAGES = (
     "README tutorial dashboards joins files census audit learn local local-repeated peers spark "
-    "postgresql service"
+    "synthetic postgresql service"
 )
 
 

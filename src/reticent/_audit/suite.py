@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
-from reticent._audit.checks import learn, local, mechanisms, peers, service, tables
+from reticent._audit.checks import learn, local, mechanisms, peers, service, synth, tables
 from reticent._audit.findings import Check, Finding
 from reticent._audit.replay import Diverged
 from reticent._errors import QueryError, ReticentError, suggest
@@ -15,6 +15,7 @@ QUICK_TRIALS, FULL_TRIALS = 10_000, 200_000
 CHECKS = [
     *mechanisms.CHECKS,
     *tables.CHECKS,
+    *synth.CHECKS,
     *service.CHECKS,
     *local.CHECKS,
     *peers.CHECKS,

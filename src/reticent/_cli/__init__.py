@@ -13,8 +13,8 @@ from reticent._progress import shown_on
 
 # In the order of --help.
 _MODULES = (
-    "demo", "init", "check", "query", "ledger", "serve", "tiers", "census", "advise", "explain",
-    "peers", "local", "audit",
+    "demo", "init", "check", "query", "ledger", "serve", "tiers", "census", "synth", "advise",
+    "explain", "peers", "local", "audit",
 )  # fmt: skip
 
 

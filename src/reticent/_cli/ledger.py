@@ -174,6 +174,8 @@ def _question(kind: str, request: dict[str, Any]) -> str:
         return f"queries {', '.join(request['queries'])}"
     if kind == "census":
         return f"census {', '.join(request['levels'])}" + " (exact totals)" * ("exact" in request)
+    if kind == "synth":
+        return f"synth {', '.join(request.get('columns', ['all columns']))}"
     return str(request.get("sql", f"{kind} {request.get('column', '')}"))
 
 

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 from reticent._cli.options import ReleaseFormat
 from reticent._cli.release_text import receipt_text, release_text
+from reticent._cli.synth_text import mark_csv, synthetic_text
 from reticent._cli.terminal import emit, prose, say
 from reticent._errors import QueryError
 from reticent._files import drafted
@@ -90,10 +91,13 @@ class Destination:
             # In ASCII, the page is right whatever the encoding of standard output.
             return release.to_html().encode("ascii", "xmlcharrefreplace").decode()
         stored = f"- Stored as {release.id}: `reticent show` prints it again, free."
-        return release_text(release) + prose(stored)
+        text = synthetic_text if "synthetic" in release.receipt else release_text
+        return text(release) + prose(stored)
 
     def _write(self, path: Path, release: "Release") -> None:
         try:
+            if self.format == "csv" and "synthetic" in release.receipt:
+                mark_csv(path, release)
             with drafted(path, replace=True, private=False) as draft:
                 if self.format == "parquet":
                     _write_parquet(draft, release)
@@ -110,8 +114,9 @@ def _write_parquet(path: Path, release: "Release") -> None:
     import pyarrow.parquet as pq
 
     about = {"reticent.id": release.id, "reticent.receipt": json_text(release.receipt).strip()}
+    table = release.to_arrow()
     with path.open("wb") as file:
-        pq.write_table(release.to_arrow().replace_schema_metadata(about), file)
+        pq.write_table(table.replace_schema_metadata((table.schema.metadata or {}) | about), file)
 
 
 def _format(given: ReleaseFormat | None, output: Path | None) -> ReleaseFormat:

@@ -4,7 +4,7 @@ import os
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import cache
-from typing import Any, Unpack
+from typing import TYPE_CHECKING, Any, Literal, Unpack, overload
 
 from reticent._accounting import Account, after_paying
 from reticent._errors import QueryError
@@ -12,6 +12,7 @@ from reticent._ledger import Entry
 from reticent._ledger.analysts import ASKER
 from reticent._policy import Policy, read_policy
 from reticent._tables.plan.frozen import Plan
+from reticent._tables.plan.options import SynthOptions, read_id
 from reticent._tables.plan.planning import make_plans
 from reticent._tables.plan.receipt import Receipt
 from reticent._tables.plan.request import (
@@ -31,6 +32,11 @@ from reticent._tables.release.questions import read_questions
 from reticent._tables.release.runner import ReleaseRunner, answering
 from reticent._tables.render.presentation import Presentation
 from reticent._tables.sql.parse import parse, quoted
+
+if TYPE_CHECKING:
+    from reticent._synth.release import SyntheticRelease
+
+Names = str | Sequence[str]
 
 
 def open(policy: str | os.PathLike[str] | Mapping[str, Any], *, data: Any = None) -> "Table":
@@ -98,6 +104,45 @@ class Table:
         after = after_paying(self._ledger.accounts(), plans[0].paid)
         planned = forecast(queries, plans, after, earlier)
         return planned if needs is None else planned | {"needs": needs}, plans
+
+    @overload
+    def synthesize(
+        self,
+        columns: Names | None = None,
+        *,
+        rows: int | None = None,
+        focus: Sequence[Names] | None = None,
+        plan: Literal[False] = False,
+        **options: Unpack[SynthOptions],
+    ) -> "SyntheticRelease": ...
+    @overload
+    def synthesize(
+        self,
+        columns: Names | None = None,
+        *,
+        rows: int | None = None,
+        focus: Sequence[Names] | None = None,
+        plan: Literal[True],
+        **options: Unpack[SynthOptions],
+    ) -> Receipt: ...
+    def synthesize(
+        self,
+        columns: Names | None = None,
+        *,
+        rows: int | None = None,
+        focus: Sequence[Names] | None = None,
+        plan: bool = False,
+        **options: Unpack[SynthOptions],
+    ) -> Release | Receipt:
+        """Charge the ledger, then draw a synthetic copy of these columns, by default of all.
+
+        The promise is that of `query`. `focus` lists the columns, or pairs, that matter most. With
+        `plan=True`, returns the receipt that it would have, free. With an `id` and no budget,
+        returns that stored release, free, with any number of `rows`.
+        """
+        from reticent._synth.publish import synthesize  # a client of this package
+
+        return synthesize(self._runner, columns, focus, rows, options, plan=plan)
 
     def bounds(self, column: str, **options: Unpack[TierOptions]) -> Release:
         """Buy bounds for a column of numbers that declares none. Later queries use them."""
@@ -195,6 +240,8 @@ class Table:
 
     def show(self, id: str) -> Release:
         """A stored release. It is free."""
+        if (entry := self._ledger.entry(read_id(id))) and entry.kind == "synth":
+            return self.synthesize(id=id)
         return self._runner.show(id)
 
     def amend(self) -> list[str]:
