@@ -210,3 +210,16 @@ def test_next_to_no_rows_still_give_a_valid_copy(count, epsilon):
     assert set(release.to_pandas().k.dropna()) <= {1, 2}
     assert ("noise is large" in str(release.receipt["notes"])) == (epsilon < 1 or not count)
     assert release.to_html()
+
+
+def test_the_bound_covers_nulls_that_the_noise_hides():
+    """They are counted under the commonest key, so the noisy counts alone would not show them."""
+    real = chain(2000)
+    real["a"] = np.where(real.index % 16, 0, np.nan)
+    table = opened(real, {"a": {"keys": [0]}} | keyed(real[["b", "c", "d"]]))
+    releases = (table.synthesize(epsilon=0.3, delta=1e-6) for _ in range(20))
+    release = next(each for each in releases if not each.to_arrow()["a"].null_count)
+    measured = release.receipt["synthetic"]["measured"]
+    assert all(each["distance_high"] >= 1 / 16 for each in measured if "a" in each["columns"])
+    (note,) = (each for each in release.receipt["notes"] if "which the noise hides" in each)
+    assert int(note.split("about ")[1].split("%")[0]) >= 6

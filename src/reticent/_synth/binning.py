@@ -62,7 +62,9 @@ def binned(
             forced = forced | zero | np.append(False, zero[:-1])
         bins = _runs(rows, least, forced)
     bins = np.append(bins, bins.max() + 1 if nulls else np.bincount(bins, rows).argmax())
-    column = Column(domain, pieces.starts.tolist(), [*rows.tolist(), float(nulls)], bins.tolist())
+    hidden = (0.0, 0.0) if nulls else (float(pieces.values[-1]), float(pieces.variances[-1]))
+    estimates = [*rows.tolist(), float(nulls)]
+    column = Column(domain, pieces.starts.tolist(), estimates, bins.tolist(), hidden)
     sums = (np.bincount(bins, each).tolist() for each in (pieces.values, pieces.variances))
     return column, Marginal((at,), (tuple(range(column.size)),), *sums)
 

@@ -52,11 +52,14 @@ def _relationship(
 ) -> Relationship:
     """The bound is the triangle inequality, so it holds though the model was fitted to the noise.
 
-    No real count is negative, so a negative one is nearer to it as zero.
+    No real count is negative, so a negative one is nearer to it as zero. A NULL that has no bin
+    was counted under another value, so it is missing from one cell and in excess in another.
     """
     misfit = np.abs(shares * total - np.maximum(counts.values, 0)).sum()
     noise = _MEAN * np.sqrt(counts.variances).sum()
-    luck = _REACH * (_DEVIATION * math.sqrt(counts.variances.sum()) + deviation)
+    nulls, unsure = np.sum([measurements.columns[at].hidden_nulls for at in counts.columns], axis=0)
+    variance = _DEVIATION**2 * counts.variances.sum() + 4 * unsure
+    luck = _REACH * (math.sqrt(variance) + deviation)
     table = shares.reshape([max(groups) + 1 for groups in counts.groups])
     axes = set(range(table.ndim))
     apart = reduce(np.multiply, (table.sum(tuple(axes - {at}), keepdims=True) for at in axes))
@@ -70,8 +73,15 @@ def _relationship(
         "strength": share(np.abs(table - apart).sum() * total),
         "misfit": share(misfit),
         "noise": share(noise),
-        "distance_high": share(misfit + noise + luck),
+        "distance_high": share(misfit + noise + 2 * max(nulls, 0) + luck),
     }
+
+
+def most_hidden_nulls(measurements: Measurements) -> float:
+    """The largest share of any column's rows that may be NULL where the copy has none."""
+    hidden = (column.hidden_nulls for column in measurements.columns)
+    most = max(nulls + _REACH * math.sqrt(variance) for nulls, variance in hidden)
+    return min(most / total_of(averaged(measurements.marginals))[0], 1)
 
 
 def unmeasured(measurements: Measurements) -> list[list[str]]:

@@ -9,7 +9,7 @@ from reticent._errors import summary
 from reticent._synth.fitting import averaged, total_of
 from reticent._synth.model import Bins
 from reticent._synth.planning import Synthesis
-from reticent._synth.quality import relationships, unmeasured
+from reticent._synth.quality import most_hidden_nulls, relationships, unmeasured
 from reticent._synth.stored import Measurements
 from reticent._tables.measure.steps import Outcome
 from reticent._tables.plan.receipt import Receipt, Synthetic
@@ -91,6 +91,11 @@ def drawn_receipt(paid: Receipt, measurements: Measurements, bins: Sequence[Bins
         "unmeasured": unmeasured(measurements),
     }
     notes = [MARK, *_quality_notes(synthetic)]
+    if (hidden := most_hidden_nulls(measurements)) >= 0.01:
+        notes.append(
+            f"A column that has no NULL here may have up to about {hidden:.0%} in the real rows, "
+            "which the noise hides. Such rows were given its commonest values."
+        )
     if measurements.sample_size is not None:
         notes.append(
             "Rows are drawn in proportion to the survey weights, so use them unweighted. Each "

@@ -28,6 +28,8 @@ class Column(Struct, frozen=True):
     """The estimate in each piece, which is never negative."""
     bins: list[int]
     """For each piece."""
+    hidden_nulls: tuple[float, float] = (0.0, 0.0)
+    """If NULL has no bin of its own, its noisy count and that count's variance."""
 
     @property
     def size(self) -> int:
