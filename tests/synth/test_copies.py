@@ -223,3 +223,10 @@ def test_the_bound_covers_nulls_that_the_noise_hides():
     assert all(each["distance_high"] >= 1 / 16 for each in measured if "a" in each["columns"])
     (note,) = (each for each in release.receipt["notes"] if "which the noise hides" in each)
     assert int(note.split("about ")[1].split("%")[0]) >= 6
+
+
+def test_people_too_few_to_choose_a_limit_are_a_warning():
+    real = chain(5000).assign(p=np.arange(5000) // 100)
+    table = opened(real, keyed(real[["a"]]), person="p")
+    assert "Warning: the people are too few" in str(table.synthesize(**USUAL).receipt["notes"])
+    assert "too few" not in str(table.synthesize(max_rows=100, **USUAL).receipt["notes"])

@@ -47,7 +47,13 @@ def paid_receipt(synthesis: Synthesis, outcome: Outcome, after: Mapping[str, Acc
     plan, totals = outcome.plan, outcome.totals[0]
     usual, notes = receipt(plan, after), [*_plan_notes(synthesis)]
     kept, whole = totals.scaled["present"].sum(), totals.whole["present"].sum()
-    if 0 < kept < 0.9 * whole:
+    if plan.too_few and not plan.sure_norm(0):
+        notes.append(
+            "Warning: the people are too few to learn a row limit at this budget, so the number of "
+            "rows may be far too low, and the distances do not show that. Give --max-rows, or "
+            "spend more."
+        )
+    elif 0 < kept < 0.9 * whole:
         notes.append(
             f"The limit seems to have taken about {1 - kept / whole:.0%} off what is counted, so "
             "the people above it count for less here than in the source, and the distances do not "
