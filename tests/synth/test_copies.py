@@ -230,3 +230,12 @@ def test_people_too_few_to_choose_a_limit_are_a_warning():
     table = opened(real, keyed(real[["a"]]), person="p")
     assert "Warning: the people are too few" in str(table.synthesize(**USUAL).receipt["notes"])
     assert "too few" not in str(table.synthesize(max_rows=100, **USUAL).receipt["notes"])
+
+
+def test_a_column_whose_tail_may_be_lost_is_named():
+    random = np.random.default_rng(0)
+    real = {"even": random.uniform(0, 1000, 3000), "bill": random.exponential(10, 3000)}
+    real["bill"][:10] = 900
+    release = opened(real, {name: {"bounds": [0, 1000]} for name in real}).synthesize(**USUAL)
+    assert release.to_pandas().bill.mean() < 0.9 * real["bill"].mean()
+    assert "The values of bill stop well short" in str(release.receipt["notes"])

@@ -1,7 +1,7 @@
 """How well synthetic rows keep what was measured, from the noisy marginals alone."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import reduce
 from itertools import combinations
 
@@ -17,6 +17,7 @@ from reticent.personal._planner import Floats
 # The mean and the deviation of |noise|, in its deviations: the larger of Gaussian and Laplace.
 _MEAN, _DEVIATION = math.sqrt(2 / math.pi), math.sqrt(1 / 2)
 _REACH = 2.5  # deviations that a sum of those, and the total's error, pass under 2.5% of the time
+_LONG = 0.2  # of a column's range
 
 
 def relationships(measurements: Measurements, bins: Sequence[Bins]) -> list[Relationship]:
@@ -82,6 +83,18 @@ def most_hidden_nulls(measurements: Measurements) -> float:
     hidden = (column.hidden_nulls for column in measurements.columns)
     most = max(nulls + _REACH * math.sqrt(variance) for nulls, variance in hidden)
     return min(most / total_of(averaged(measurements.marginals))[0], 1)
+
+
+def cut_tails(measurements: Measurements) -> Iterator[str]:
+    """The columns of numbers with no rows in a long stretch next to a bound."""
+    for column in measurements.columns:
+        domain, held = column.domain, np.flatnonzero(column.rows[:-1])
+        empty = max(
+            column.starts[held[0]] - domain.first, domain.last + 1 - column.starts[held[-1] + 1]
+        )
+        amounts = domain.type in {"number", "integer"} and not domain.keys
+        if amounts and empty > _LONG * (domain.last + 1 - domain.first):
+            yield domain.name
 
 
 def unmeasured(measurements: Measurements) -> list[list[str]]:

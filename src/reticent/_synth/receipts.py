@@ -9,7 +9,7 @@ from reticent._errors import summary
 from reticent._synth.fitting import averaged, total_of
 from reticent._synth.model import Bins
 from reticent._synth.planning import Synthesis
-from reticent._synth.quality import most_hidden_nulls, relationships, unmeasured
+from reticent._synth.quality import cut_tails, most_hidden_nulls, relationships, unmeasured
 from reticent._synth.stored import Measurements
 from reticent._tables.measure.steps import Outcome
 from reticent._tables.plan.receipt import Receipt, Synthetic
@@ -97,6 +97,11 @@ def drawn_receipt(paid: Receipt, measurements: Measurements, bins: Sequence[Bins
         "unmeasured": unmeasured(measurements),
     }
     notes = [MARK, *_quality_notes(synthetic)]
+    if cut := [*cut_tails(measurements)]:
+        notes.append(
+            f"The values of {summary(cut)} stop well short of a bound. A thin tail beyond them "
+            "would be lost in the noise, and can be much of a mean or a total: query for those."
+        )
     if (hidden := most_hidden_nulls(measurements)) >= 0.01:
         notes.append(
             f"A column that has no NULL here may have up to about {hidden:.0%} in the real rows, "
