@@ -239,3 +239,11 @@ def test_a_column_whose_tail_may_be_lost_is_named():
     release = opened(real, {name: {"bounds": [0, 1000]} for name in real}).synthesize(**USUAL)
     assert release.to_pandas().bill.mean() < 0.9 * real["bill"].mean()
     assert "The values of bill stop well short" in str(release.receipt["notes"])
+
+
+def test_a_rule_may_order_booleans():
+    real = {"a": np.arange(400) % 2 == 0, "b": np.arange(400) % 4 < 2}
+    columns = {name: {"type": "boolean"} for name in real}
+    table = opened(real, columns, synth={"impossible": ["a > FALSE AND b <= FALSE"]})
+    copy = table.synthesize(**HUGE).to_pandas()
+    assert set(copy.value_counts().index) == {(False, False), (False, True), (True, True)}

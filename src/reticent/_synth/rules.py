@@ -74,7 +74,7 @@ class Rules(list[Rule]):
                 place = min(max(domain.place(value), domain.first - 1), domain.last + 1)
                 below, above = math.ceil(place), math.floor(place) + 1
             elif op in _MIRRORED and domain.type != "text":
-                own = value if isinstance(value, float) else str(value)
+                own = value if isinstance(value, float | bool) else str(value)
                 below = sum(key < own for key in domain.keys)  # type: ignore[operator]
                 above = below + (str(value) in keys)
             elif str(value) in keys:
