@@ -140,6 +140,9 @@ def test_survey_weights_shape_the_rows_and_do_not_come_out():
     assert (list(copy), copy.city.mean()) == (["city"], pytest.approx(0.9, abs=0.01))
     assert len(copy) == pytest.approx(8000, rel=0.06)
     assert release.receipt["synthetic"]["population"] == pytest.approx(4e6, rel=0.05)
+    for notes in release.receipt["notes"], table.synthesize(plan=True, **USUAL)["notes"]:
+        assert "Real rows count by w, clamped to 0..1000." in notes
+        assert "Intervals cover" not in str(notes)
     plain = table.synthesize(weighted=False, **USUAL).to_pandas()
     assert plain.city.mean() == pytest.approx(0.5, abs=0.02)
     assert np.average(plain.city, weights=plain.w) == pytest.approx(0.9, abs=0.02)

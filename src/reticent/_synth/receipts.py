@@ -12,6 +12,7 @@ from reticent._synth.planning import Synthesis
 from reticent._synth.quality import cut_tails, most_hidden_nulls, relationships, unmeasured
 from reticent._synth.stored import Measurements
 from reticent._tables.measure.steps import Outcome
+from reticent._tables.plan.frozen import Plan
 from reticent._tables.plan.receipt import Receipt, Synthetic
 from reticent._tables.release.limit_notes import limits_json
 from reticent._tables.release.receipts import receipt
@@ -38,8 +39,8 @@ def planned_receipt(
             f"Each cell of a marginal would be off by up to about {margin:,.12g} {what}. Groups "
             "that are not several times that large will not be kept."
         )
-    kept = [note for note in usual["notes"] if not note.startswith("Margins that depend")]
-    return usual | {"synthetic": synthetic, "notes": [*notes, *_plan_notes(synthesis), *kept]}
+    notes += [*_plan_notes(synthesis), *_for_a_copy(usual["notes"], plan)]
+    return usual | {"synthetic": synthetic, "notes": notes}
 
 
 def paid_receipt(synthesis: Synthesis, outcome: Outcome, after: Mapping[str, Account]) -> Receipt:
@@ -59,7 +60,18 @@ def paid_receipt(synthesis: Synthesis, outcome: Outcome, after: Mapping[str, Acc
             "the people above it count for less here than in the source, and the distances do not "
             "show that. Raise --max-rows for less of that, and more noise."
         )
-    return usual | {"limits": limits_json(plan, outcome.totals), "notes": notes + usual["notes"]}
+    notes += _for_a_copy(usual["notes"], plan)
+    return usual | {"limits": limits_json(plan, outcome.totals), "notes": notes}
+
+
+def _for_a_copy(notes: Sequence[str], plan: Plan) -> Iterator[str]:
+    """A query's notes, without what they say of its intervals."""
+    for note in notes:
+        if note.startswith("The answer is weighted") and (weight := plan.measures[0].weight):
+            low, high = weight.grid.low, weight.grid.high
+            yield f"Real rows count by {plan.policy.weight}, clamped to {low:.12g}..{high:.12g}."
+        elif not note.startswith("Margins that depend"):
+            yield note
 
 
 def focus_notes(synthesis: Synthesis, measurements: Measurements) -> Iterator[str]:
