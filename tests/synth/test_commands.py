@@ -14,6 +14,7 @@ from playwright.sync_api import sync_playwright
 from synth.kit import chain, distance, keyed, opened
 
 import reticent as rt
+from reticent._cli.results import Destination
 from reticent._progress import shown_on
 
 pytestmark = pytest.mark.usefixtures("seeded")
@@ -73,6 +74,14 @@ def test_every_format_has_the_same_rows_and_says_that_they_are_synthetic(cli, re
 def test_a_bad_flag_is_refused_before_the_charge(cli, real, more):
     assert cli(*PAYING, *more)[0] == 2
     assert rt.open("t.toml").history() == []
+
+
+@pytest.mark.parametrize("source", ["t*.csv", "**/t*.csv", "./t*"])
+def test_a_copy_is_not_written_where_it_would_be_read_as_real(cli, real, source):
+    Path("t.toml").write_text(POLICY.replace("t.csv", source))
+    status, _, message = cli(*PAYING, "--output", "t-copy.csv")
+    assert (status, "its source" in message, rt.open("t.toml").history()) == (2, True, [])
+    assert Destination(Path("t.toml"), None, Path("copy.csv")).output
 
 
 def test_the_comparison_equals_pandas_and_is_marked_private(cli, real):

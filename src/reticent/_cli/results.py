@@ -1,7 +1,9 @@
 """Where a release goes, and in what format."""
 
+import glob
 import re
 import tempfile
+from fnmatch import fnmatch
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -148,8 +150,8 @@ def _writable(output: Path, policy_file: Path) -> Path:
     named = [policy.source, *(table.source for table in policy.tables.values())]
     patterns = [each for each in named if each and not is_address(each)]
     sources = [file for each in patterns for file in FileSource(policy.folder, each).files()]
-    if any(path.is_relative_to((policy.folder / each).resolve()) for each in patterns):
-        sources.append(path)  # in a source folder, it would be read as rows next time
+    if any(_would_match(path, policy.folder, each) for each in patterns):
+        sources.append(path)  # it would be read as rows next time
     ledger = [f"{Path(policy.ledger).resolve()}{suffix}" for suffix in ("", "-journal", *SUFFIXES)]
     if str(path) in ledger or path in {each.resolve() for each in (policy_file, *sources)}:
         raise QueryError(
@@ -169,3 +171,14 @@ def _writable(output: Path, policy_file: Path) -> Path:
             f"--output {output} cannot be written: {error.strerror}. Pick another."
         ) from None
     return path
+
+
+def _would_match(path: Path, folder: Path, source: str) -> bool:
+    """Whether a new file would be in this source folder, or match this glob."""
+    pattern = Path(source)
+    above = pattern if pattern.name == "**" else pattern.parent
+    folder_pattern = Path(glob.escape(str(folder.resolve()))) / above
+    found = glob.glob(str(folder_pattern), recursive=True)  # noqa: PTH207
+    folders = {Path(each).resolve() for each in found}
+    matches = path.parent in folders and fnmatch(path.name, pattern.name)
+    return matches or path.is_relative_to((folder / source).resolve())
