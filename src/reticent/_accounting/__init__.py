@@ -30,6 +30,7 @@ from reticent._accounting.movers import Movers
 from reticent._accounting.refusals import movers_note, shortfall
 from reticent._accounting.sampling import amplified
 from reticent._accounting.scales import discrete_mu, discrete_sigma, laplace_scale, refuse_absurd
+from reticent._accounting.shares import share_sigma, sum_departure, summed_mu
 from reticent._accounting.trimming import shortened, trimmed
 
 __all__ = [
@@ -64,9 +65,12 @@ __all__ = [
     "refuse_absurd",
     "round_down",
     "round_up",
+    "share_sigma",
     "shortened",
     "shortfall",
     "sqrt_down",
     "sqrt_up",
+    "sum_departure",
+    "summed_mu",
     "trimmed",
 ]

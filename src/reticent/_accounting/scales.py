@@ -12,25 +12,25 @@ _MOST_NOISE = 10**30  # times the sensitivity; beyond it, estimates would overfl
 # A discrete Gaussian of variance v + 9 is, to a factor of 1 +- 1e-76 a coordinate, a continuous
 # one of variance v followed by a randomised rounding that commutes with integer shifts. Rounding
 # is post-processing, so the continuous curve holds. docs/promise.md has the argument.
-_ROUNDING_VARIANCE = 9
+ROUNDING_VARIANCE = 9
 
 
 def laplace_scale(sensitivity: Fraction | int, epsilon: Fraction) -> Fraction:
     """A discrete Laplace scale that is epsilon-DP at this L1 sensitivity."""
     refuse_absurd(epsilon)
-    return _shortened(sensitivity / epsilon)
+    return shortened_scale(sensitivity / epsilon)
 
 
 def discrete_sigma(squared_sensitivity: Fraction | int, mu: Fraction) -> Fraction:
     """A discrete Gaussian sigma as private as continuous noise of sigma = L2 sensitivity / mu."""
     refuse_absurd(mu)
-    return _shortened(sqrt_up(squared_sensitivity / mu**2 + _ROUNDING_VARIANCE))
+    return shortened_scale(sqrt_up(squared_sensitivity / mu**2 + ROUNDING_VARIANCE))
 
 
 def discrete_mu(*parts: tuple[Fraction | int, Fraction]) -> Fraction:
     """The mu of discrete Gaussians drawn together, each a (squared L2 sensitivity, sigma)."""
     return sqrt_up(
-        sum((square / (sigma**2 - _ROUNDING_VARIANCE) for square, sigma in parts), Fraction(0))
+        sum((square / (sigma**2 - ROUNDING_VARIANCE) for square, sigma in parts), Fraction(0))
     )
 
 
@@ -40,7 +40,7 @@ def refuse_absurd(strength: Fraction) -> None:
         raise QueryError("This epsilon is so small that the answer would be all noise. Raise it.")
 
 
-def _shortened(scale: Fraction) -> Fraction:
+def shortened_scale(scale: Fraction) -> Fraction:
     """The scale itself if its terms are short, or else the next one up that has short terms."""
     if scale.numerator.bit_length() <= _BITS:
         return scale

@@ -6,26 +6,30 @@ from typing import Annotated
 
 import typer
 
-from reticent._cli import options, peers_setup
+from reticent._cli import peers_setup
+from reticent._cli.options import RowFormat
 from reticent._cli.peers_results import (
+    check_plots,
     describe_plan,
-    print_model,
     print_result,
     rounds_shown,
+    save_forest,
     warn_if_useless,
 )
-from reticent._cli.terminal import say, show
+from reticent._cli.terminal import emit, say, show
 from reticent._errors import QueryError
 
 app = typer.Typer(
     name="peers",
-    help="Optimise together with other sites, with no coordinator.",
+    help="Fit, describe or optimise together with other sites, with no coordinator.",
     no_args_is_help=True,
 )
 app.add_typer(peers_setup.app)
 
 NetworkFile = Annotated[Path, typer.Argument(help="The network file.", show_default=False)]
 Plot = Annotated[Path | None, typer.Option(help="Save a plot by round to this .png, .svg or .pdf.")]
+Forest = Annotated[Path | None, typer.Option(help="Save a forest plot to this .png, .svg or .pdf.")]
+Formatted = Annotated[RowFormat, typer.Option("--format", help="How to print the result.")]
 BudgetDelta = Annotated[str, typer.Option(metavar="D", help="The delta of that lifetime budget.")]
 _BUDGET_HELP = "The lifetime epsilon of this data, across all runs."
 
@@ -56,7 +60,8 @@ def run(
     ] = None,
     timeout: Annotated[float, typer.Option(help="Seconds to wait for a silent neighbour.")] = 600,
     plot: Plot = None,
-    format: options.Formatted = options.Format.table,
+    forest: Forest = None,
+    format: Formatted = RowFormat.table,
 ) -> None:
     """Run one site on its own file. Run it again to resume, or to see the result again, free."""
     from reticent.peers._keys import read_keys, require_zmq
@@ -64,29 +69,35 @@ def run(
     require_zmq()
     from reticent._accounting import EVERYONE
     from reticent.peers._network import read_network
-    from reticent.peers._plot import check_plot, plot_rounds
-    from reticent.peers._site import Outcome, Site
+    from reticent.peers._outcome import Outcome
+    from reticent.peers._plot import plot_rounds
+    from reticent.peers._site import Site
 
     agreed, keys = read_network(network), read_keys(key)
-    if plot:
-        check_plot(plot)
+    check_plots(agreed, plot, forest)
     book = ledger or data.resolve().with_suffix(".ledger")
     site = Site(agreed, keys, data, book, (budget, budget_delta), amend)
+    agreed = site.network
     if site.journal.charged:
         say(f"{keys.site}: run {agreed.run} is paid for already. Carrying on from the ledger.")
     else:
         warn_if_useless(agreed)
         say(f"{keys.site}: will spend {site.cost} once all {len(agreed.names)} sites agree.")
+    say(f"{keys.site}: private against {agreed.promise}.")
 
     with rounds_shown(agreed.method.rounds) as progress:
 
         def deliver(outcome: Outcome) -> None:
             left = site.ledger.accounts()[EVERYONE].remaining
             facts = {"site": keys.site, "paid": site.cost.to_json(), "remaining": left.to_json()}
-            print_result(agreed, outcome.estimate, facts, format)
+            print_result(agreed, outcome, facts, format)
             say(f"{keys.site}: this run cost {site.cost}. Left: {left}.")
-            if plot:
+            save_forest(agreed, outcome, forest)
+            if plot and outcome.gaps is not None:
                 plot_rounds(plot, {"Disagreement with neighbours": outcome.gaps})
+            elif plot and outcome.path is not None:
+                distances = ((outcome.path - outcome.estimate) ** 2).sum(axis=1)
+                plot_rounds(plot, {"Distance from the result": distances})
 
         site.run(deliver, timeout=timeout, listen=listen, progress=progress)
 
@@ -105,13 +116,13 @@ def simulate(
     budget: Annotated[str | None, typer.Option(metavar="E", help=_BUDGET_HELP)] = None,
     budget_delta: BudgetDelta = "0",
     plot: Plot = None,
-    format: options.Formatted = options.Format.table,
+    forest: Forest = None,
+    format: Formatted = RowFormat.table,
 ) -> None:
     """Run every site in this process, with real noise and no network."""
-    from reticent.peers import _accounts, _simulator
+    from reticent.peers._accounts import charge_simulation
     from reticent.peers._network import read_network
-    from reticent.peers._plot import check_plot
-    from reticent.peers._rows import DataFile
+    from reticent.peers._rows import SiteTable
 
     agreed = read_network(network)
     problem, method = agreed.problem, agreed.method
@@ -121,21 +132,23 @@ def simulate(
             f"Give a different file for each of {', '.join(agreed.names)}, in that order; or one "
             "file, with --by COLUMN."
         )
-    if plot:
-        check_plot(plot)
-    files = [DataFile(path, problem.columns, problem.given.person, by) for path in data]
+    check_plots(agreed, plot, forest)
+    files = [SiteTable(path, problem.columns, problem.given.person, by) for path in data]
     warn_if_useless(agreed)
     request = {"method": problem.given.method, "loss": problem.given.loss, **method.settings()}
     lifetime = None if budget is None else (budget, budget_delta)
-    _accounts.charge_simulation(ledger, lifetime, problem.unit, method.costs, request, data)
+    charge_simulation(ledger, lifetime, problem.unit, method.costs, request, data)
 
     sites = [file.read() for file in files] if by is None else files[0].split(agreed.names)
     for name, rows in zip(agreed.names, sites, strict=True):
         if not len(rows.values):
             say(f"(private) Site {name!r} has no usable rows.")
+        if rows.left_out:
+            say(f"(private) At site {name!r}, {rows.complaint}")
     with rounds_shown(method.rounds) as progress:
-        estimates, trace = _simulator.simulate(method, problem.oracle(method, sites), progress)
-    print_result(agreed, _simulator.pool(estimates), {}, format)
+        outcome, trace = problem.simulate(method, sites, progress)
+    print_result(agreed, outcome, {}, format)
+    save_forest(agreed, outcome, forest)
     if ledger is None:
         say("No account was kept. Each simulation that you publish spends the budget again.")
     if plot:
@@ -148,31 +161,35 @@ def demo(
     folder: Annotated[
         Path | None, typer.Argument(help="Keep the network, files and ledgers here.")
     ] = None,
+    forest: Forest = None,
 ) -> None:
     """Fit one model across the six sites of the bundled table, as six processes on loopback."""
     from reticent.peers import _demo
-    from reticent.peers._rows import DataFile
+    from reticent.peers._forest import plot_forest
+    from reticent.peers._plot import check_plot
 
+    if forest:
+        check_plot(forest)
     with tempfile.TemporaryDirectory(prefix="reticent-peers-") as scratch:
         home = folder or Path(scratch)
         network = _demo.set_up(home)
         show(
-            "Who sees a doctor in a year? Each of the six sites of the RAND Health Insurance "
-            "Experiment runs as its own process, with its own file, key and ledger, and talks only "
-            "to its two neighbours on a ring. This is what site1 says:"
+            "Who sees a doctor in a year, by the percentage of the bill that they pay? Each of the "
+            "six sites of the RAND Health Insurance Experiment runs as its own process, with its "
+            "own file, key and ledger, and talks only to neighbours on a ring. This is what site1 "
+            "says:"
         )
         results = [printed["result"] for printed in _demo.run_sites(home)]
-        problem = network.problem
-        rows = [
-            DataFile(home / f"{name}.csv", problem.columns, problem.given.person).read()
-            for name in network.names
-        ]
-        exact = problem.describe(problem.optimum(network.method, rows))
-    show()
-    print_model(network, {"private": results[0], "pooled, no privacy": exact})
-    show()
+        fitted, table = _demo.compared(home, network)
+    emit(f"\n{table}\n\n")
+    for note in fitted.notes:
+        show(note)
     show(
         f"{results.count(results[0])} of {len(results)} sites hold exactly this model. Every "
-        f"person is protected at epsilon {_demo.EPSILON}, delta {_demo.DELTA}, even from someone "
-        "who reads every message. The table is public, so the last column can be shown."
+        f"person is protected at epsilon {_demo.EPSILON}, delta {_demo.DELTA}, against "
+        f"{network.promise}. The masks on their messages cancel in the sum, and the intervals "
+        "cover both sampling and the noise that is left. The table is public, so the last column "
+        "can be shown."
     )
+    if forest:
+        plot_forest(forest, fitted)

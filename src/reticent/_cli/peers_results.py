@@ -1,16 +1,19 @@
 """What the `peers` commands print."""
 
+import math
 import sys
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
+from pathlib import Path
 from typing import TYPE_CHECKING
 
-from reticent._cli.options import Format
-from reticent._cli.terminal import emit, json_text, say, show, table_text
+from reticent._cli.options import RowFormat
+from reticent._cli.terminal import csv_text, emit, json_text, say, show, table_text
+from reticent._errors import QueryError
 
 if TYPE_CHECKING:
     from reticent.peers._network import Network
-    from reticent.peers._vectors import Floats
+    from reticent.peers._outcome import Outcome
 
 
 @contextmanager
@@ -43,66 +46,119 @@ def rounds_shown(total: int) -> Iterator[Callable[[int], None]]:
         bar.stop()
 
 
-def print_model(network: "Network", columns: Mapping[str, Mapping[str, float]]) -> None:
-    given = network.problem.given
-    subject = {
-        "logistic": f"log-odds of {given.target} > {given.above or 0:g}",
-        "linear": f"{given.target}",
-        "meeting-point": "meeting point",
-    }[given.loss]
-    terms = next(iter(columns.values()))
-    rows = [[term, *(f"{column[term]:.5g}" for column in columns.values())] for term in terms]
-    emit(table_text([subject, *columns], rows, "<" + ">" * len(columns)))
-
-
 def print_result(
-    network: "Network", estimate: "Floats", facts: Mapping[str, object], format: Format
+    network: "Network", outcome: "Outcome", facts: Mapping[str, object], format: RowFormat
 ) -> None:
-    result = network.problem.describe(estimate)
-    if format == "json":
-        emit(json_text({"run": network.run, "result": result, **facts}))
+    from reticent.peers._coefficients import Coefficients
+    from reticent.peers._summary import summarise
+    from reticent.peers._tabulation import Tabulation
+
+    problem, method, notes = network.problem, network.method, []
+    printed: dict[str, object] = {"run": network.run}
+    if isinstance(method, Tabulation):
+        summary = summarise(method, outcome)
+        text, rows = f"{summary}\n", summary.rows()
     else:
-        print_model(network, {"value": result})
+        printed["result"] = result = problem.named(outcome.estimate)
+        if problem.regression and problem.given.method == "fit":
+            fitted = Coefficients(problem.regression, outcome)
+            text, rows, notes = f"{fitted}\n", fitted.rows(), fitted.notes
+            printed |= {"converged": fitted.converged, "notes": notes}
+        else:
+            rows = [{"term": term, "value": value} for term, value in result.items()]
+            subject = problem.regression.title if problem.regression else "meeting point"
+            cells = [[term, f"{value:.5g}"] for term, value in result.items()]
+            text = table_text([subject, "value"], cells, "<>")
+    if format == "json":
+        printed["rows"] = [{key: _strict(value) for key, value in row.items()} for row in rows]
+        promise = {"colluding": network.colluding, "promise": network.promise}
+        text = json_text(printed | promise | dict(facts))
+    elif format == "csv":
+        text = csv_text(list(rows[0]), (row.values() for row in rows))
+    emit(text)
+    for note in notes:
+        say(f"Warning: {note}")
+
+
+def _strict(value: object) -> object:
+    return str(value) if isinstance(value, float) and not math.isfinite(value) else value
+
+
+def check_plots(network: "Network", plot: Path | None, forest: Path | None) -> None:
+    """Fail now, before any spending, if a plot could not be made later."""
+    from reticent.peers._forest import check_forest
+    from reticent.peers._plot import check_plot
+
+    problem = network.problem
+    if plot:
+        if problem.given.method == "describe":
+            raise QueryError("describe takes one round, so it has nothing to plot. Remove --plot.")
+        check_plot(plot)
+    if forest:
+        if problem.regression is None or problem.given.method != "fit":
+            raise QueryError('Only method = "fit" gives a forest plot. Remove --forest.')
+        check_forest(forest, len(problem.regression.lines))
+
+
+def save_forest(network: "Network", outcome: "Outcome", path: Path | None) -> None:
+    from reticent.peers._coefficients import Coefficients
+    from reticent.peers._forest import plot_forest
+
+    if path and network.problem.regression:
+        plot_forest(path, Coefficients(network.problem.regression, outcome))
 
 
 def describe_plan(network: "Network") -> None:
     from reticent.peers._descent import Descent
     from reticent.peers._forecast import forecast
-    from reticent.peers._regression import Regression
+    from reticent.peers._gradient import GradientDescent
+    from reticent.peers._newton import Newton
+    from reticent.peers._outlook import outlooks, table_outlook
+    from reticent.peers._tabulation import Tabulation
+    from reticent.peers._traffic import bytes_sent
 
-    method, names = network.method, network.names
+    method, summing = network.method, not isinstance(network.method, Descent)
     rows = [
-        [
-            name,
-            network.sites[name].address,
-            str(method.cost(at)),
-            ", ".join(
-                other for other, hops in zip(names, network.hops[at], strict=True) if hops == 1
-            ),
-        ]
-        for at, name in enumerate(names)
+        [name, site.address, str(method.cost(at)), ", ".join(network.neighbours(at))]
+        + ([f"{bytes_sent(network, at):,}"] if summing else [])
+        for at, (name, site) in enumerate(network.sites.items())
     ]
-    emit(table_text(["site", "address", "pays", "neighbours"], rows) + "\n")
+    header = ["site", "address", "pays", "talks to"] + ["bytes sent"] * summing
+    emit(table_text(header, rows, "<<<<>"[: len(header)]) + "\n")
     if isinstance(method, Descent):
         show("Protected: each site's whole file, against replacement.")
-        for line in str(forecast(method)).splitlines():
-            show(line)
-    if isinstance(method, Regression):
+        text = str(forecast(method))
+    else:
         show(f"Protected: the presence of each {network.problem.unit} at a site.")
-        show(f"Schedule: step {method.step:g}, clip {method.clip:g}, {method.rounds} rounds")
+    if isinstance(method, Tabulation):
+        text = table_outlook(method)
+    elif isinstance(method, Newton):
+        unused = "" if network.problem.given.clip is None else " It has no use for clip."
+        show(f"Schedule: Newton's method, {method.rounds} rounds.{unused}")
+        text = str(outlooks(method.calibration.sites, method.loss, method.terms))
+    elif isinstance(method, GradientDescent):
         show(
-            f"Noise on the gradient for one row, over all sites and rounds: "
-            f"{method.mean_noise:.2g} a coordinate. Near 0.001, expect a close fit; near 0.01, a "
-            "rough one, shrunk toward 0."
+            f"Schedule: gradient descent, step {method.step:g}, clip {method.clip:g}, "
+            f"{method.rounds} rounds. It gives no intervals, which Newton's method would make so:"
         )
+        text = str(outlooks(method.calibration.sites, method.loss, method.terms))
+    for line in text.splitlines():
+        show(line)
 
 
 def warn_if_useless(network: "Network") -> None:
     from reticent.peers._descent import Descent
     from reticent.peers._forecast import forecast
+    from reticent.peers._newton import Newton
+    from reticent.peers._outlook import outlooks
 
-    if isinstance(network.method, Descent) and not forecast(network.method).worthwhile:
+    method = network.method
+    if isinstance(method, Descent) and not forecast(method).worthwhile:
         say(
             "Warning: the result is predicted to be no better than the starting point. See "
             "`reticent peers plan`."
         )
+    if isinstance(method, Newton):
+        outlook = outlooks(method.calibration.sites, method.loss, method.terms).chosen
+        if not outlook.worthwhile:
+            say(f"Warning: {outlook.verdict} See `reticent peers plan`.")

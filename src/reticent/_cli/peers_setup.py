@@ -1,5 +1,7 @@
 """`peers init` and `peers keygen`."""
 
+import csv
+import re
 from pathlib import Path
 from typing import Annotated
 
@@ -21,16 +23,30 @@ def init(
         list[str],
         typer.Option(metavar="NAME[=HOST:PORT]", help="Once for each site. Default: loopback."),
     ],
-    loss: Annotated[str, typer.Option(help="linear, logistic or meeting-point.")],
     feature: Annotated[
-        list[str], typer.Option(metavar="COLUMN=LOW:HIGH", help="A column and its public bounds.")
+        list[str],
+        typer.Option(
+            metavar="COLUMN=LOW:HIGH[/PER]|A,B,...",
+            help="A column and its public bounds, or its levels with the reference first.",
+        ),
     ],
     epsilon: Annotated[list[float], typer.Option(metavar="E", help=f"The run's cost. {_EACH}")],
+    loss: Annotated[
+        str | None, typer.Option(help="linear, logistic, poisson or meeting-point.")
+    ] = None,
+    colluding: Annotated[
+        int | None,
+        typer.Option(
+            metavar="K",
+            help="Let noise cancel, and be private only while at most K sites pool what they see.",
+        ),
+    ] = None,
     delta: Annotated[
-        list[float] | None, typer.Option(metavar="D", help=f"For fit. {_EACH}")
+        list[float] | None, typer.Option(metavar="D", help=f"For fit and describe. {_EACH}")
     ] = None,
     size: Annotated[
-        list[float] | None, typer.Option(metavar="ROWS", help=f"Rough and public; for fit. {_EACH}")
+        list[float] | None,
+        typer.Option(metavar="PEOPLE", help=f"Rough and public; for fit. {_EACH}"),
     ] = None,
     target: Annotated[
         str | None, typer.Option(metavar="COLUMN[=LOW:HIGH]", help="With bounds, for linear.")
@@ -38,8 +54,14 @@ def init(
     above: Annotated[
         float | None, typer.Option(help="For logistic: a target above this is a yes. Default: 0.")
     ] = None,
+    exposure: Annotated[
+        str | None, typer.Option(metavar="COLUMN", help="For poisson: each row's time at risk.")
+    ] = None,
+    by: Annotated[
+        str | None, typer.Option(metavar="COLUMN", help="For describe: the feature to group by.")
+    ] = None,
     person: Annotated[
-        str | None, typer.Option(metavar="COLUMN", help="Who is protected, under fit.")
+        str | None, typer.Option(metavar="COLUMN", help="Who is protected, except by minimize.")
     ] = None,
     one_row_per_person: Annotated[
         bool, typer.Option("--one-row-per-person", help="In place of --person.")
@@ -47,15 +69,17 @@ def init(
     method: Annotated[
         str | None,
         typer.Option(
-            help="fit protects each person, minimize a site's whole file. Default: fit, except for "
-            "a meeting point."
+            help="fit and describe protect each person, minimize a site's whole file. Default: "
+            "fit, except for a meeting point."
         ),
     ] = None,
     graph: Annotated[str, typer.Option(help="ring, grid, complete, random or changing.")] = "ring",
     clip: Annotated[
-        float | None, typer.Option(help="For fit: the most that one person counts. Default: 1.")
+        float | None, typer.Option(help="For gradient descent: the most that one person counts.")
     ] = None,
-    rounds: Annotated[int | None, typer.Option(help="Default: 500 for fit, or tuned.")] = None,
+    rounds: Annotated[
+        int | None, typer.Option(help="Default: chosen from the public sizes.")
+    ] = None,
     public_key: Annotated[
         list[Path] | None, typer.Option(help="The .pub file of a site that made its own key.")
     ] = None,
@@ -85,16 +109,24 @@ def init(
         if limits or (column and loss == "linear")
         else None,
         "above": above,
+        "exposure": exposure,
+        "by": by,
         "clip": clip,
         "rounds": rounds,
     }
-    bounds = {name: _bounds(name, text) for name, text in features.items()}
-    network = create_network(folder, problem, bounds, sites, graph, public_key or ())
+    declared = {name: _feature(name, text) for name, text in features.items()}
+    network = create_network(folder, problem, declared, sites, graph, public_key or (), colluding)
     say(f"Wrote {folder / NETWORK_FILE}. Every site needs a copy.")
     if len(public_key or ()) < len(sites):
         say(f"Give each new .key file in {folder} to its own site alone, and keep no copy.")
+    if colluding is not None and len(sites) - len(public_key or ()) > 1:
+        say(
+            "Warning: whoever holds a site's .key file counts as that site, and with these keys "
+            "could take the masks off. For real data, have each site run `reticent peers keygen`, "
+            "and give --public-key."
+        )
     say(f"See what to expect with: reticent peers plan {folder / NETWORK_FILE}")
-    budget = "--budget E" + (" --budget-delta D" if network.method.pooled else "")
+    budget = "--budget E" + (" --budget-delta D" if network.method.cost(0).delta else "")
     say(f"Then at each site: reticent peers run {NETWORK_FILE} DATA --key KEY {budget}")
 
 
@@ -122,6 +154,23 @@ def _for_each(values: list[float] | None, sites: int, flag: str) -> list[object]
     if values and len(values) not in (1, sites):
         raise QueryError(f"{flag} is given {len(values)} times for {sites} sites. {_EACH}")
     return [values[at % len(values)] if values else None for at in range(sites)]
+
+
+def _feature(column: str, text: str) -> object:
+    if "," in text and not re.fullmatch(r"[-+\d.,]+:[-+\d.,/]+", text):  # 0:1,5 is no two levels
+        return next(csv.reader([text], skipinitialspace=True))
+    bounds, slash, per = text.partition("/")
+    try:
+        return (
+            {"bounds": _bounds(column, bounds), "per": float(per)}
+            if slash
+            else _bounds(column, text)
+        )
+    except ValueError:
+        raise QueryError(
+            f"{column!r} needs public bounds or levels. Write it as {column}=0:100, as "
+            f"{column}=0:100/10 for a coefficient per 10, or as {column}=no,yes."
+        ) from None
 
 
 def _bounds(column: str, text: str) -> list[float]:

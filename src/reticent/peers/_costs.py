@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 
 from reticent._errors import DataError, QueryError
 from reticent.peers._arguments import positive
+from reticent.peers._losses import LINEAR, LOGISTIC
 from reticent.peers._records import Records, numbers
 from reticent.peers._vectors import Floats
 
@@ -53,12 +54,12 @@ def meeting_point(addresses: ArrayLike) -> Costs:
 
 def least_squares(sites: Iterable[tuple[ArrayLike, ArrayLike]], *, ridge: float = 0) -> Costs:
     """Costs for `minimize`: half each site's mean squared error, plus ridge |w|^2 / 2."""
-    return _regression(Records(sites, "linear"), ridge)
+    return _regression(Records(sites, LINEAR), ridge)
 
 
 def logistic(sites: Iterable[tuple[ArrayLike, ArrayLike]], *, ridge: float = 0) -> Costs:
     """Costs for `minimize`: each site's mean log-loss on labels 0 and 1, plus ridge |w|^2 / 2."""
-    return _regression(Records(sites, "logistic"), ridge)
+    return _regression(Records(sites, LOGISTIC), ridge)
 
 
 def _regression(records: Records, ridge: float) -> Costs:

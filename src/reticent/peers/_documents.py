@@ -57,7 +57,12 @@ def toml_text(comment: str, values: Mapping[str, Any]) -> bytes:
 
 
 def _table(values: Mapping[str, Any], path: tuple[str, ...]) -> list[str]:
-    tables = {key: value for key, value in values.items() if isinstance(value, Mapping)}
+    # A feature's table is written in line, which keeps the features in their order.
+    tables = {
+        key: value
+        for key, value in values.items()
+        if isinstance(value, Mapping) and path != ("features",)
+    }
     lines = [
         f"{_key(key)} = {_value(value)}"
         for key, value in values.items()
@@ -76,6 +81,8 @@ def _value(value: object) -> str:
     if isinstance(value, str):
         escaped = (c if c.isprintable() and c not in '"\\' else f"\\U{ord(c):08x}" for c in value)
         return f'"{"".join(escaped)}"'
+    if isinstance(value, Mapping):
+        return f"{{ {', '.join(f'{_key(key)} = {_value(each)}' for key, each in value.items())} }}"
     if isinstance(value, list | tuple):
         return f"[{', '.join(map(_value, value))}]"
     return repr(value).lower().removesuffix(".0")

@@ -67,16 +67,20 @@ class Graph:
         """The different mixings of these rounds."""
         return list(dict.fromkeys(map(self.at, range(first, last + 1))))
 
+    def edges(self, rounds: int) -> Indices:
+        """Those of all these rounds together, as two rows."""
+        return np.hstack([[each.receivers, each.senders] for each in self.distinct(1, rounds)])
+
     def check(self, rounds: int) -> None:
         """Refuse a graph on which the agents could not agree in a run of this length."""
-        if (stranded := self._stranded(1, rounds)) is not None:
+        if (stranded := self.stranded(1, rounds)) is not None:
             raise QueryError(
                 f"The graph is not connected over its {rounds} rounds: no path joins agent 0 and "
                 f"agent {stranded}. Add edges."
             )
         early = rounds // 4
-        later = self._stranded(early + 1, rounds)
-        if later is not None and self._stranded(1, early) is None:
+        later = self.stranded(early + 1, rounds)
+        if later is not None and self.stranded(1, early) is None:
             raise QueryError(
                 f"The graph is not connected over time: after round {early} no path joins agent 0 "
                 f"and agent {later}. Edges must keep coming back."
@@ -90,7 +94,7 @@ class Graph:
                 "matrix a positive diagonal."
             )
 
-    def _stranded(self, first: int, last: int) -> int | None:
+    def stranded(self, first: int, last: int) -> int | None:
         """An agent that these rounds' edges do not join to agent 0, by union-find."""
         roots = np.arange(self.agents)
         for mixing in self.distinct(first, last):

@@ -9,7 +9,11 @@ from reticent._ledger import Ledger
 from reticent.peers._accounts import KIND
 from reticent.peers._wire import differences
 
-FORMAT_VERSION = 1
+
+def stored_format(ledger: Ledger, run: str, site: str) -> object:
+    """That of the run's charge, if it has one: 1 for mixing with neighbours, and 2 for sums."""
+    entry = ledger.entry(f"peers:{run}:{site}")
+    return entry.request.get("format") if entry else None
 
 
 class Journal:
@@ -20,9 +24,11 @@ class Journal:
     drawn twice for one payment. The ledger never replaces an answer, even in a race.
     """
 
-    def __init__(self, ledger: Ledger, run: str, site: str, fingerprint: bytes, cost: Cost) -> None:
+    def __init__(
+        self, ledger: Ledger, run: str, site: str, fingerprint: bytes, cost: Cost, format: int
+    ) -> None:
         self._ledger, self._cost, self.id = ledger, cost, f"peers:{run}:{site}"
-        self._request = {"format": FORMAT_VERSION, "fingerprint": fingerprint.hex()}
+        self._request = {"format": format, "fingerprint": fingerprint.hex()}
         self.messages: list[bytes] = []
         self.gaps: list[float] = []
         """By round, the mean squared distance to the neighbours."""
@@ -46,7 +52,7 @@ class Journal:
                         "messages that were sent. Give the network file a new run name, which is "
                         "charged again."
                     )
-        if (entry.kind, entry.request.get("format")) != (KIND, FORMAT_VERSION):
+        if entry.kind != KIND or entry.request.get("format") not in (1, 2):
             raise PolicyError(
                 f"The ledger holds {self.id!r} in a format that this Reticent cannot read. Upgrade "
                 "Reticent, or give the network file a new run name."
@@ -63,17 +69,16 @@ class Journal:
         self._ledger.charge(KIND, {**settings, **self._request}, {EVERYONE: self._cost}, self.id)
         self.charged = True
 
-    def append(self, message: bytes, gap: float | None) -> None:
+    def append(self, message: bytes, gap: float | None = None) -> None:
         """Store a message. It may be sent only once this has returned."""
         receipt = {"gap": gap}
         self._write(f"{self.id}:{len(self.messages) + 1}", receipt, message)
         self._keep(receipt, message)
 
-    def finish(self, estimate: list[float], gap: float | None) -> None:
-        gaps = self.gaps + ([] if gap is None else [gap])
-        self._write(self.id, {"estimate": estimate, "gaps": gaps})
+    def finish(self, result: Mapping[str, Any]) -> None:
+        self._write(self.id, result)
 
-    def result(self) -> dict[str, list[float]] | None:
+    def result(self) -> dict[str, Any] | None:
         stored = self._read(self.id)
         return stored[0] if stored else None
 

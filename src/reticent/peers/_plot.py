@@ -2,12 +2,16 @@
 
 from collections.abc import Mapping
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from reticent._errors import QueryError
 from reticent._extras import require
 from reticent.peers._vectors import Floats
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 _SUFFIXES = (".png", ".svg", ".pdf")
 
@@ -35,6 +39,10 @@ def plot_rounds(path: Path, curves: Mapping[str, Floats]) -> None:
     axes.set(xlabel="Round", ylabel="Mean squared distance")
     axes.grid(alpha=0.3)
     axes.legend()
+    save(figure, path)
+
+
+def save(figure: "Figure", path: Path) -> None:
     try:
         figure.savefig(path, dpi=120)
     except OSError as error:

@@ -1,38 +1,48 @@
-"""A network file's problem: its method, and the way from named columns to a model and back."""
+"""A network file's problem: its method, and the way from a site's rows to that method."""
 
-import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from typing import Annotated, Any, Literal
 
 import numpy as np
 from msgspec import Meta, Struct
 
-from reticent._errors import PolicyError
+from reticent._errors import QueryError
 from reticent.peers._accounts import COST_FUNCTION
 from reticent.peers._arguments import positive
+from reticent.peers._calibration import parse_sites
+from reticent.peers._columns import Column, Number
 from reticent.peers._costs import meeting_point
 from reticent.peers._descent import Descent
 from reticent.peers._domains import Ball, parse_domain
+from reticent.peers._exact import best_in_domain, maximum_likelihood
+from reticent.peers._gossip import CLIP_UNITS, Gossip
+from reticent.peers._losses import parse_loss
 from reticent.peers._method import Method, Oracle
-from reticent.peers._records import CURVATURES, Records
-from reticent.peers._regression import Regression
+from reticent.peers._outcome import Outcome
+from reticent.peers._records import Records
+from reticent.peers._regression import NamedRegression, levels_of
+from reticent.peers._results import Trace
 from reticent.peers._rows import Rows
+from reticent.peers._simulator import pool, simulate
+from reticent.peers._sums import SumMethod
+from reticent.peers._tabulation import Tabulation
 from reticent.peers._vectors import Floats
 
-Pair = tuple[float, float]
 _RADIUS = 3.0
-_SOLVER_STEPS = 3_000
+_Name = Annotated[str, Meta(min_length=1)]
 
 
 class ProblemSection(Struct):
-    loss: Literal["linear", "logistic", "meeting-point"]
-    method: Literal["fit", "minimize"] = "fit"
-    person: Annotated[str, Meta(min_length=1)] | None = None
+    loss: Literal["linear", "logistic", "poisson", "meeting-point"] | None = None
+    method: Literal["fit", "describe", "minimize"] = "fit"
+    person: _Name | None = None
     one_row_per_person: bool = False
     target: str | None = None
-    target_bounds: Pair | None = None
+    target_bounds: tuple[float, float] | None = None
     above: float | None = None
+    exposure: _Name | None = None
+    by: str | None = None
     rounds: int | None = None
     step: float | None = None
     clip: float | None = None
@@ -43,141 +53,142 @@ class ProblemSection(Struct):
 
 
 class Problem:
-    """Regression runs on rows of norm at most 1, made from the declared bounds alone.
-
-    Each feature is clamped and mapped to [-1, 1], a 1 is added for the intercept, and the row is
-    divided by the square root of its length. A linear target is mapped to [-1, 1] too.
-    """
-
-    def __init__(self, given: ProblemSection, features: Mapping[str, Pair]) -> None:
+    def __init__(self, given: ProblemSection, features: Mapping[str, Column]) -> None:
         _check_keys(given)
-        for name, (low, high) in [*features.items(), (given.target, given.target_bounds or (0, 1))]:
-            if not -1e50 <= low < high <= 1e50:
-                raise PolicyError(f"The bounds of {name!r} must be finite, with low below high.")
-        if not features or given.target in features or "(intercept)" in features:
-            raise PolicyError(
-                "[features] must give bounds for at least one column, and not for the target."
-            )
-        self.given, self.features = given, dict(features)
-        self.columns = [*features, *([] if given.target is None else [given.target])]
+        if not features:
+            raise QueryError("[features] must give bounds or levels for at least one column.")
+        self.given, self.features, self.columns = given, dict(features), levels_of(features)
         self.unit = (
             COST_FUNCTION if given.method == "minimize" else "person" if given.person else "row"
         )
-        self._box = parse_domain(list(features.values()))
-        self._meeting = given.loss == "meeting-point"
-        self._dimensions = len(features) + (not self._meeting)
-
-    def plan(self, graph: Any, budgets: Mapping[str, Any]) -> Method:
-        """`budgets` has each site's epsilon, and for `fit` its delta and size."""
-        given, agents = self.given, len(budgets["epsilon"])
-        shared: dict[str, Any] = {"graph": graph, "step": given.step, "rounds": given.rounds}
-        if given.method == "fit":
-            clip = 1 if given.clip is None else given.clip
-            return Regression(
-                agents, self._dimensions, loss=given.loss, clip=clip, **shared, **budgets
+        self.regression: NamedRegression | None = None
+        if given.loss == "meeting-point":
+            numbers = [each for each in features.values() if isinstance(each, Number)]
+            if len(numbers) < len(features) or any(each.per != 1 for each in numbers):
+                raise QueryError("A meeting point's features take bounds alone.")
+            self._bounds = [(each.low, each.high) for each in numbers]
+            self._box = parse_domain(self._bounds)
+        elif given.loss:
+            loss, target = parse_loss(given.loss), given.target
+            self.regression = NamedRegression(
+                loss, features, target, given.target_bounds, given.above, given.exposure
             )
-        radius = positive(_RADIUS if given.radius is None else given.radius, "radius")
-        ball = Ball(np.zeros(self._dimensions), radius)
-        bound = {"meeting-point": 2 * self._box.diameter, "linear": radius + 1, "logistic": 1}
+            self.columns = self.regression.columns
+
+    def plan(
+        self, graph: Any, budgets: Mapping[str, Any], colluding: int | None, gossip: bool
+    ) -> Method | SumMethod:
+        """`budgets` has each site's epsilon, delta and size."""
+        given, agents = self.given, len(budgets["epsilon"])
+        if given.method == "minimize":
+            return self._descent(graph, budgets["epsilon"])
+        sizes = 1 if given.method == "describe" else budgets["size"]
+        sites = parse_sites(agents, budgets["epsilon"], budgets["delta"], sizes, colluding)
+        if self.regression is None:
+            return Tabulation(sites, self.features, given.by)
+        clip = 1 if given.clip is None else given.clip
+        if gossip:
+            terms, loss = len(self.regression.terms), self.regression.loss.name
+            schedule: dict[str, Any] = {"step": given.step, "rounds": given.rounds}
+            return Gossip(agents, terms, loss=loss, graph=graph, clip=clip, **schedule, **budgets)
+        return self.regression.method(sites, given.rounds, clip, given.step)
+
+    def _descent(self, graph: Any, epsilons: Sequence[object]) -> Descent:
+        given = self.given
+        bounds: object
+        if self.regression is None:
+            bounds, longest = self._bounds, 2 * self._box.diameter
+        else:
+            radius = positive(_RADIUS if given.radius is None else given.radius, "radius")
+            bounds = Ball(np.zeros(len(self.regression.terms)), radius)
+            longest = radius + 1 if given.loss == "linear" else 1
         return Descent(
-            agents,
-            bounds=list(self.features.values()) if self._meeting else ball,
-            gradient_bound=bound[given.loss],
-            epsilon=budgets["epsilon"],
+            len(epsilons),
+            graph=graph,
+            bounds=bounds,
+            gradient_bound=longest,
+            epsilon=epsilons,
+            step=given.step,
             step_decay=given.step_decay,
             noise_decay=given.noise_decay,
+            rounds=given.rounds,
             curvature=given.curvature,
-            **shared,
         )
 
+    def records(self, method: Method | SumMethod, sites: Sequence[Rows]) -> Records:
+        maker = method if isinstance(method, Tabulation) else self.regression
+        assert maker is not None
+        return maker.records(sites, self.given.person is not None)
+
     def oracle(self, method: Method, sites: Sequence[Rows]) -> Oracle:
-        if self._meeting:
+        if self.regression is None:
             return meeting_point(self._addresses(sites)).gradients
-        records = self._records(sites)
-        if isinstance(method, Regression):
-            return partial(records.clipped_totals, clip=method.clip)
+        records = self.records(method, sites)
+        if isinstance(method, Gossip):
+            units = np.full(len(sites), CLIP_UNITS)
+            return partial(records.clipped_totals, clip=method.clip, units=units)
         return records.mean_gradients
 
-    def _offsets(self, rows: Rows) -> Floats:
-        with np.errstate(over="ignore"):
-            return self._box.project(rows.values[:, : len(self.features)] - self._box.center)
+    def simulate(
+        self, method: Method | SumMethod, sites: Sequence[Rows], progress: Callable[[int], None]
+    ) -> tuple[Outcome, Trace]:
+        if isinstance(method, Method):
+            estimates, trace = simulate(method, self.oracle(method, sites), progress)
+            return Outcome(pool(estimates)), trace
+        outcome = method.simulate(self.records(method, sites), progress)
+        path = outcome.estimate[:1] if outcome.path is None else outcome.path
+        return outcome, Trace(np.zeros(len(path)), path)
 
     def _addresses(self, sites: Sequence[Rows]) -> Floats:
         """The mean of each site's rows. A site with none counts as the midpoint."""
-        means = [self._offsets(rows).sum(axis=0) / max(len(rows.values), 1) for rows in sites]
+        with np.errstate(over="ignore"):
+            offsets = [self._box.project(rows.values - self._box.center) for rows in sites]
+        means = [each.sum(axis=0) / max(len(each), 1) for each in offsets]
         return np.asarray(self._box.center + np.array(means))
 
-    def _records(self, sites: Sequence[Rows]) -> Records:
-        pairs = []
-        for rows in sites:
-            target = rows.values[:, -1]
-            x = np.c_[self._offsets(rows) / self._box.reach, np.ones(len(target))]
-            if bounds := self.given.target_bounds:
-                y = 2 * (np.clip(target, *bounds) - bounds[0]) / (bounds[1] - bounds[0]) - 1
-            else:
-                y = (target > (self.given.above or 0)).astype(np.float64)
-            pairs.append((x / math.sqrt(self._dimensions), y))
-        people = [rows.people for rows in sites] if self.given.person else None
-        return Records(pairs, self.given.loss, people)
-
-    def describe(self, estimate: Floats) -> dict[str, float]:
+    def named(self, estimate: Floats) -> dict[str, float]:
         """The meeting point, or the coefficients, in the columns' own units."""
-        if self._meeting:
+        if self.regression is None:
             return dict(zip(self.features, estimate.tolist(), strict=True))
-        low, high = self.given.target_bounds or (-1, 1)
-        weights = estimate / math.sqrt(self._dimensions) * (high - low) / 2
-        slopes = weights[:-1] / self._box.reach
-        intercept = weights[-1] + (low + high) / 2 - math.fsum(slopes * self._box.center)
-        return {"(intercept)": float(intercept)} | dict(
-            zip(self.features, slopes.tolist(), strict=True)
-        )
+        names = (term.name for term in self.regression.terms)
+        return dict(zip(names, self.regression.coefficients(estimate).tolist(), strict=True))
 
-    def optimum(self, method: Method, sites: Sequence[Rows]) -> Floats:
-        """The answer with no privacy at all, by Nesterov's method with restarts."""
-        if self._meeting:
+    def optimum(self, method: Method | SumMethod, sites: Sequence[Rows]) -> Floats:
+        """The answer with no privacy at all."""
+        if self.regression is None:
             return np.asarray(self._addresses(sites).mean(axis=0))
-        records = self._records(sites)
-        shares = records.rows if method.pooled else np.ones(len(sites))
-        shares = shares / max(shares.sum(), 1) / CURVATURES[self.given.loss]
-        best = ahead = np.zeros(self._dimensions)
-        streak = 0
-        for _ in range(_SOLVER_STEPS):
-            new = ahead - shares @ records.mean_gradients(np.tile(ahead, (len(sites), 1)))
-            if isinstance(method, Descent):
-                new = method.domain.project(new[None])[0]
-            if np.abs(new - ahead).max() < 1e-9:
-                break
-            streak = 0 if (ahead - new) @ (new - best) > 0 else streak + 1
-            best, ahead = new, new + streak / (streak + 3) * (new - best)
-        return best
+        records = self.records(method, sites)
+        if isinstance(method, Descent):
+            return best_in_domain(records, method.domain)
+        return maximum_likelihood(records)
 
 
 def _check_keys(given: ProblemSection) -> None:
     """Refuse a key that would be ignored: its writer believes something false."""
-    fitting, meeting = given.method == "fit", given.loss == "meeting-point"
+    fitting, minimizing = given.method == "fit", given.method == "minimize"
+    meeting, describing = given.loss == "meeting-point", given.method == "describe"
+    if given.loss is None and not describing:
+        raise QueryError(f"The method {given.method!r} needs a loss. Declare it.")
     if fitting and meeting:
-        raise PolicyError('A meeting point has no rows to fit. Set method = "minimize".')
+        raise QueryError('A meeting point has no rows to fit. Set method = "minimize".')
+    if minimizing and given.loss == "poisson":
+        raise QueryError('A Poisson model needs method = "fit".')
     applies = {
-        **dict.fromkeys(("person", "one_row_per_person", "clip"), fitting),
-        **dict.fromkeys(("step_decay", "noise_decay", "curvature"), not fitting),
-        "radius": not fitting and not meeting,
-        "target": not meeting,
-        "target_bounds": given.loss == "linear",
-        "above": given.loss == "logistic",
+        **dict.fromkeys(("loss", "rounds", "step"), not describing),
+        **dict.fromkeys(("person", "one_row_per_person"), not minimizing),
+        **dict.fromkeys(("step_decay", "noise_decay", "curvature"), minimizing),
+        **dict.fromkeys(("target", "target_bounds", "above"), not meeting and not describing),
+        **dict.fromkeys(("clip", "exposure"), fitting),
+        "radius": minimizing and not meeting,
+        "by": describing,
     }
     for key, used in applies.items():
         value = getattr(given, key)
         if not used and value is not None and value is not False:
-            raise PolicyError(
-                f"{key} has no meaning for method {given.method!r} with loss {given.loss!r}. "
-                "Remove it."
-            )
-        if used and value is None and key.startswith("target"):
-            raise PolicyError(f"The loss {given.loss!r} needs {key}. Declare it.")
-    if given.above is not None and not math.isfinite(given.above):
-        raise PolicyError("above must be a finite number.")
-    if fitting and bool(given.person) == given.one_row_per_person:
-        raise PolicyError(
+            loss = "" if describing else f" with loss {given.loss!r}"
+            raise QueryError(f"{key} has no meaning for method {given.method!r}{loss}. Remove it.")
+    if not minimizing and bool(given.person) == given.one_row_per_person:
+        raise QueryError(
             "The problem must say who is protected, in exactly one way: person, naming a column, "
             "or one_row_per_person."
         )

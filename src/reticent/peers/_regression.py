@@ -1,136 +1,160 @@
-"""Decentralised gradient descent with momentum, private for each row or person at a site."""
+"""A regression among sites: its method, its rows, and its coefficients in the user's units."""
 
-import math
-from fractions import Fraction
-from typing import Any
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from reticent._accounting import (
-    Cost,
-    discrete_mu,
-    discrete_sigma,
-    gaussian_holds,
-    gaussian_mu,
-    parse_delta,
-    parse_epsilon,
-)
-from reticent._errors import QueryError
-from reticent._noise import Integers, add, discrete_gaussian
-from reticent.peers._arguments import MOST_ROUNDS, each, positive, whole
-from reticent.peers._graphs import Graph, public_randomness
-from reticent.peers._method import Method, Oracle
-from reticent.peers._records import CLIP_UNITS, CURVATURES, parse_loss
-from reticent.peers._vectors import Floats, Indices
+from reticent._errors import DataError, QueryError
+from reticent.peers._arguments import MOST_ROUNDS, positive, whole
+from reticent.peers._calibration import Sites
+from reticent.peers._columns import INTERCEPT, Category, Column, Design, Term, parse_bounds
+from reticent.peers._gradient import GradientDescent
+from reticent.peers._losses import LINEAR, LOGISTIC, POISSON, Loss
+from reticent.peers._newton import MOST_TERMS, Newton
+from reticent.peers._records import Records, numbers
+from reticent.peers._scales import Scales
+from reticent.peers._scores import Range
+from reticent.peers._vectors import Floats
 
-DEFAULT_ROUNDS = 500
-# These bear on accuracy alone. Steps and distances are in units of 1 / curvature.
-_MEMORIES = 15  # a run is this many times as long as the velocity remembers
-_WARM_UP = 0.3  # the part of the run that the final model does not average over
-_LONGEST_STEP = 1.75
-_MOST_DRIFT = 0.9  # how far noise may carry the sites' mean, over the whole run
-_MOST_WANDER = 0.25  # how far noise may carry a site from that mean
+if TYPE_CHECKING:
+    from reticent.peers._rows import Rows
+
+Fitter = Newton | GradientDescent
 
 
-class Regression(Method):
-    """Each round, a site adds discrete Gaussian noise to its total of clipped gradients.
+def levels_of(features: Mapping[str, Column]) -> dict[str, Sequence[str] | None]:
+    return {
+        name: column.levels if isinstance(column, Category) else None
+        for name, column in features.items()
+    }
 
-    Assumes an oracle of L2 sensitivity CLIP_UNITS. A message is a function of the noisy total and
-    of earlier messages. T adaptive Gaussian rounds compose to exactly one with sqrt(T) times the
-    sensitivity (Dong, Roth and Su, 2022), so all of a site's messages are (epsilon, delta)-DP.
 
-    A message has three parts: the position, the velocity, and the mean of the late positions,
-    which is the model. The velocity is mixed too, so a site's noise and its own leanings have
-    spread across the graph before they move anyone far.
-    """
+def offsets_of(exposures: Floats) -> Floats:
+    """Not finite where an exposure is not above 0, which leaves its row out."""
+    with np.errstate(all="ignore"):
+        return np.log(exposures)
 
-    limit = 1e100
-    pooled = True
+
+class Regression:
+    """Of a target on the columns of bare arrays, as they are."""
+
+    scales: Scales | None = None
+    target_range: Range | None = None
+
+    def __init__(self, loss: Loss, terms: int) -> None:
+        self.loss, self.subject = loss, "y"
+        self.lines = self.terms = [Term(f"x{at}") for at in range(terms)]
+
+    @property
+    def title(self) -> str:
+        wording = {LINEAR: "{}", LOGISTIC: "log-odds of {}", POISSON: "log-rate of {}"}
+        return wording[self.loss].format(self.subject)
+
+    def method(self, sites: Sites, rounds: object, clip: object, step: object) -> Fitter:
+        """Newton's, unless a step is given or the terms are too many."""
+        terms, bound = len(self.terms), positive(clip, "clip")
+        most = None if rounds is None else whole(rounds, "rounds", 1, MOST_ROUNDS)
+        if step is None and terms <= MOST_TERMS:
+            return Newton(sites, self.loss, terms, most, self.scales, self.target_range)
+        length = None if step is None else positive(step, "step")
+        return GradientDescent(sites, self.loss, terms, most, bound, length)
+
+    def changes(self, weights: Floats) -> Floats:
+        """The linear part of `coefficients`, along the last axis."""
+        return weights
+
+    def coefficients(self, weights: Floats) -> Floats:
+        return self.changes(weights)
+
+    def predict(self, weights: Floats, data: Any, exposure: Any) -> Floats:
+        rows = numbers(data, "X")
+        if rows.ndim != 2 or rows.shape[1] != len(weights):
+            raise DataError(f"X must be rows by {len(weights)} features.")
+        return self._means(rows @ weights, exposure)
+
+    def _means(self, margins: Floats, exposure: Any) -> Floats:
+        if exposure is None:
+            return self.loss.mean(margins)
+        exposures = numbers(exposure, "exposure")
+        if self.loss is not POISSON or exposures.shape not in ((), margins.shape):
+            raise QueryError("exposure is for a Poisson model: one number, or one a row.")
+        return self.loss.mean(margins) * exposures
+
+
+class NamedRegression(Regression):
+    """Of one named column on others, with an intercept. A linear target is mapped to [-1, 1]."""
 
     def __init__(
         self,
-        agents: int,
-        dimensions: int,
-        *,
-        loss: str,
-        graph: Any,
-        epsilon: object,
-        delta: object,
-        size: object,
-        clip: object = 1,
-        step: object = None,
-        rounds: int | None = None,
+        loss: Loss,
+        features: Mapping[str, Column],
+        target: object,
+        target_bounds: object = None,
+        above: float | None = None,
+        exposure: object = None,
     ) -> None:
-        network = Graph(graph, agents)
-        epsilons = each(epsilon, "epsilon", agents, parse_epsilon)
-        deltas = each(delta, "delta", agents, parse_delta)
-        if not all(deltas):
-            raise QueryError("fit adds Gaussian noise, so it needs a delta above 0, such as 1e-6.")
-        sizes = each(size, "size", agents, lambda value: Fraction(positive(value, "size")))
-        rounds = DEFAULT_ROUNDS if rounds is None else whole(rounds, "rounds", 1, MOST_ROUNDS)
-        self.clip = positive(clip, "clip")
-        super().__init__(network, rounds, list(map(Cost, epsilons, deltas)), dimensions)
-        self.start = np.zeros(3 * dimensions)
-        self._sigmas = [self._calibrate(cost) for cost in self.costs]
-        in_clips = np.array(self._sigmas, dtype=np.float64)[self.tiers] / CLIP_UNITS
-        self.noise_scales = in_clips * self.clip
+        if not isinstance(target, str) or (loss is LINEAR and target_bounds is None):
+            key = "target_bounds" if isinstance(target, str) else "target"
+            raise QueryError(f"The loss {loss.name!r} needs {key}. Declare it.")
+        if not features or target in features or INTERCEPT in features:
+            raise QueryError(
+                "features must give bounds or levels for at least one column, and not for the "
+                "target."
+            )
+        for key, value, used in (
+            ("target_bounds", target_bounds, loss is not LOGISTIC),
+            ("above", above, loss is LOGISTIC),
+            ("exposure", exposure, loss is POISSON),
+        ):
+            if value is not None and not used:
+                raise QueryError(f"{key} has no meaning with loss {loss.name!r}. Remove it.")
+        if not isinstance(exposure, str | None) or exposure in (target, *features):
+            raise QueryError("exposure must name a column that is no feature, nor the target.")
+        if not isinstance(above, int | float | None) or not abs(above or 0) < 1e300:
+            raise QueryError("above must be a finite number.")
+        self.loss, self.design, self._above = loss, Design(features), above or 0
+        self.lines, self.terms = self.design.lines, self.design.terms
+        self.subject = f"{target} > {self._above:g}" if loss is LOGISTIC else target
+        self.exposure = exposure
+        self.columns = levels_of(features) | dict.fromkeys(filter(None, [target, exposure]))
+        self._bounds = None if target_bounds is None else parse_bounds(target, target_bounds)
+        self._middle, self._reach = 0.0, 1.0
+        if self._bounds and loss is LINEAR:
+            self._middle, self._reach = self._bounds.middle, self._bounds.reach
+            self.target_range = (-1, 1)
+        elif self._bounds:
+            if self._bounds.low < 0:
+                raise QueryError(f"{target!r} is a count, so its bounds cannot go below 0.")
+            self.target_range = (self._bounds.low, self._bounds.high)
+        self.scales = Scales(np.full(len(self.terms), self.design.scale), self.design.indicators())
 
-        # Rows count equally, except that a site is discounted where its noise outweighs the
-        # sampling error of its rows. The factors make the sites' mean a gradient for one row.
-        rows = np.array(sizes, dtype=np.float64)
-        trust = rows / (rows + dimensions * in_clips**2 / rounds)
-        self._factors = trust / np.mean(trust * rows)
-        self._noises = self._factors * self.noise_scales
-        self.mean_noise = float(np.linalg.norm(self._noises)) / agents / math.sqrt(rounds)
-        """The noise on that gradient, averaged over all rounds."""
-        self._forgetting = min(_MEMORIES / rounds, 1)
-        curvature = CURVATURES[parse_loss(loss)]
-        self.step = self._tuned_step(curvature) if step is None else positive(step, "step")
+    def records(self, sites: Sequence["Rows"], by_person: bool) -> Records:
+        pairs, at = [], len(self.design.features)
+        for rows in sites:
+            target = rows.values[:, at]
+            if self._bounds:
+                target = target.clip(self._bounds.low, self._bounds.high)
+            y = target > self._above if self.loss is LOGISTIC else target - self._middle
+            pairs.append((self.design.matrix(rows.values), y / self._reach))
+        people = [rows.people for rows in sites] if by_person else None
+        offsets = [offsets_of(rows.values[:, -1]) for rows in sites] if self.exposure else None
+        return Records(pairs, self.loss, people, offsets)
 
-    def _calibrate(self, cost: Cost) -> Fraction:
-        epsilon = Fraction(cost.epsilon)
-        square = self.rounds * CLIP_UNITS**2
-        sigma = discrete_sigma(square, gaussian_mu(epsilon, cost.delta))
-        if not gaussian_holds(discrete_mu((square, sigma)), epsilon, cost.delta):
-            raise QueryError(f"No noise could be shown to meet {cost}. Choose a less extreme one.")
-        return sigma
+    def changes(self, weights: Floats) -> Floats:
+        return self.design.own_units(weights) * self._reach
 
-    def _tuned_step(self, curvature: float) -> float:
-        """The longest step at which noise alone moves neither the mean nor any site too far."""
-        noises, drift = self._noises, self.mean_noise * self.rounds
-        generator = public_randomness()
-        probes = math.ceil(200 / len(noises))
-        state, wander = np.zeros((len(noises), 2 * probes)), 0.0
-        for round in range(1, self.rounds + 1):
-            state = self.graph.at(round)(state)
-            position, velocity = state[:, :probes], state[:, probes:]
-            pushes = generator.normal(size=velocity.shape) * noises[:, None]
-            velocity += self._forgetting * (pushes - velocity)
-            position -= velocity
-            wander += position.var(axis=0).mean() / self.rounds
-        longest = min(_LONGEST_STEP, _MOST_DRIFT / drift, _MOST_WANDER / math.sqrt(wander))
-        return float(f"{longest / curvature:.2g}")  # so that every machine gets the same number
+    def coefficients(self, weights: Floats) -> Floats:
+        return self.changes(weights) + np.where(np.arange(len(self.terms)), 0, self._middle)
 
-    def scale(self, round: int, tier: int) -> Fraction:
-        return self._sigmas[tier]
+    def predict(self, weights: Floats, data: Any, exposure: Any) -> Floats:
+        from reticent.peers._rows import SiteTable  # DuckDB is slow to load
 
-    def _draw(self, scale: Fraction, count: int) -> Integers:
-        return discrete_gaussian(scale, count)
-
-    def advance(self, round: int, mixed: Floats, agents: Indices, oracle: Oracle) -> Floats:
-        position, velocity, model = np.split(mixed, 3, axis=1)
-        noisy = add(oracle(position), self.noise(round, agents))
-        # Only the noisy integers are used from here on, so floats can leak nothing.
-        gradient = noisy.astype(np.float64) * (self.clip / CLIP_UNITS) * self._factors[agents, None]
-        velocity = velocity + self._forgetting * (gradient - velocity)
-        position = position - self.step * velocity
-        averaged = max(round - int(_WARM_UP * self.rounds), 1)
-        model = model + (position - model) / averaged
-        message: Floats = np.hstack([position, velocity, model])
-        return message.clip(-self.limit, self.limit)
-
-    def estimates(self, messages: Floats) -> Floats:
-        return messages[:, -self.dimensions :]
-
-    def settings(self) -> dict[str, float]:
-        return {"step": self.step, "clip": self.clip, "rounds": self.rounds}
+        columns = levels_of(self.design.features)
+        if exposure is None and self.exposure:
+            columns[self.exposure] = None
+        values = SiteTable(data, columns, None).in_order()
+        if self.exposure in columns:
+            exposure = values[:, -1]
+        margins = self.design.matrix(values) @ weights * self._reach + self._middle
+        return np.where(np.isnan(values).any(axis=1), np.nan, self._means(margins, exposure))

@@ -16,10 +16,11 @@ NETWORK_FILE = "network.toml"
 def create_network(
     folder: Path,
     problem: Mapping[str, Any],
-    features: Mapping[str, Sequence[float]],
+    features: Mapping[str, object],
     sites: Mapping[str, Mapping[str, Any]],
     graph: object,
     public_keys: Sequence[Path] = (),
+    colluding: int | None = None,
 ) -> Network:
     """Write the files, unless any exists or the network is invalid. `sites` lack only keys."""
     known = dict(map(read_public_key, public_keys))
@@ -36,6 +37,7 @@ def create_network(
     values = {
         "run": secrets.token_hex(4),
         "graph": graph,
+        "colluding": colluding,
         "problem": problem,
         "features": features,
         "sites": {name: {**site, "public_key": known[name]} for name, site in sites.items()},

@@ -1,71 +1,19 @@
-"""Every agent in one process: the two public entry points, and the loop that they share."""
+"""`minimize`, with every agent in one process."""
 
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, field
-from functools import partial
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from reticent.peers._accounts import COST_FUNCTION, Budget, Location, charge_simulation, offers
-from reticent.peers._arguments import is_single, point
+from reticent.peers._arguments import is_single
 from reticent.peers._costs import Costs, parse_costs
 from reticent.peers._descent import Descent
 from reticent.peers._domains import Ball
 from reticent.peers._method import Method, Oracle
-from reticent.peers._plot import plot_rounds
-from reticent.peers._records import Records
-from reticent.peers._regression import Regression
+from reticent.peers._results import Agreement, Trace
 from reticent.peers._vectors import Floats
-
-
-@dataclass(frozen=True, eq=False)
-class Trace:
-    """How a run went. All of it is made from messages, so all of it is safe to publish."""
-
-    disagreement: Floats = field(repr=False)
-    """By round, the agents' mean squared distance from their mean."""
-    _means: Floats = field(repr=False)
-
-    def errors(self, optimum: ArrayLike) -> Floats:
-        """By round, the agents' mean squared distance from `optimum`."""
-        gaps = self._means - point(optimum, "optimum", self._means.shape[1])
-        return np.asarray((gaps**2).sum(axis=1) + self.disagreement)
-
-    def plot(self, path: Location, optimum: ArrayLike | None = None) -> None:
-        """Save a plot of disagreement by round, and of error if the optimum is given."""
-        curves = {"Disagreement": self.disagreement}
-        if optimum is not None:
-            curves["Error"] = self.errors(optimum)
-        plot_rounds(Path(path), curves)
-
-
-@dataclass(frozen=True, eq=False)
-class Agreement(Trace):
-    """What `minimize` returns."""
-
-    estimates: Floats
-    """Agents by dimensions: each agent's last noisy state."""
-    noise_scales: Floats = field(repr=False)
-    """The Laplace scale of each round; agents by rounds, if epsilon was given for each agent."""
-    step: float
-    step_decay: float
-    noise_decay: float
-    rounds: int
-
-
-@dataclass(frozen=True, eq=False)
-class Model(Trace):
-    """What `fit` returns."""
-
-    weights: Floats
-    """One a feature. Every site ends with these same numbers."""
-    noise_scales: Floats = field(repr=False)
-    """For each site, the standard deviation of the noise on its total gradient in a round."""
-    step: float
-    rounds: int
 
 
 def simulate(
@@ -139,55 +87,5 @@ def minimize(
         estimates=estimates,
         noise_scales=scales[0] if is_single(epsilon) else scales[method.tiers],
         **vars(method.schedule),
-        rounds=method.rounds,
-    )
-
-
-def fit(
-    sites: Iterable[tuple[ArrayLike, ArrayLike]],
-    *,
-    loss: str,
-    graph: Any,
-    epsilon: float | Sequence[float],
-    delta: float | Sequence[float],
-    size: float | Sequence[float],
-    person: Sequence[ArrayLike] | None = None,
-    clip: float = 1,
-    step: float | None = None,
-    rounds: int | None = None,
-    ledger: Location | None = None,
-    budget: Budget | None = None,
-) -> Model:
-    """Fit one "linear" or "logistic" model to the (X, y) pairs of all the sites.
-
-    Against someone who reads every message, the run is (epsilon, delta)-DP for adding or removing
-    one row at a site, or all of one person's rows there if `person` gives each site's ids. Someone
-    at several sites loses the sum. Assumes that every other argument is public, including `size`,
-    a site's rough row count. The defaults suit rows of norm near 1; no intercept is added.
-
-    No account is kept, unless given a `ledger` file and its lifetime `budget` as (epsilon, delta).
-    """
-    records = Records(sites, loss, person)
-    epsilons, deltas = offers(epsilon, delta, records.sites, budget)
-    method = Regression(
-        records.sites,
-        records.dimensions,
-        loss=loss,
-        graph=graph,
-        epsilon=epsilons,
-        delta=deltas,
-        size=size,
-        clip=clip,
-        step=step,
-        rounds=rounds,
-    )
-    request = {"method": "fit", "loss": loss, "agents": records.sites, **method.settings()}
-    charge_simulation(ledger, budget, "row" if person is None else "person", method.costs, request)
-    estimates, trace = simulate(method, partial(records.clipped_totals, clip=method.clip))
-    return Model(
-        **vars(trace),
-        weights=pool(estimates),
-        noise_scales=method.noise_scales,
-        step=method.step,
         rounds=method.rounds,
     )

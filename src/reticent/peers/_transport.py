@@ -17,7 +17,7 @@ import zmq
 from reticent._errors import PolicyError, ReticentError
 from reticent.peers import _wire
 from reticent.peers._keys import KeyPair
-from reticent.peers._vectors import Floats
+from reticent.peers._vectors import Floats, Words
 
 _FIRST_RETRY, _LONGEST_RETRY = 1.0, 10.0  # seconds
 _LINGER_MS = 1_000
@@ -27,6 +27,7 @@ _MOST_REPORTS = 100
 
 _log = logging.getLogger("reticent")
 Socket = zmq.Socket[bytes]
+Values = Floats | Words
 
 
 class Silence(ReticentError):
@@ -87,21 +88,26 @@ class Link:
         self._outbox.append(message)
         self._answer()
 
-    def gather(self, step: int, check: Callable[[Floats], None]) -> dict[str, Floats]:
-        """Every neighbour's values for this step. `check` raises `Rejected` for unusable ones."""
-        heard: dict[str, Floats] = {}
-        for name in self._neighbours:  # to be here at all, this site had every earlier step
-            self._received[name] = max(self._received[name], step)
+    def holds(self, names: Collection[str], steps: int) -> None:
+        """Note that these neighbours have each made this many steps. Every answer tells them."""
+        for name in names:
+            self._received[name] = max(self._received[name], steps)
+
+    def gather(
+        self, step: int, check: Callable[[Values], None], senders: Collection[str]
+    ) -> dict[str, Values]:
+        """These neighbours' values for this step. `check` raises `Rejected` for unusable ones."""
+        heard: dict[str, Values] = {}
 
         def accept(name: str, frames: list[bytes]) -> None:
             held, theirs, values = self._open(name, frames)
-            if theirs != step or name in heard:
+            if theirs != step or name in heard or name not in senders:
                 raise _wire.Rejected("it is repeated or out of order")
             check(values)
-            heard[name], self._received[name] = values, step + 1
-            self.held = max(self.held, held)
+            heard[name], self.held = values, max(self.held, held)
+            self.holds([name], step + 1)
 
-        if silent := self._wait(step, lambda: self._neighbours.keys() - heard.keys(), accept):
+        if silent := self._wait(step, senders, lambda: set(senders) - heard.keys(), accept):
             names = ", ".join(
                 f"{name!r} at {self._neighbours[name].address}{self._faults.get(name, '')}"
                 for name in sorted(silent)
@@ -123,7 +129,7 @@ class Link:
             raise _wire.Rejected("it is repeated or out of order")
 
         with suppress(_wire.Disagreement):  # a neighbour has gone on to another run
-            self._wait(end, unfinished, refuse)
+            self._wait(end, self._neighbours, unfinished, refuse)
         for name in self._neighbours:  # again, for one that has restarted since
             self._ask(name, end)
         return unfinished()
@@ -131,10 +137,11 @@ class Link:
     def _wait(
         self,
         step: int,
+        asked: Collection[str],
         missing: Callable[[], Collection[str]],
         accept: Callable[[str, list[bytes]], None],
     ) -> Collection[str]:
-        for name in self._neighbours:
+        for name in asked:
             self._ask(name, step)
         self._faults.clear()
         now, pause = time.monotonic(), _FIRST_RETRY
@@ -200,10 +207,11 @@ class Link:
 
     def _send(self, name: str, route: bytes, message: bytes) -> None:
         # A ROUTER never blocks: what it cannot deliver it drops, and the neighbour asks again.
-        self._server.send_multipart([route, self._received[name].to_bytes(4, "little"), message])
+        held = self._received[name].to_bytes(_wire.HELD_BYTES, "little")
+        self._server.send_multipart([route, held, message])
 
-    def _open(self, name: str, frames: list[bytes]) -> tuple[int, int, Floats]:
-        if len(frames) != 2 or len(frames[0]) != 4:
+    def _open(self, name: str, frames: list[bytes]) -> tuple[int, int, Values]:
+        if len(frames) != 2 or len(frames[0]) != _wire.HELD_BYTES:
             raise _wire.Rejected("it is malformed")
         step, values = _wire.decode(frames[1], self._fingerprint, f"Site {name!r}")
         return int.from_bytes(frames[0], "little"), step, values

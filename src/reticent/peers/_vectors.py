@@ -11,6 +11,8 @@ from numpy.typing import NDArray
 
 Floats = NDArray[np.float64]
 Whole = NDArray[np.int64]
+Words = NDArray[np.uint64]
+"""Integers modulo 2^64."""
 Indices = NDArray[np.intp]
 
 MOST_DIMENSIONS = 100_000
@@ -24,6 +26,11 @@ def dots(left: Floats, right: Floats) -> Floats:
     for column in range(left.shape[1]):
         total += left[:, column] * right[:, column]
     return total
+
+
+def products(rows: Floats, matrix: Floats) -> Floats:
+    """`rows @ matrix`, added in a fixed order likewise."""
+    return np.array([dots(rows, column[None]) for column in matrix.T]).T
 
 
 def polar(vectors: Floats) -> tuple[Floats, Floats]:
@@ -59,7 +66,7 @@ def _scaled(vectors: Floats, norms: Floats, bound: float) -> Whole:
 
 def run_totals(values: NDArray[Any], counts: Indices) -> NDArray[Any]:
     """The totals of consecutive runs of rows, of the given lengths. An empty run gives zeros."""
-    totals = np.zeros((len(counts), values.shape[1]), dtype=values.dtype)
+    totals = np.zeros((len(counts), *values.shape[1:]), dtype=values.dtype)
     if len(values):
         starts = np.cumsum(counts) - counts
         totals[counts > 0] = np.add.reduceat(values, starts[counts > 0], axis=0)

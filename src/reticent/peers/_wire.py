@@ -1,11 +1,11 @@
-"""The bytes of a message, as sent and as stored: a fixed header, then little-endian doubles."""
+"""The bytes of a message, as sent and as stored: a header, then doubles or 64-bit words."""
 
 import struct
 
 import numpy as np
 
 from reticent._errors import PolicyError
-from reticent.peers._vectors import Floats
+from reticent.peers._vectors import Floats, Words
 
 FORMAT_VERSION = 1
 MOST_VALUES = 2**17
@@ -13,8 +13,9 @@ MOST_VALUES = 2**17
 PARTS = ("run", "problem", "sites", "graph or schedule")
 """What a fingerprint has a digest of."""
 PART_BYTES = 16
+HELD_BYTES = 4
 
-_MAGIC = b"RtPr"
+_DOUBLES, _WORDS = b"RtPr", b"RtPw"
 _HEADER = struct.Struct(f"<4sHI{len(PARTS) * PART_BYTES}s")  # magic, format, step, fingerprint
 NOTHING = np.zeros(0)
 
@@ -31,16 +32,17 @@ def size(values: int) -> int:
     return _HEADER.size + 8 * values
 
 
-def encode(fingerprint: bytes, step: int, values: Floats = NOTHING) -> bytes:
-    return _HEADER.pack(_MAGIC, FORMAT_VERSION, step, fingerprint) + values.astype("<f8").tobytes()
+def encode(fingerprint: bytes, step: int, values: Floats | Words = NOTHING) -> bytes:
+    magic, kind = (_WORDS, "<u8") if values.dtype == np.uint64 else (_DOUBLES, "<f8")
+    return _HEADER.pack(magic, FORMAT_VERSION, step, fingerprint) + values.astype(kind).tobytes()
 
 
-def decode(message: bytes, fingerprint: bytes, sender: str) -> tuple[int, Floats]:
+def decode(message: bytes, fingerprint: bytes, sender: str) -> tuple[int, Floats | Words]:
     """The step and the values, which are finite. Nothing in a message is ever run or unpickled."""
     if len(message) < _HEADER.size or (len(message) - _HEADER.size) % 8:
         raise Rejected("it is malformed")
     magic, version, step, theirs = _HEADER.unpack_from(message)
-    if magic != _MAGIC:
+    if magic not in (_DOUBLES, _WORDS):
         raise Rejected("it is malformed")
     if version != FORMAT_VERSION:
         raise Disagreement(
@@ -52,6 +54,8 @@ def decode(message: bytes, fingerprint: bytes, sender: str) -> tuple[int, Floats
             f"{sender} disagrees about the {differences(theirs, fingerprint)}. Give every site the "
             "same network file and the same version of Reticent."
         )
+    if magic == _WORDS:
+        return step, np.frombuffer(message, dtype="<u8", offset=_HEADER.size).astype(np.uint64)
     values = np.frombuffer(message, dtype="<f8", offset=_HEADER.size).astype(np.float64)
     if not np.isfinite(values).all():
         raise Rejected("it holds a number that is not finite")
