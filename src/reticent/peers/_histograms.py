@@ -8,11 +8,12 @@ from reticent.peers._vectors import Floats, Indices
 
 BUCKETS = 48
 _BELOW = 28  # the buckets below the reference
+_FURTHEST = 200  # doublings from 1, so that products of a few sizes still fit in a float
 # In standard deviations of the noise:
 _PEAK = 4.0  # the least for the fullest bucket to be believed
 _BESIDE = 2.0  # for a bucket next to one that is believed
 _ALONE = 5.5  # for any other
-_TAIL = 1.5  # the people left above the tail
+_TAIL = 2.5  # the people left above the tail
 
 
 @dataclass(frozen=True)
@@ -43,7 +44,9 @@ class Histogram:
         top = int(np.flatnonzero(seen)[-1])
         seen[min(top + 1, BUCKETS - 1)] = True
         logs = np.log2(self.reference) + (np.arange(BUCKETS + 1.0) - _BELOW) * self.doublings
-        highest = float(2 ** logs[top : top + 2].mean())
+        logs = logs.clip(-_FURTHEST, _FURTHEST)
+        plain = np.flatnonzero(seen & (counts > _PEAK * floor))[-1]
+        highest = float(2 ** logs[plain : plain + 2].mean())
         return Sizes(np.where(seen, counts.clip(0), 0), logs, _TAIL * floor, highest)
 
 
@@ -56,16 +59,19 @@ class Sizes:
     hidden: float
     """This many people could be anywhere, for all that the noise shows."""
     highest: float
-    """The middle of the highest bucket that is believed."""
+    """The middle of the highest bucket that is plain to see."""
 
     @property
     def people(self) -> float:
         return float(self.counts.sum())
 
     @property
+    def middles(self) -> Floats:
+        return 2 ** ((self.log_edges[1:] + self.log_edges[:-1]) / 2)
+
+    @property
     def mean(self) -> float:
-        middles = 2 ** ((self.log_edges[1:] + self.log_edges[:-1]) / 2)
-        return float(self.counts @ middles / self.people)
+        return float(self.counts @ self.middles / self.people)
 
     @property
     def tail(self) -> float:

@@ -26,7 +26,9 @@ _LONGEST_STEP = {LOGISTIC: 3.0, POISSON: 1.0}  # in root mean square over the ro
 _INDICATOR_EFFECT = 3.0
 _MOST_STRETCH = 12.0  # of an indicator's square, against a direction that is already whitened
 _SETTLED = 4.0  # standard errors
+_CLEAR = 4.0  # a mean eigenvalue, over the noise on one
 _BEND = 1.0
+_COARSE_BELOW = 400  # people, over the noise that the whole budget would buy
 
 
 class Newton(SumMethod):
@@ -47,6 +49,7 @@ class Newton(SumMethod):
         self.loss, self.terms, self.scales = loss, terms, scales
         self.target_range = target_range or loss.range
         signal = calibration.people / calibration.noise
+        self.coarse = signal < _COARSE_BELOW
         self.schedule = schedule(loss, terms, signal, scales is None, rounds)
         super().__init__(calibration, [round.blocks for round in self.schedule])
 
@@ -65,13 +68,14 @@ class _Solver(Solver):
         self._start(method.scales or Scales(np.ones(method.terms), np.zeros(method.terms)))
 
     def _start(self, scales: Scales) -> None:
-        loss, terms = self._method.loss, self._method.terms
+        method = self._method
+        loss, terms = method.loss, method.terms
         length = 1 + terms / 4
         residual = {LINEAR: scales.target, LOGISTIC: 1.0, POISSON: 8.0}[loss]
         curvature, room = (0.25, 0.25) if loss is LOGISTIC else (1, 1)
         bounds = Bounds(curvature * length, room * length, residual**2, length)
         basis, self._inverse = np.diag(1 / scales.columns), np.diag(scales.columns)
-        self._query = Query(np.zeros(terms), basis, bounds, self._method.target_range)
+        self._query = Query(np.zeros(terms), basis, bounds, method.target_range, method.coarse)
         self._ranges = scales.columns * scales.indicators
         self._unit = scales.target if loss is LINEAR else 1.0
 
@@ -149,7 +153,7 @@ class _Solver(Solver):
     def _step(self, at: Derivatives) -> Floats:
         prior = self._indicator_metric() / (_INDICATOR_EFFECT * self._unit) ** 2
         if self._loss is LINEAR:
-            reach = math.sqrt(self._query.bounds.residuals) * 3
+            reach = math.sqrt(self._query.bounds.residuals) * 1.5
             return _inference.step(at, prior, reach / self._spread)
         reach = _LONGEST_STEP[self._loss] / self._spread
         step = _inference.step(at, prior, reach)
@@ -165,14 +169,20 @@ class _Solver(Solver):
         it would look smaller still, and it would be stretched again for ever.
         """
         values, vectors, blur = at.eigen
-        values, query = values.clip(0), self._query
+        real = max(1 - blur**2 / max(float(values.var()), blur**2), 0)  # noise alone spreads them
+        values, query = (values.mean() + real * (values - values.mean())).clip(0), self._query
         level = max(float(values.mean()), blur)
-        metric = vectors * (values + blur) @ vectors.T / level
+        # A direction that cannot be seen may be far smaller still, as when a column is far from
+        # centred. Stretching it too far is put right in the next round, if there is one.
+        again = self._method.schedule[len(self._path) + 1].stage is Stage.WARM_UP
+        bold = again and level > _CLEAR * blur
+        guesses = np.where(bold & (values < blur), blur / 8, values + blur)
+        metric = vectors * guesses @ vectors.T / level
         metric += self._indicator_metric() / self._spread**2 / _MOST_STRETCH
         sizes, axes = np.linalg.eigh(metric)
         stretch = axes / np.sqrt(sizes.clip(sizes[-1] * 1e-12)) @ axes.T
         # The trace is kept, so that the bounds still fit.
-        seen = vectors * (values + blur / 4) @ vectors.T
+        seen = vectors * np.minimum(values + blur / 4, guesses) @ vectors.T
         stretch *= math.sqrt(np.trace(seen) / np.trace(stretch @ seen @ stretch))
         self._query = replace(query, basis=query.basis @ stretch)
         self._inverse = np.linalg.inv(stretch) @ self._inverse

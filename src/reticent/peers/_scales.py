@@ -16,7 +16,7 @@ TIE_BUCKETS = 8
 _MAGNITUDES = Histogram(2.0**9, 2)  # from 1e-14 to 1e14, with 1 in the middle of a bucket
 _ZERO = 1e-13
 _MIXER = np.uint64(0x9E3779B97F4A7C15)
-_MOSTLY = 0.7
+_MOSTLY, _HIGH = 0.7, 0.85
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,13 +47,17 @@ def read(measured: Mapping[str, Measured]) -> Scales:
     counts = measured["magnitudes"].values.reshape(-1, BUCKETS)
     root = math.sqrt(len(counts))
     shown = [_MAGNITUDES.read(row * root, measured["magnitudes"].noise * root) for row in counts]
-    sizes = np.array([each.highest if each else 0.0 for each in shown])
-    sizes[sizes < _ZERO] = np.nan
-    columns, target = sizes[:-1], sizes[-1]
-
     ties = measured["ties"].values.reshape(-1, TIE_BUCKETS)
     fullest = ties.max(axis=1)
     tied = fullest > _MOSTLY * ties.sum(axis=1).mean()
+    sizes = np.array(
+        [
+            0.0 if each is None else each.highest if rare else each.quantile(_HIGH)
+            for each, rare in zip(shown, [*tied, True], strict=True)
+        ]
+    )
+    sizes[sizes < _ZERO] = np.nan
+    columns, target = sizes[:-1], sizes[-1]
     usual = float(np.nanmin([*columns[tied], 1]))
     constant = np.where(tied & (counts[:-1].argmax(axis=1) > 0), fullest, -np.inf)
     if np.isfinite(constant.max()):

@@ -34,6 +34,7 @@ class Round:
 def _stages(loss: Loss, terms: int, signal: float, bare: bool, most: int | None) -> list[Stage]:
     # With more signal, more steps are both affordable and needed to get down to the noise.
     warm_up = 3 + min(max(int(math.log(signal / terms**1.5 / 12, 3)), 0), 5)
+    warm_up += bare and signal > 30 * terms**1.5  # their columns may be far from centred
     counts = loss is POISSON
     stages = [Stage.SCALES] * bare + [Stage.LOGS, Stage.LOGS, Stage.BOUNDS] * counts
     ending = [Stage.BOUNDS] + [Stage.FINAL] * _MOST_FINAL

@@ -46,9 +46,11 @@ class Query:
     """Rows are multiplied by this, to make their columns alike in size and uncorrelated."""
     bounds: Bounds
     target_range: Range
+    coarse: bool
+    """Whether buckets must be wide, to hold enough people to be seen."""
 
     def histogram(self, name: str) -> Histogram:
-        return Histogram(getattr(self.bounds, name), 2 if name == "residuals" else 1)
+        return Histogram(getattr(self.bounds, name), 1 + (name == "residuals") + self.coarse)
 
 
 HISTOGRAMS = ("curvatures", "gradients", "residuals", "lengths")
