@@ -1,6 +1,6 @@
-"""Measure `peers`: scaling, the meeting-point errors, and accuracy on census data.
+"""Measure `peers.minimize`: scaling, and the meeting-point errors.
 
-python benchmarks/peers.py [--acs acs_national2019.csv] [--plots docs/img]
+python benchmarks/peers.py [--plots docs/img]
 """
 
 import argparse
@@ -10,10 +10,8 @@ from functools import partial
 from pathlib import Path
 
 import numpy as np
-import pandas as pd
 from common import best_seconds, verdict
 from matplotlib.figure import Figure
-from scipy import optimize, special
 
 from reticent import peers
 
@@ -87,53 +85,12 @@ def plots(folder, runs):
     figure.savefig(folder / "peers-noise.png", dpi=120)
 
 
-def log_loss(weights, x, y):
-    return -special.log_expit((2 * y - 1) * (x @ weights)).mean()
-
-
-def exact_fit(x, y):
-    def gradient(weights, x, y):
-        return x.T @ (special.expit(x @ weights) - y) / len(y)
-
-    return optimize.minimize(log_loss, np.zeros(x.shape[1]), (x, y), tol=1e-9, jac=gradient).x
-
-
-def census(path, runs):
-    rows = pd.read_csv(path, na_values="N").dropna(subset=["PINCP", "EDU"])
-    flags = rows[["SEX", "MSP", "RAC1P", "OWN_RENT", "DPHY"]] == 1
-    unit = np.c_[rows.AGEP / 100, rows.EDU / 12, flags].astype(float)
-    y, area = (rows.PINCP > 50_000).to_numpy(float), pd.factorize(rows.PUMA)[0]
-    print(f"Income above 50,000: excess log-loss on all {len(y):,} rows, {runs} runs at (1, 1e-6)")
-    scalings = {
-        "from bounds to [-1, 1], as the command line does": 2 * unit - 1,
-        "standardised (not private; for comparison)": (unit - unit.mean(axis=0)) / unit.std(axis=0),
-        "left in [0, 1], uncentred": unit,
-    }
-    for name, features in scalings.items():
-        x = np.c_[features, np.ones(len(y))] / math.sqrt(8)
-        sites = [(x[area == site], y[area == site]) for site in range(area.max() + 1)]
-        least = log_loss(exact_fit(x, y), x, y)
-        alone = np.mean([log_loss(exact_fit(*site), x, y) - least for site in sites])
-        given = {"loss": "logistic", "graph": "ring", "epsilon": 1, "delta": 1e-6, "size": 1000}
-        excess = np.array([log_loss(peers.fit(sites, **given).weights, x, y) for _ in range(runs)])
-        excess -= least
-        print(
-            f"  {name}: mean {excess.mean():.4f}, worst {excess.max():.4f}, "
-            f"{(excess <= 0.003).sum()} of {runs} at most 0.003; a site alone {alone:.3f}"
-        )
-
-
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--acs", type=Path, help="NIST's excerpt of the 2019 ACS, as CSV")
     parser.add_argument("--plots", type=Path, help="the folder to redraw the docs' plots in")
-    parser.add_argument(
-        "--runs", type=int, default=20, help="of fit; five times as many of minimize"
-    )
+    parser.add_argument("--runs", type=int, default=100)
     arguments = parser.parse_args()
     scaling()
-    meeting(5 * arguments.runs)
+    meeting(arguments.runs)
     if arguments.plots:
-        plots(arguments.plots, 5 * arguments.runs)
-    if arguments.acs:
-        census(arguments.acs, arguments.runs)
+        plots(arguments.plots, arguments.runs)

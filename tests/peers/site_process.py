@@ -8,11 +8,10 @@ import signal
 import sys
 from pathlib import Path
 
-from support import keyed_noise
+from support import use_keyed_noise
 
 from reticent._cli import main
 from reticent.peers._journal import Journal
-from reticent.peers._method import Method
 
 log, moment, *arguments = sys.argv[1:]
 store = Journal.append
@@ -25,16 +24,11 @@ def reach(event):
         os.kill(os.getpid(), signal.SIGKILL)
 
 
-def noise(method, round, agents):
-    draws = keyed_noise(method, round, agents)
-    reach(f"drawn:{round}")
-    return draws
-
-
 def append(journal, *message):
     store(journal, *message)
     reach(f"stored:{len(journal.messages)}")
 
 
-Method.noise, Journal.append = noise, append
+Journal.append = append
+use_keyed_noise(setattr, lambda round: reach(f"drawn:{round}"))
 sys.exit(main(arguments))

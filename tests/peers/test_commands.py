@@ -1,5 +1,6 @@
 """`reticent peers`, as a user types it."""
 
+import io
 import json
 import shlex
 import shutil
@@ -18,15 +19,17 @@ from scipy import optimize, special
 
 from reticent._accounting import Cost
 from reticent._cli import main, peers
+from reticent._ledger import Ledger, Terms
 from reticent.peers import _demo
 from reticent.peers._accounts import open_ledger
 from reticent.peers._keys import read_keys
 from reticent.peers._network import read_network
-from reticent.peers._rows import DataFile
+from reticent.peers._rows import SiteTable
 
 SITES = "--site a --site b"
 FEATURES = "--feature age=20:80 --feature 'dose (mg)=-5:5'"
-FIT = f"{SITES} {FEATURES} --one-row-per-person --delta 1e-6 --size 300"
+ROWS = "--one-row-per-person --delta 1e-6"
+FIT = f"{SITES} {FEATURES} {ROWS} --size 300"
 LINEAR = f"{FIT} --loss linear --target cost=0:400"
 LOGISTIC = f"{FIT} --loss logistic --target cost --above 200"
 MEETING = f"{SITES} {FEATURES} --loss meeting-point"
@@ -70,14 +73,14 @@ def test_coefficients_come_back_in_the_columns_own_units(command, table, loss):
         best = optimize.root(gradient, np.zeros(3)).x
     command(f"init net {LINEAR if loss == 'linear' else LOGISTIC} --epsilon 1e9 --clip 2")
     printed = command("simulate net/network.toml all.parquet --by site --format json --plot p.svg")
-    assert result_of(printed) == pytest.approx(best, rel=0.01)
-    assert "Round 500 of 500" in printed.err
+    assert result_of(printed) == pytest.approx(best, rel=1e-3)
+    assert json.loads(printed.out)["converged"]
     assert "No account was kept" in printed.err
     assert "Error" in Path("p.svg").read_text()
 
     network = read_network(Path("net/network.toml"))
-    rows = [DataFile(Path(f"{site}.csv"), network.problem.columns, None).read() for site in "ab"]
-    exact = network.problem.describe(network.problem.optimum(network.method, rows))
+    rows = [SiteTable(Path(f"{site}.csv"), network.problem.columns, None).read() for site in "ab"]
+    exact = network.problem.named(network.problem.optimum(network.method, rows))
     assert list(exact.values()) == pytest.approx(best, rel=1e-5)
 
 
@@ -93,7 +96,7 @@ def test_a_meeting_point_with_bad_cells_and_values_out_of_bounds(command):
 def test_each_row_goes_to_the_one_site_that_it_names(tmp_path):
     path = tmp_path / "all.csv"
     path.write_text("site,x\n01,1\n1,2\n1.0,3\n 02,4\n2,5\n,6\n")
-    parts = DataFile(path, ["x"], None, "site").split(["01", "1", "02"])
+    parts = SiteTable(path, {"x": None}, None, "site").split(["01", "1", "02"])
     assert [rows.values.ravel().tolist() for rows in parts] == [[1], [2, 3], [4]]
 
 
@@ -189,6 +192,14 @@ def test_odd_column_names_survive_the_network_file(command):
         (f"{FIT} --loss linear --target cost", "needs public bounds"),
         (f"{FIT} --loss logistic", "needs target"),
         (f"{MEETING} --method fit", "no rows to fit"),
+        (f"{MEETING} --colluding 0", "Remove colluding"),
+        (f"{MEETING} --feature x=a,b", "bounds alone"),
+        (f"{LINEAR} --colluding 2", "from 0 to 1"),
+        (f"{LINEAR} --feature x=0:1,5", "needs public bounds"),
+        (f"{LINEAR} --feature x=0:1/0", "per, for 'x', must be"),
+        (f"{LINEAR} --feature x=a,,b", "not blank"),
+        (FIT, "needs a loss"),
+        (f"{FIT} --method describe --by age", "give its levels"),
     ],
 )
 def test_a_bad_init_writes_nothing(command, flags, message):
@@ -236,7 +247,7 @@ def test_run_again_and_amend(command, capsys):
     capsys.readouterr()
     again = json.loads(command(f"{mine} --format json --plot p.svg").out)
     assert again["remaining"] == {"epsilon": 1, "delta": 9e-6}
-    assert "Disagreement" in Path("p.svg").read_text()
+    assert "Distance" in Path("p.svg").read_text()
     richer = f"{RUN} --budget 5 --budget-delta 1e-5 --format json"
     assert "holds a lifetime budget of epsilon 2" in command(richer, 2).err
     amended = json.loads(command(f"{richer} --amend").out)
@@ -249,10 +260,66 @@ def test_a_missing_extra_names_its_install_command(command, monkeypatch):
         assert 'pip install ".[peers]"' in command(line, 2).err
 
 
-def test_demo(command, monkeypatch):
-    monkeypatch.setitem(_demo._PROBLEM, "rounds", 10)
-    assert "6 of 6 sites hold exactly this model" in command("demo kept").out
+def test_demo(command):
+    printed = command("demo kept --forest f.svg").out
+    assert "6 of 6 sites hold exactly this model" in printed
+    assert "at most 2 of the 6 sites" in printed
+    (line,) = (line for line in printed.splitlines() if line.startswith("share_paid: 95"))
+    assert line.endswith(" 0.48")  # as plain maximum likelihood has it
+    assert "share_paid: 95" in Path("f.svg").read_text()
     assert len(list(Path("kept").glob("site?.ledger"))) == 6
+
+
+def test_plan_shows_both_promises_and_the_result_and_ledger_say_which_was_used(command, cli):
+    warned = command(f"init net {LINEAR} --site c --site d --epsilon 1 --colluding 1").err
+    assert "could take the masks off" in warned
+    planned = " ".join(command("plan net/network.toml").out.split())
+    assert "at most 1 of the 4 sites. Noise in all: 1.15 times" in planned
+    assert "all the other sites. Noise in all: 2 times" in planned
+    account = "--ledger s.ledger --budget 1 --budget-delta 1e-5"
+    printed = command(f"simulate net/network.toml all.parquet --by site --format json {account}")
+    result = json.loads(printed.out)
+    assert (result["colluding"], "at most 1" in result["promise"]) == (1, True)
+    assert Ledger(Path("s.ledger"), Terms("", {})).history()[-1].request["colluding"] == 1
+
+
+def test_levels_an_exposure_and_a_table_of_rate_ratios(command, table):
+    table["arm"] = np.resize(["Placebo ", "low, once", "=high", "?"], 600)
+    table["years"], table["events"] = 2.5, np.resize([1, 2, 4, 0], 600)
+    table.to_csv("all.csv")
+    features = """--feature 'arm=placebo,"low, once",=high' --feature age=20:80/10"""
+    model = "--loss poisson --target events --exposure years --one-row-per-person"
+    command(f"init net {SITES} {features} {model} --epsilon 1e9 --delta 1e-6 --size 300")
+    printed = command("simulate net/network.toml all.csv --by site --format csv --forest f.svg")
+    rows = pd.read_csv(io.StringIO(printed.out), index_col="term")
+    assert list(rows.index) == ["(intercept)", "arm: low, once", "arm: =high", "age (per 10)"]
+    assert list(rows.rate_ratio) == pytest.approx([0.4, 2, 4, 1], rel=1e-3)
+    assert "(private) At site 'b', 150 of 300 rows are left out" in printed.err
+    assert "Rate ratio" in Path("f.svg").read_text()
+    assert "reference" in command("simulate net/network.toml all.csv --by site").out
+
+
+def test_a_descriptive_table(command, table):
+    features = "--feature site=a,b --feature age=20:80 --by site"
+    command(f"init net {SITES} --method describe {features} {ROWS} --epsilon 1e9")
+    assert "A count in a group is within 0" in command("plan net/network.toml").out
+    rows = json.loads(command("simulate net/network.toml a.csv b.csv --format json").out)["rows"]
+    means = [row["estimate"] for row in rows if row["statistic"] == "mean"]
+    assert means == pytest.approx([*table.groupby("site").age.mean(), table.age.mean()], rel=1e-4)
+    assert "600 (600 to 600)" in command("simulate net/network.toml a.csv b.csv").out
+    assert (
+        "Remove --forest" in command("simulate net/network.toml a.csv b.csv --forest f.png", 2).err
+    )
+
+
+def test_a_fit_that_the_noise_hides_says_so_in_every_format(command, seeded):
+    command(f"init net {LOGISTIC} --epsilon 0.01")
+    printed = command("simulate net/network.toml a.csv b.csv")
+    assert "likely to hide the rows" in printed.err
+    assert "has not converged" in printed.err
+    assert "unknown" in printed.out
+    result = json.loads(command("simulate net/network.toml a.csv b.csv --format json").out)
+    assert (result["converged"], result["rows"][1]["high"]) == (False, "inf")
 
 
 def test_nobody_in_the_demo_table_is_at_two_sites():

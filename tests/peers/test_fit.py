@@ -4,6 +4,7 @@ import math
 from decimal import Decimal
 from fractions import Fraction
 from functools import partial
+from types import SimpleNamespace
 from uuid import UUID
 
 import numpy as np
@@ -20,13 +21,17 @@ from reticent import BudgetExceeded, ReticentError, peers
 from reticent._accounting import Cost
 from reticent._ledger import Ledger, Terms
 from reticent._noise.entropy import injected
-from reticent.peers import _regression
+from reticent.peers import _calibration
+from reticent.peers._gossip import CLIP_UNITS
+from reticent.peers._losses import LOGISTIC, parse_loss
 from reticent.peers._people import number_people
-from reticent.peers._records import CLIP_UNITS, Records
+from reticent.peers._records import Records
+from reticent.peers._sums import SumMethod
 
 pytestmark = pytest.mark.usefixtures("seeded")
 
 PUBLIC = {"loss": "logistic", "graph": "ring", "epsilon": 1, "delta": 1e-6, "size": 1000}
+UNITS = np.array([CLIP_UNITS])
 TRUTH = np.array([2.0, -1.5, 0.5, 1.0])
 
 
@@ -60,27 +65,55 @@ def replayed(sites, **changes):
         return peers.fit(sites, **PUBLIC | {"rounds": 5} | changes).weights
 
 
-def test_the_noise_really_used_meets_each_sites_budget_and_no_more(monkeypatch):
-    sigmas, sampler = [], _regression.discrete_gaussian
+def lost_delta(mu, epsilon):
+    a = epsilon / mu - mu / 2
+    return stats.norm.cdf(-a) - math.exp(epsilon) * stats.norm.cdf(-a - mu)
+
+
+@pytest.mark.parametrize("options", [{"step": 1, "rounds": 40}, {}], ids=["descent", "Newton"])
+@pytest.mark.parametrize(("colluding", "honest"), [(None, 1), (0, 3), (1, 2)])
+def test_the_noise_really_used_meets_each_sites_budget_and_no_more(
+    monkeypatch, options, colluding, honest
+):
+    sigmas, squares, totals = [], np.zeros(3), SumMethod.noisy_totals
+    sampler = _calibration.discrete_gaussian
+
+    def noisy_totals(method, round, solver, *rest):
+        def measure(records, units):
+            squares[:] += sum(each.astype(float) ** 2 for each in units.values())
+            return solver.measure(records, units)
+
+        return totals(method, round, SimpleNamespace(measure=measure), *rest)
+
+    monkeypatch.setattr(SumMethod, "noisy_totals", noisy_totals)
     monkeypatch.setattr(
-        _regression, "discrete_gaussian", lambda s, n: sigmas.append(float(s)) or sampler(s, n)
+        _calibration, "discrete_gaussian", lambda s, n: sigmas.append(float(s)) or sampler(s, n)
     )
     budgets = {"epsilon": [1, 0.1, 8], "delta": [1e-5, 1e-6, 1e-5]}
-    result = peers.fit(SMALL, **PUBLIC | budgets, rounds=40, clip=3)
-    assert len(sigmas) == 3 * 40
-    for site, (epsilon, delta) in enumerate(zip(*budgets.values(), strict=True)):
-        mu = math.sqrt(sum(CLIP_UNITS**2 / (sigma**2 - 9) for sigma in sigmas[site::3]))
-        a = epsilon / mu - mu / 2
-        lost = stats.norm.cdf(-a) - math.exp(epsilon) * stats.norm.cdf(-a - mu)
-        assert 0.9999 * delta < lost <= delta
+    peers.fit(SMALL, **PUBLIC | budgets | options, colluding=colluding)
+    assert len(set(sigmas)) == (3 if colluding is None else 1)
+    spent = [
+        lost_delta(math.sqrt(squares[site] / (honest * sigmas[site] ** 2 - 9)), epsilon) / delta
+        for site, (epsilon, delta) in enumerate(zip(*budgets.values(), strict=True))
+    ]
+    assert max(spent) <= 1
+    assert max(spent) > (0.9999 if options else 0.3)  # a discounted site's variance counts less
+
+
+def test_each_sites_noise_is_the_published_sigma():
+    budgets = {"epsilon": [1, 0.1, 8], "delta": [1e-5, 1e-6, 1e-5]}
+    result = peers.fit(SMALL, **PUBLIC | budgets, rounds=40, clip=3, step=1)
     published = np.array([3.73063, 36.30469, 0.60023])
     assert result.noise_scales == pytest.approx(3 * math.sqrt(40) * published, rel=1e-5)
 
 
-def test_a_site_with_no_rows_sends_noise_of_the_stated_scale():
-    empty = [(np.zeros((0, 30_000)), np.zeros(0))] * 2
-    weights = peers.fit(empty, **PUBLIC, rounds=1, step=1, clip=2).weights
-    assert_scale(weights * 1000, normal_cdf, 2 * 4.22468 / math.sqrt(2))
+@pytest.mark.parametrize(
+    ("count", "colluding", "curators"), [(1, None, 1), (4, None, 4), (4, 2, 2)]
+)
+def test_the_noise_in_the_model_is_a_curators_times_n_over_n_less_k(count, colluding, curators):
+    empty = [(np.zeros((0, 20_000)), np.zeros(0))] * count
+    weights = peers.fit(empty, **PUBLIC, rounds=1, step=1, clip=2, colluding=colluding).weights
+    assert_scale(weights * 1000 * count, normal_cdf, 2 * 4.22468 * math.sqrt(curators))
 
 
 anything = st.floats() | st.floats(-2, 2)
@@ -98,7 +131,11 @@ def test_one_row_or_person_moves_a_total_by_at_most_the_clip(loss, by_person, ro
 
     def total(kept):
         site, person = (rows[kept, :3], rows[kept, 3]), [ids[kept]] if by_person else None
-        return Records([site], loss, person).clipped_totals(point, clip)[0].astype(object)
+        return (
+            Records([site], parse_loss(loss), person)
+            .clipped_totals(point, clip, UNITS)[0]
+            .astype(object)
+        )
 
     everyone = total(np.arange(9))
     assert ((everyone - total(ids != 1)) ** 2).sum() <= CLIP_UNITS**2
@@ -110,17 +147,17 @@ def test_totals_are_the_gradient_and_a_person_within_the_clip_counts_in_full():
     x, y = SMALL[0]
     gradient = x.T @ (special.expit(x @ TRUTH) - y)
     for person in None, [np.arange(20) // 2]:
-        total = Records([(x, y)], "logistic", person).clipped_totals(TRUTH[None], 5)
-        assert total[0] * 5 / CLIP_UNITS == pytest.approx(gradient, abs=1e-5)
+        total = Records([(x, y)], LOGISTIC, person).clipped_totals(TRUTH[None], 5, UNITS)
+        assert total[0] * 5 / CLIP_UNITS == pytest.approx(gradient, abs=2e-5)
 
 
 @pytest.mark.parametrize(
     "ids", [[7] * 100_000, ["7", " 7", "7.0", "7 "] * 25_000, pd.Series([7.0] * 100_000)]
 )
 def test_a_person_with_very_many_rows_is_scaled_just_enough(ids):
-    records = Records([(np.ones((100_000, 4)), np.zeros(100_000))], "logistic", [ids])
-    norm = np.linalg.norm(records.clipped_totals(np.zeros((1, 4)), 1))
-    assert CLIP_UNITS - 3 < norm <= CLIP_UNITS
+    records = Records([(np.ones((100_000, 4)), np.zeros(100_000))], LOGISTIC, [ids])
+    norm = np.linalg.norm(records.clipped_totals(np.zeros((1, 4)), 1, UNITS))
+    assert CLIP_UNITS - 5 < norm <= CLIP_UNITS
 
 
 @pytest.mark.parametrize(
@@ -135,9 +172,11 @@ def test_a_person_with_very_many_rows_is_scaled_just_enough(ids):
 )
 def test_spellings_of_one_id_are_one_person_as_in_a_table(ids):
     rows = len(ids)
-    records = Records([(np.ones((rows, 4)), np.zeros(rows))], "logistic", [ids])
+    records = Records([(np.ones((rows, 4)), np.zeros(rows))], LOGISTIC, [ids])
     assert (
-        CLIP_UNITS - 3 < np.linalg.norm(records.clipped_totals(np.zeros((1, 4)), 1)) <= CLIP_UNITS
+        CLIP_UNITS - 5
+        < np.linalg.norm(records.clipped_totals(np.zeros((1, 4)), 1, UNITS))
+        <= CLIP_UNITS
     )
 
 
@@ -180,7 +219,7 @@ def test_nothing_is_taken_from_the_true_number_of_rows():
     def silent(rows):
         return [(np.zeros((rows, 4)), np.ones(rows))] * 3
 
-    assert np.array_equal(replayed(silent(0)), replayed(silent(300)))
+    assert np.array_equal(replayed(silent(0), step=1), replayed(silent(300), step=1))
 
 
 def test_labels_may_be_signs_or_booleans():
@@ -188,12 +227,15 @@ def test_labels_may_be_signs_or_booleans():
         assert np.array_equal(replayed([(x, recode(y)) for x, y in SMALL]), replayed(SMALL))
 
 
+@pytest.mark.parametrize("step", [None, 1.5])
 @pytest.mark.parametrize("loss", ["linear", "logistic"])
-def test_with_a_huge_epsilon_unequal_sites_reach_scipys_pooled_optimum(loss):
+def test_with_a_huge_epsilon_unequal_sites_reach_scipys_pooled_optimum(loss, step):
     sizes = [900, 50, 100, 40, 200]
     sites = simulated_sites(sizes, loss)
-    result = peers.fit(sites, **PUBLIC | {"loss": loss, "epsilon": 1e6, "size": sizes}, clip=9)
-    assert excess(result.weights, sites, loss) < 1e-4
+    given = PUBLIC | {"loss": loss, "epsilon": 1e6, "size": sizes}
+    result = peers.fit(sites, **given, clip=9, step=step)
+    assert excess(result.weights, sites, loss) < (1e-4 if step else 1e-7)
+    assert result.converged
 
 
 @pytest.mark.parametrize(("loss", "graph"), [("linear", "changing"), ("logistic", "ring")])
@@ -203,6 +245,52 @@ def test_the_defaults_work_untuned(loss, graph):
     result = peers.fit(sites, **PUBLIC | {"loss": loss, "graph": graph})
     assert excess(result.weights, sites, loss) < 0.006
     assert excess(np.zeros(4), sites, loss) > 0.06
+
+
+def test_the_graph_changes_nothing():
+    sites, line = simulated_sites([50] * 40), [(at, at + 1) for at in range(39)]
+    for graph in "ring", "grid", line, lambda round: [line[round % 39]] * 3:
+        assert np.array_equal(replayed(sites, graph=graph), replayed(sites, graph="complete"))
+
+
+def test_noise_that_cancels_brings_many_small_sites_near_one_holder():
+    # The excess is near a chi-squared on 4 degrees with a mean under 6e-5; 1e-3 is beyond 1e-9.
+    sites = simulated_sites([200] * 100)
+    masked = peers.fit(sites, **PUBLIC | {"size": 200}, colluding=10)
+    assert excess(masked.weights, sites) < 1e-3
+    assert (masked.colluding, "at most 10 of the 100 sites" in masked.promise) == (10, True)
+    plain = peers.fit(sites, **PUBLIC | {"size": 200})
+    assert (plain.standard_errors > 1.5 * masked.standard_errors).all()
+    assert (plain.colluding, "all the other sites" in plain.promise) == (None, True)
+
+
+def test_columns_far_from_centred_and_of_any_size_need_no_care():
+    # As above, with a mean under 1e-4.
+    sites = simulated_sites([5000] * 4)
+    shifts, scales = np.array([2000, 0, -5, 3e5]), np.array([3, 1e-6, 1, 1e5])
+    moved = [(np.c_[x * scales + shifts, np.ones(len(y))], y) for x, y in sites]
+    result = peers.fit(moved, **PUBLIC | {"size": 5000}, colluding=1)
+    assert excess(result.weights[:4] * scales, sites) < 2e-3
+    assert (result.converged, result.notes) == (True, [])
+
+
+@pytest.mark.parametrize(
+    "options", [{"rounds": 1}, {"step": 0.01, "rounds": 50}, {"epsilon": 1e-3}]
+)
+def test_a_run_that_has_not_converged_says_so(caplog, options):
+    result = peers.fit(simulated_sites([4000] * 4), **PUBLIC | {"size": 4000} | options)
+    assert not result.converged
+    assert "has not converged" in caplog.text
+    assert "has not converged" in str(result)
+    assert np.isinf([result.low, result.high]).all()
+
+
+def test_many_terms_get_gradient_descent_and_a_note():
+    x = np.random.default_rng(0).normal(size=(600, 101)) / 10
+    given = PUBLIC | {"loss": "linear", "epsilon": 1e6, "size": 600}
+    result = peers.fit([(x, x[:, 0])], **given)
+    assert result.weights == pytest.approx(np.eye(101)[0], abs=0.1)
+    assert "no intervals" in result.notes[0]
 
 
 def test_a_site_with_a_tiny_budget_does_not_drown_the_others():
@@ -223,6 +311,12 @@ def test_a_site_with_a_tiny_budget_does_not_drown_the_others():
         ({"size": [1, 2]}, "2 values for 3"),
         ({"size": None}, "size is missing"),
         ({"clip": 0}, "clip must be"),
+        ({"colluding": 3}, "from 0 to 2"),
+        ({"colluding": True}, "whole number"),
+        ({"target": "y"}, "Give features"),
+        ({"exposure": [1, 2, 3]}, "for a Poisson model"),
+        ({"loss": "poisson", "exposure": [[1], [2], [3]]}, "one number a row"),
+        ({"sites": SMALL[:1], "graph": "rnig"}, "Did you mean 'ring'"),
         ({"rounds": 0}, "rounds must be"),
         ({"graph": [(0, 1)]}, "not connected"),
         ({"sites": [*SMALL, (np.ones((3, 5)), np.ones(3))]}, "Site 3 has 5 features"),

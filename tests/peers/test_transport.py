@@ -11,7 +11,7 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 import zmq
-from peers.support import FIT, PATIENCE, make_network, open_site, run_site
+from peers.support import FIT, MEETING, PATIENCE, make_network, open_site, run_site
 
 from reticent import PolicyError
 from reticent.peers import _wire
@@ -54,22 +54,23 @@ def serve_until(link, done):
 
 
 def test_bad_messages_are_rejected_and_reported_and_change_nothing(tmp_path, context, caplog):
-    network = make_network(tmp_path, 2, FIT | {"rounds": 3})
+    network = make_network(tmp_path, 2, MEETING | {"rounds": 3})
     keys, mark = read_keys(tmp_path / "s1.key"), network.fingerprint
     server = context.socket(zmq.ROUTER)
     server.curve_server, server.curve_secretkey = True, keys.secret
     server.bind(f"tcp://{network.sites['s1'].address}")
-    good = [_wire.encode(mark, step, np.zeros(9 if step else 0)) for step in range(4)]
+    good = [_wire.encode(mark, step, np.zeros(2 if step else 0)) for step in range(4)]
     bad = {
         1: [
             [b"one frame"],
-            [HELD, pickle.dumps(np.zeros(9))],
+            [HELD, pickle.dumps(np.zeros(2))],
             [HELD, good[1][:-3]],
-            [HELD, _wire.encode(mark, 1, np.full(9, np.nan))],
-            [HELD, _wire.encode(mark, 1, np.full(9, 1e300))],
+            [HELD, _wire.encode(mark, 1, np.full(2, np.nan))],
+            [HELD, _wire.encode(mark, 1, np.full(2, 1e300))],
             [HELD, _wire.encode(mark, 1, np.ones(8))],
+            [HELD, _wire.encode(mark, 1, np.ones(2, dtype=np.uint64))],
         ],
-        2: [[HELD, good[1]], [HELD, _wire.encode(mark, 1, np.full(9, 1e50))]],
+        2: [[HELD, good[1]], [HELD, _wire.encode(mark, 1, np.full(2, 1e15))]],
     }
     oversized = [[HELD, _wire.encode(mark, 3, np.ones(_wire.MOST_VALUES))]]
     with ThreadPoolExecutor(1) as threads:
@@ -85,7 +86,7 @@ def test_bad_messages_are_rejected_and_reported_and_change_nothing(tmp_path, con
                 for frames in [oversized.pop()] if step == 3 and oversized else replies:
                     server.send_multipart([route, *frames])
     assert np.abs(running.result().estimate).max() < 1e3
-    for reason in "malformed", "not finite", "no site would send", "8 numbers, not 9", "repeated":
+    for reason in "malformed", "not finite", "no site would send", "8 numbers, not 2", "repeated":
         assert any("from 's1'" in line and reason in line for line in caplog.messages)
     assert not any(str(_wire.MOST_VALUES) in line for line in caplog.messages)  # never taken in
 
@@ -117,7 +118,7 @@ def test_an_impostor_at_a_neighbours_address_hears_nothing(tmp_path, context):
     impostor.curve_server, impostor.curve_secretkey = True, new_keys("s1").secret
     impostor.bind(f"tcp://{network.sites['s1'].address}")
     with link_of(tmp_path, network, 0.5) as link, pytest.raises(Silence, match="from 's1'"):
-        link.gather(0, lambda values: None)
+        link.gather(0, lambda values: None, ["s1"])
     assert not impostor.poll(0)
 
 

@@ -1,5 +1,6 @@
 """What the `peers` commands print."""
 
+import hashlib
 import math
 import sys
 from collections.abc import Callable, Iterator, Mapping
@@ -144,6 +145,12 @@ def describe_plan(network: "Network") -> None:
         text = str(outlooks(method.calibration.sites, method.loss, method.terms))
     for line in text.splitlines():
         show(line)
+    if network.colluding is not None:
+        digest = hashlib.sha256(network.fingerprint).hexdigest()[:32]
+        show(
+            f"The promise rests on every site holding its own key, and this same file. Check with "
+            f"each, and not through the organiser, that it sees: {digest}"
+        )
 
 
 def warn_if_useless(network: "Network") -> None:

@@ -15,7 +15,7 @@ from reticent.peers._vectors import Floats
 # Errors here are variances, as multiples of the sampling variance.
 _MISFIT = 4e-3  # the error for each person, if all the weight were lost and the model is not exact
 _HESSIAN_COST = 8  # the error from a Hessian that is all noise
-_SLIGHT = 0.05
+_SLIGHT = 0.01
 _HEADROOM = 2  # over the highest size that can be seen
 _probit = NormalDist().inv_cdf
 
@@ -53,7 +53,7 @@ def choose(
     norm = _least_error(gradients, 0.5, 0.35, lambda bounds: noise * new.residuals * bounds)
     trace = _least_error(curvatures, 1, 0.6, lambda bounds: _HESSIAN_COST * (blur * bounds) ** 2)
     if loss is not LOGISTIC:
-        roomy = min(_SLIGHT / (noise * norm), 25 * new.residuals, widest**2)
+        roomy = min(_SLIGHT / (noise * norm), 16 * new.residuals, widest**2)
         new = replace(new, residuals=max(new.residuals, roomy))
     return replace(new, gradients=norm, curvatures=trace)
 
@@ -71,7 +71,7 @@ def _least_error(
     weights = np.minimum(bounds[:, None] / sizes.middles, 1) ** power
     kept = weights @ sizes.counts / sizes.people
     errors = noise(bounds) / kept**2 + _MISFIT * sizes.people * (1 - kept) ** 2
-    return float(bounds[np.flatnonzero(errors <= errors.min() + _SLIGHT / 10)[-1]])
+    return float(bounds[np.flatnonzero(errors <= errors.min() + _SLIGHT / 2)[-1]])
 
 
 def _far_tail(sizes: Sizes, noise: float, counts: bool) -> float:

@@ -76,7 +76,7 @@ def uncertainty(at: Derivatives, variance: Measured) -> tuple[Floats, Floats]:
     weak = values < _WEAK * blur
     inverse = vectors / np.maximum(values, blur) @ vectors.T
     spreads, axes = np.linalg.eigh(variance.values)
-    noise = at.gradient.noise**2 + variance.noise / 2  # too low a variance would cost coverage
+    noise = at.gradient.noise**2 + variance.noise / 3  # too low a variance would cost coverage
     covariance = inverse @ (axes * (spreads.clip(0) + noise) @ axes.T) @ inverse
 
     strong, whole_step = vectors[:, ~weak], inverse @ at.gradient.values

@@ -61,6 +61,8 @@ class Network:
     def __init__(self, raw: Mapping[str, Any], gossip: bool = False) -> None:
         top = checked(raw, _Top, "the network file")
         self._raw, self.run, self.colluding = raw, top.run, top.colluding
+        if isinstance(top.problem, Mapping) and "colluding" in top.problem:
+            raise PolicyError("colluding is in [problem]. Move it to the top, beside graph.")
         given = checked(top.problem, ProblemSection, "[problem]")
         self.sites = {
             check_name(name): checked(site, SiteSection, f"[sites.{name}]")

@@ -14,7 +14,7 @@ from reticent.peers._tabulation import Tabulation
 # From runs on simulated rows: the square of the bound on a person's gradient, over their usual
 # one, divided by the share of the budget that the last gradients get.
 _BOUND_COST = {LOGISTIC: 18, LINEAR: 60, POISSON: 90}
-_LEAST_SIGNAL = 12  # people over noise, times terms^-1.5, for the Hessian to be seen
+_LEAST_SIGNAL = 15  # people over noise, times terms^-1.5, for the Hessian to be seen
 
 
 @dataclass(frozen=True)

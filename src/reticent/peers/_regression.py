@@ -1,6 +1,7 @@
 """A regression among sites: its method, its rows, and its coefficients in the user's units."""
 
 from collections.abc import Mapping, Sequence
+from numbers import Real
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -111,7 +112,7 @@ class NamedRegression(Regression):
                 raise QueryError(f"{key} has no meaning with loss {loss.name!r}. Remove it.")
         if not isinstance(exposure, str | None) or exposure in (target, *features):
             raise QueryError("exposure must name a column that is no feature, nor the target.")
-        if not isinstance(above, int | float | None) or not abs(above or 0) < 1e300:
+        if not isinstance(above, Real | None) or not abs(above or 0) < 1e300:
             raise QueryError("above must be a finite number.")
         self.loss, self.design, self._above = loss, Design(features), above or 0
         self.lines, self.terms = self.design.lines, self.design.terms
