@@ -82,7 +82,7 @@ def _far_tail(sizes: Sizes, noise: float, counts: bool) -> float:
     is always room for one event, however rare.
     """
     hidden = min(sizes.hidden / sizes.people, 0.12)
-    spared, start = min(max(noise / 3, 0.1) / sizes.people, hidden), min(20 * hidden, 0.3)
+    spared, start = min(max(noise * 0.7, 0.1) / sizes.people, hidden), min(20 * hidden, 0.3)
     base, top = (max(sizes.quantile(1 - share), counts) for share in (start, hidden))
     further = (_probit(hidden) - _probit(spared)) / (_probit(start) - _probit(hidden))
     # The slope is noisy, so it is held between those of two power laws.

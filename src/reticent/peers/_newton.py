@@ -57,6 +57,7 @@ class Newton(SumMethod):
         return _Solver(self)
 
     def settings(self) -> dict[str, Any]:
+        # Sites compare this name. Change it with any rule that turns totals into the next query.
         return {"solver": "newton", **super().settings()}
 
 

@@ -30,7 +30,8 @@ class Bounds:
     gradients: float
     """On the squared norm of a person's gradient, if each residual were as large as it can be."""
     residuals: float
-    """On a squared residual. That of a count is first divided by its mean, if that is above 1."""
+    """On a squared residual, which for a count is over its mean if that is above 1. That of a
+    person is like the mean of their rows'."""
     lengths: float
     """A row's typical squared norm, which bounds nothing."""
 
@@ -74,17 +75,20 @@ def measure(
         means = loss.mean(dots(records.features, query.point[None]) + records.offsets)
         slopes, residuals = loss.slope(means), means - targets
         scales = np.sqrt(np.maximum(means, 1)) if loss is POISSON else np.ones(len(means))
-        largest = np.minimum(scales * limit, np.maximum(means - low, high - means))
+        norms, gradients = np.sqrt(squares), records.by_person(rows * residuals[:, None])
+        actual, usual = np.sqrt(dots(gradients, gradients)), records.by_person(norms * scales)
+        possible = records.by_person(norms * np.maximum(means - low, high - means))
+        largest = np.fmin(usual * limit, possible)
         sizes = {
             "curvatures": records.by_person(slopes * squares),
-            "gradients": records.by_person(np.sqrt(squares) * largest / limit) ** 2,
-            "residuals": records.most_by_person((residuals / scales) ** 2),
+            "gradients": (largest / limit) ** 2,
+            "residuals": (actual / usual) ** 2,
             "lengths": records.by_person(squares) / records.rows_each,
         }
         weights = np.minimum(1, bounds.curvatures / sizes["curvatures"])
         weights = np.minimum(weights, np.sqrt(bounds.gradients / sizes["gradients"]))
-        gradients = records.by_person(rows * residuals.clip(-largest, largest)[:, None])
-        gradients = gradients * (weights / bounds.gradient_norm)[:, None]
+        factors = weights * np.minimum(1, largest / actual) / bounds.gradient_norm
+        gradients = gradients * factors[:, None]
         roots = rows * np.sqrt(slopes * records.by_row(weights) / bounds.curvatures)[:, None]
 
     def totals(name: str) -> Whole:
