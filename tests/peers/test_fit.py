@@ -275,7 +275,8 @@ def test_columns_far_from_centred_and_of_any_size_need_no_care():
 
 
 @pytest.mark.parametrize(
-    "options", [{"rounds": 1}, {"step": 0.01, "rounds": 50}, {"epsilon": 1e-3}]
+    "options",
+    [{"rounds": 1}, {"step": 0.01, "rounds": 50}, {"step": 1e4, "rounds": 50}, {"epsilon": 1e-3}],
 )
 def test_a_run_that_has_not_converged_says_so(caplog, options):
     result = peers.fit(simulated_sites([4000] * 4), **PUBLIC | {"size": 4000} | options)
@@ -285,19 +286,23 @@ def test_a_run_that_has_not_converged_says_so(caplog, options):
     assert np.isinf([result.low, result.high]).all()
 
 
-def test_many_terms_get_gradient_descent_and_a_note():
-    x = np.random.default_rng(0).normal(size=(600, 101)) / 10
+@pytest.mark.parametrize(("shift", "scale"), [(0, 0.1), (3, 50)])
+def test_many_terms_get_gradient_descent_on_centred_rows_and_a_note(shift, scale):
+    z = np.random.default_rng(0).normal(size=(600, 101))
     given = PUBLIC | {"loss": "linear", "epsilon": 1e6, "size": 600}
-    result = peers.fit([(x, x[:, 0])], **given)
-    assert result.weights == pytest.approx(np.eye(101)[0], abs=0.1)
+    result = peers.fit([((z + shift) * scale, (z[:, 0] - z[:, 1]) / 10)], **given)
+    assert result.weights * scale * 10 == pytest.approx(np.r_[1, -1, np.zeros(99)], abs=0.1)
     assert "no intervals" in result.notes[0]
 
 
-def test_a_site_with_a_tiny_budget_does_not_drown_the_others():
+@pytest.mark.parametrize("colluding", [None, 1])
+def test_a_site_with_a_tiny_budget_does_not_drown_the_others(colluding):
     # Counted in full, its noise alone would be 0.3 a coordinate on a gradient of at most 1.
     # Discounted, the excess is a bias and a chi-squared, each under 4e-4; 0.01 is beyond 1e-9.
     sites = simulated_sites([2000] * 4)
-    result = peers.fit(sites, **PUBLIC | {"epsilon": [4, 4, 4, 0.001], "size": 2000})
+    result = peers.fit(
+        sites, **PUBLIC | {"epsilon": [4, 4, 4, 0.001], "size": 2000}, colluding=colluding
+    )
     assert excess(result.weights, sites) < 0.01
 
 

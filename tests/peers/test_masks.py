@@ -16,7 +16,7 @@ from scipy.sparse.csgraph import connected_components
 
 from reticent import PolicyError
 from reticent._accounting import share_sigma, sum_departure, summed_mu
-from reticent.peers import _scales, _scores
+from reticent.peers import _centring, _scales, _scores
 from reticent.peers._calibration import parse_sites
 from reticent.peers._keys import new_keys
 from reticent.peers._losses import parse_loss
@@ -152,6 +152,12 @@ def test_one_person_moves_each_block_by_at_most_its_units(
             records, query, dict.fromkeys(names, units), on_logs and loss.name == "poisson"
         )
         blocks |= _scales.measure(records, dict.fromkeys(["magnitudes", "ties"], units))
+        blocks |= {
+            "centring " + name: block
+            for name, block in _centring.measure(
+                records, dict.fromkeys(["mean", "lengths"], units)
+            ).items()
+        }
         return {name: block[0].astype(object) for name, block in blocks.items()}
 
     everyone, others, backwards = totals(np.arange(7)), totals(ids != 1), totals(np.arange(7)[::-1])

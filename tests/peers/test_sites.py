@@ -201,6 +201,17 @@ def test_a_total_without_a_sites_own_nonce_is_refused(tmp_path, monkeypatch):
     assert len(leaf.journal.messages) == 2
 
 
+@pytest.mark.parametrize("wrong", [np.ones(4, dtype=np.uint64), np.ones(5)])
+def test_a_sum_of_the_wrong_length_or_kind_is_rejected(tmp_path, monkeypatch, wrong):
+    network = make_network(tmp_path, 2, colluding=0)
+    root, leaf = (open_site(tmp_path, name) for name in network.names)
+    offer = leaf._protocol._offer
+    monkeypatch.setattr(leaf._protocol, "_offer", lambda link, values: offer(link, wrong))
+    error = with_neighbour(leaf, partial(run_site, root, timeout=2))
+    assert "does not hold 5 whole numbers" in str(error)
+    assert root.journal.messages == []
+
+
 def test_read_then_charge_and_store_then_send(tmp_path, monkeypatch):
     network = make_network(tmp_path, 2)
     read, publish, checked = SiteTable.read, Link.publish, []

@@ -1,6 +1,7 @@
 """The sites' rows, in order of site and person, and the gradients of a regression on them."""
 
 from collections.abc import Iterable, Sequence
+from copy import copy
 from functools import cached_property
 from typing import Any
 
@@ -82,6 +83,13 @@ class Records:
         self.people = np.bincount(owners[firsts], minlength=self.sites)
         self.features, self.offsets = np.asfortranarray(features[kept]), shifts[kept]
         self.targets = targets[kept].clip(*loss.range)
+
+    def with_features(self, features: Floats) -> "Records":
+        """The same people, with a new row in place of each."""
+        changed = copy(self)
+        changed.features = np.asfortranarray(features)
+        vars(changed).pop("_polar", None)
+        return changed
 
     def by_person(self, values: NDArray[Any]) -> NDArray[Any]:
         """From a value or a vector a row, to their total for each person."""

@@ -18,7 +18,7 @@ from reticent._audit.bounds import Floats
 from reticent._audit.findings import Check, Finding, sampled
 from reticent._audit.replay import Replay, Tape, adding, samplers
 from reticent._noise import random_bytes
-from reticent.peers import _calibration, _descent, _masks, _studies, _sums
+from reticent.peers import _calibration, _descent, _masks, _regression, _studies, _sums
 from reticent.peers._gradient import GradientDescent
 from reticent.peers._losses import LINEAR
 from reticent.peers._method import Method
@@ -145,6 +145,8 @@ def _fit(name: str, trials: int) -> Iterator[Finding]:
     descent: dict[str, Any] = {"loss": "linear", "step": 1, "rounds": 3}
     yield _replayed(f"{name}, budget 1", partial(_fitted, **descent), 1)
     yield _replayed(f"{name}, by person", partial(_fitted, by_person=True, **descent), 50)
+    with patch.object(_regression, "MOST_TERMS", 1):
+        yield _replayed(f"{name}, centred first", partial(_fitted, loss="linear", rounds=3), 1)
 
 
 def _newton(name: str, trials: int) -> Iterator[Finding]:
