@@ -15,6 +15,7 @@ def test_the_programs_run(cli, tmp_path, monkeypatch):
     names = run_examples(cli, "peers")
     assert names["result"].estimates.shape == (10, 2)
     assert Path("rounds.png").exists()
+    assert Path("forest.png").exists()
 
 
 def test_three_sites_on_loopback_print_the_same_coefficients(tmp_path):
@@ -27,7 +28,7 @@ def test_three_sites_on_loopback_print_the_same_coefficients(tmp_path):
     )
     assert done.returncode == 0, done.stderr
     printed = [(tmp_path / f"{site}.txt").read_text().splitlines() for site in "abc"]
-    (line,) = {line for lines in printed for line in lines if line.startswith("share_paid")}
+    (line,) = {line for lines in printed for line in lines if line.startswith("share_paid: 95")}
     assert all(line in lines for lines in printed)
 
 

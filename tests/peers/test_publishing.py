@@ -144,6 +144,13 @@ def test_tables_as_users_hold_them_give_one_result(tmp_path, caplog):
     assert "3 at site 0" in caplog.text
 
 
+@pytest.mark.parametrize("levels", [{"levels": [0, 1]}, [False, True]])
+@pytest.mark.parametrize("cells", [[True, False, True], [1.0, 0.0, 1.0], ["TRUE", "0", " 1"]])
+def test_true_and_1_are_one_level(levels, cells):
+    table = described([{"smokes": cells}], features={"smokes": levels}, by="smokes")
+    assert list(table.estimate) == pytest.approx([1, 2, 3], abs=0.01)
+
+
 def test_predict_keeps_the_order_clamps_and_marks_what_it_cannot_read():
     rows = study("poisson", 600)[0]
     features = FEATURES | {"age": {"bounds": (18, 90), "per": 10}}

@@ -98,12 +98,8 @@ class SiteTable:
         return self._values(self._table(in_order=True))
 
     def _table(self, in_order: bool = False) -> Any:
-        # Levels are matched as a table's keys are: case and spacing aside.
         places = [
-            f"list_position(list_transform([{', '.join(map(literal, levels))}], lambda level: "
-            f"{folded('level')}), {folded(alias)}) - 1.0::DOUBLE AS {alias}"
-            if (levels := self._levels.get(alias))
-            else alias
+            f"{_place(alias, levels)} AS {alias}" if (levels := self._levels.get(alias)) else alias
             for alias in self._wanted
         ]
         with connect() as db:
@@ -124,3 +120,18 @@ class SiteTable:
             whole &= table["person"].is_valid().to_numpy()
             people = table["person"].filter(whole).combine_chunks()
         return Rows(values[whole], people, int((~whole).sum()))
+
+
+def _place(cell: str, levels: Sequence[str]) -> str:
+    """SQL for which level a cell is, case and spacing aside. Failing that, true matches 1."""
+
+    def as_digit(text: str) -> str:
+        return f"CASE {text} WHEN 'true' THEN '1' WHEN 'false' THEN '0' ELSE {text} END"
+
+    listed = f"[{', '.join(map(literal, levels))}]"
+    tries = (
+        f"list_position(list_transform({listed}, lambda level: {form(folded('level'))}), "
+        f"{form(folded(cell))})"
+        for form in (str, as_digit)
+    )
+    return f"CAST(COALESCE({', '.join(tries)}) - 1 AS DOUBLE)"
