@@ -247,6 +247,14 @@ def test_the_defaults_work_untuned(loss, graph):
     assert excess(np.zeros(4), sites, loss) > 0.06
 
 
+@pytest.mark.parametrize("epsilon", [10, 1e4, 1e9])
+def test_a_target_with_no_error_converges(epsilon):
+    sites = [(x, x @ TRUTH) for x, _ in simulated_sites([1000] * 3)]
+    result = peers.fit(sites, **PUBLIC | {"loss": "linear", "epsilon": epsilon})
+    assert result.converged
+    assert result.weights == pytest.approx(TRUTH, abs=1e-3)
+
+
 def test_the_graph_changes_nothing():
     sites, line = simulated_sites([50] * 40), [(at, at + 1) for at in range(39)]
     for graph in "ring", "grid", line, lambda round: [line[round % 39]] * 3:

@@ -52,7 +52,8 @@ class Coefficients:
             self.converged = False
             self.notes.append(
                 "The fit has not converged: the noise hides the rows, so do not use these "
-                "coefficients. Use more rows, fewer terms, a larger epsilon, or colluding."
+                "coefficients. Use more rows, fewer terms, a larger epsilon, or colluding, and "
+                "leave rounds unset."
             )
         elif names:
             self.notes.append(

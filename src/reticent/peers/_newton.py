@@ -26,6 +26,7 @@ _LONGEST_STEP = {LOGISTIC: 3.0, POISSON: 1.0}  # in root mean square over the ro
 _INDICATOR_EFFECT = 3.0
 _MOST_STRETCH = 12.0  # of an indicator's square, against a direction that is already whitened
 _SETTLED = 4.0  # standard errors
+_NEGLIGIBLE = 1e-5  # of the size of the target
 _CLEAR = 4.0  # a mean eigenvalue, over the noise on one
 _BEND = 1.0
 _COARSE_BELOW = 400  # people, over the noise that the whole budget would buy
@@ -204,11 +205,13 @@ class _Solver(Solver):
         covariance, unseen = _inference.uncertainty(at, variance)
         moved = root - last.point
         surprise = math.sqrt(max(float(moved @ np.linalg.lstsq(covariance, moved)[0]), 0))
+        # A target with no error at all has standard errors that shrink with every round.
+        negligible = float(np.linalg.norm(moved)) * self._spread < _NEGLIGIBLE * self._unit
         shortfall = _inference.shortfall(at, root)
         covariance = covariance + np.outer(shortfall, shortfall)
         self._fitted = Outcome(
             self._query.point,
-            settled=surprise < math.sqrt(len(root)) + _SETTLED,
+            settled=negligible or surprise < math.sqrt(len(root)) + _SETTLED,
             covariance=basis @ covariance @ basis.T,
             unseen=basis @ unseen @ basis.T,
         )
