@@ -82,7 +82,8 @@ def run(
         say(f"{keys.site}: run {agreed.run} is paid for already. Carrying on from the ledger.")
     else:
         warn_if_useless(agreed)
-        say(f"{keys.site}: will spend {site.cost} once all {len(agreed.names)} sites agree.")
+        others = f" once all {len(agreed.names)} sites agree" if agreed.names[1:] else ""
+        say(f"{keys.site}: will spend {site.cost}{others}.")
     say(f"{keys.site}: private against {agreed.promise}.")
 
     with rounds_shown(agreed.method.rounds) as progress:
