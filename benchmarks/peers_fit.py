@@ -114,7 +114,7 @@ def coverage(name, loss, study, people, runs, **options):
         person = None if ids is None else [ids[homes == site] for site in range(5)]
         model = peers.fit(sites, person=person, **given)
         inside = (model.low <= truth) & (truth <= model.high)
-        hits.append(np.where(np.isfinite(model.low), inside, np.nan))
+        hits.append(np.where(np.isfinite(model.high - model.low), inside, np.nan))
     mean, worst = np.nanmean(hits), np.nanmean(hits, axis=0).min()
     print(
         f"  {name}: {mean:.1%} of finite intervals cover, worst term {worst:.1%}, "

@@ -121,6 +121,58 @@ def test_a_level_that_nobody_has_and_a_repeated_column_get_no_interval(caplog):
     assert "The noise hides age; stage: 4; twin." in caplog.text
 
 
+def fits_with_a_level(outcome, share, runs, **given):
+    """Of simulated studies, whose terms are a constant, a number and a level with this share."""
+    generator = np.random.default_rng(0)
+    for _ in range(runs):
+        x = np.c_[np.ones(6000), generator.uniform(-1, 1, 6000), generator.random(6000) < share]
+        rows = {"x": x[:, 1], "level": x[:, 2], "y": outcome(generator, x)}
+        features = {"x": (-1, 1), "level": {"levels": [0, 1]}}
+        yield peers.fit([rows], **PUBLIC | {"features": features, "size": 6000} | given)
+
+
+@pytest.mark.parametrize(
+    ("loss", "truth", "term"),
+    [
+        ("logistic", [0, 1e4, 0], 1),
+        ("logistic", [-30, 0, 60], 2),
+        ("logistic", [0, 1, -30], 2),
+        ("poisson", [0, 0.5, -30], 2),
+        ("poisson", [-30, 0, 0], 0),
+    ],
+)
+def test_a_perfect_predictor_has_no_far_end(loss, truth, term):
+    def outcome(generator, x):
+        means = MEANS[loss](x @ truth)
+        return generator.poisson(means) if loss == "poisson" else generator.random(len(x)) < means
+
+    for model in fits_with_a_level(outcome, 0.3, 3, loss=loss, target="y", epsilon=30):
+        assert model.low[term] <= truth[term] <= model.high[term]
+        assert model.notes
+
+
+def test_a_level_with_no_events_keeps_its_near_end_and_spoils_no_other_term(tmp_path):
+    def outcome(generator, x):
+        return (generator.random(len(x)) < 0.4) & (x[:, 2] == 0)
+
+    (model,) = fits_with_a_level(outcome, 0.3, 1, loss="logistic", target="y", epsilon=30)
+    assert np.isfinite([*model.low[:2], *model.high]).all()
+    assert model.rows()[2]["odds_ratio_low"] == 0 < model.rows()[2]["odds_ratio_high"] < 0.05
+    assert "open at one end for level: 1." in str(model)
+    model.forest(tmp_path / "f.svg")
+    assert "open at one end" in (tmp_path / "f.svg").read_text()
+
+
+def test_a_rare_level_beyond_the_residual_clip_gets_no_narrow_wrong_interval():
+    def outcome(generator, x):
+        return x @ [0, 1, 50] + generator.normal(size=len(x))
+
+    given = {"loss": "linear", "target": "y", "target_bounds": (-10, 100), "epsilon": 1.5}
+    for model in fits_with_a_level(outcome, 0.01, 12, **given):
+        margin = 5 * model.standard_errors[2]  # so that a sound interval fails at under 1e-7
+        assert model.low[2] - margin <= 50 <= model.high[2] + margin
+
+
 def test_a_rare_event_and_a_large_count_are_reached():
     rows, x = study("poisson")
     for factor in 0.02, 5e3:

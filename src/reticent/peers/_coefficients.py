@@ -10,12 +10,14 @@ from reticent.peers._columns import INTERCEPT, Term
 from reticent.peers._layout import CRITICAL, aligned, figure
 from reticent.peers._outcome import Outcome
 from reticent.peers._regression import Regression
+from reticent.peers._vectors import Floats
 
 _MOSTLY_UNSEEN = 0.3  # of a coefficient's variance
+_TOGETHER = 0.9  # a correlation between two coefficients
 
 
 class Coefficients:
-    """An interval that could not be trusted is left open at both ends."""
+    """An interval that could not be trusted is left open, at one end or both."""
 
     def __init__(self, regression: Regression, outcome: Outcome) -> None:
         self.regression, self.notes = regression, list[str]()
@@ -46,6 +48,25 @@ class Coefficients:
             self.errors = np.where(hidden, np.inf, np.sqrt(variances.clip(0)))
             self._note_hidden([name for name, out in zip(self.names, hidden, strict=True) if out])
         self.low, self.high = (self.estimates + side * CRITICAL * self.errors for side in (-1, 1))
+        if self.converged and outcome.covariance is not None and outcome.unbounded is not None:
+            self._open_ends(outcome.covariance, outcome.unbounded)
+
+    def _open_ends(self, covariance: Floats, unbounded: Floats) -> None:
+        """Of each unbounded coefficient, and of any that must move with it."""
+        sides = unbounded / np.sqrt(np.abs(np.diag(covariance)))
+        moves = self.regression.changes(covariance * sides[:, None])
+        below, above = ((side * moves > _TOGETHER * self.errors).any(axis=0) for side in (-1, 1))
+        self.low[below], self.high[above] = -np.inf, np.inf
+        if names := [name for name, out in zip(self.names, below | above, strict=True) if out]:
+            cause = (
+                "may predict the target perfectly, as when a level has almost no events"
+                if self.regression.loss.ratio
+                else "has few rows, whose residuals may all have been clipped"
+            )
+            self.notes.append(
+                f"The interval is open at one end for {summary(names)}. Such a term {cause}. Use "
+                "the other end, and not the coefficient."
+            )
 
     def _note_hidden(self, names: list[str]) -> None:
         if len(names) == len(self.names):

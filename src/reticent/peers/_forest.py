@@ -30,10 +30,10 @@ def plot_forest(path: Path, fitted: Coefficients) -> None:
     lines = [line for line in fitted.regression.lines if line.column != INTERCEPT]
     rows = [fitted.row(line) for line in lines]
     spans = np.array([[row["coefficient"], row["low"], row["high"]] for row in rows])
-    known = np.isfinite(spans).all(axis=1)
+    known = np.isfinite(spans[:, 1:]).any(axis=1)
     references = np.array([line.is_reference for line in lines])
     # Ratios are drawn by their logarithms, so that a half and a double are equally far from 1.
-    ends = np.r_[spans[known].ravel(), 0]
+    ends = np.r_[spans[known[:, None] & np.isfinite(spans)], 0]
     margin = float(np.ptp(ends)) * 0.06 or 1
     left, right = ends.min() - margin, ends.max() + margin
     notes = [part for note in fitted.notes for part in textwrap.wrap(note, 105)]
@@ -45,7 +45,10 @@ def plot_forest(path: Path, fitted: Coefficients) -> None:
         axes, places = figure.subplots(), np.arange(len(lines))
         axes.axvline(0, color="0.55", linewidth=0.8, linestyle="--")
         drawn = known & ~references
-        axes.hlines(places[drawn], spans[drawn, 1], spans[drawn, 2], color=_INK, linewidth=1.6)
+        axes.hlines(places[drawn], *spans[drawn, 1:].clip(left, right).T, color=_INK, linewidth=1.6)
+        for end, edge, arrow in (1, left, "<"), (2, right, ">"):
+            endless = places[drawn & np.isinf(spans[:, end])]
+            axes.plot(np.full(len(endless), edge), endless, arrow, color=_INK, clip_on=False)
         axes.plot(spans[drawn, 0], places[drawn], "s", color=_INK, markersize=5.5)
         axes.plot(spans[references, 0], places[references], "o", color=_INK, markerfacecolor="w")
         axes.hlines(places[~known], left, right, color="0.7", linewidth=1, linestyle=":")

@@ -7,9 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from reticent.peers import _bounds, _inference, _scales, _scores
+from reticent.peers import _bounds, _inference, _scales, _scores, _unbounded
 from reticent.peers._calibration import Calibration, Sites, site_weights
 from reticent.peers._inference import Derivatives
+from reticent.peers._layout import CRITICAL
 from reticent.peers._losses import LINEAR, LOGISTIC, POISSON, Loss
 from reticent.peers._outcome import Outcome
 from reticent.peers._records import Records
@@ -208,10 +209,23 @@ class _Solver(Solver):
         # A target with no error at all has standard errors that shrink with every round.
         negligible = float(np.linalg.norm(moved)) * self._spread < _NEGLIGIBLE * self._unit
         shortfall = _inference.shortfall(at, root)
-        covariance = covariance + np.outer(shortfall, shortfall)
+        covariance = basis @ (covariance + np.outer(shortfall, shortfall)) @ basis.T
         self._fitted = Outcome(
             self._query.point,
             settled=negligible or surprise < math.sqrt(len(root)) + _SETTLED,
-            covariance=basis @ covariance @ basis.T,
+            covariance=covariance,
             unseen=basis @ unseen @ basis.T,
+            unbounded=self._unbounded(last, covariance),
         )
+
+    def _unbounded(self, last: Derivatives, covariance: Floats) -> Floats:
+        query, variances, units = self._query, np.abs(np.diag(covariance)), self._ranges
+        steps = query.basis @ _inference.shortfall(last, last.point)
+        margins = CRITICAL * np.sqrt(variances)
+        if self._loss is LINEAR:
+            limit = math.sqrt(query.bounds.residuals)
+            return _unbounded.clipped(steps * units, margins * units, limit)
+        # How far a rise of 1 in each coefficient, with the others following, moves the predictor.
+        spreads = np.linalg.norm(self._inverse @ (covariance / variances), axis=0) * self._spread
+        units = np.where(units > 0, units, spreads)
+        return _unbounded.separated(query.point * units, steps * units, margins * units)

@@ -24,6 +24,8 @@ class Outcome:
     """Of sampling and privacy noise together."""
     unseen: Floats | None = None
     """The part of that along directions in which the rows were not seen to vary."""
+    unbounded: Floats | None = None
+    """1 or -1 where the rows set a coefficient no limit above or below, and otherwise 0."""
 
     def stored(self) -> dict[str, Any]:
         parts = vars(self).items()
