@@ -45,6 +45,7 @@ bench: .venv/installed-dev postgres
 	$(BIN)/python benchmarks/service.py
 	$(BIN)/python benchmarks/local.py
 	$(BIN)/python benchmarks/peers.py
+	$(BIN)/python benchmarks/peers_fit.py
 	$(BIN)/python benchmarks/learn.py speed
 
 paper: .venv/installed-dev

@@ -16,13 +16,13 @@ _EXTRAS = {
 }
 
 
-def require(library: str) -> Any:
+def require(library: str, extra: str | None = None) -> Any:
     """Import the library, or say how to install it."""
     try:
         return import_module(library)
     except ImportError:
         library = library.partition(".")[0]
         remedy = f"Run: pip install {library}"
-        if extra := _EXTRAS.get(library):
+        if extra := extra or _EXTRAS.get(library):
             remedy = f'In Reticent\'s folder, run: pip install ".[{extra}]"'
         raise ReticentError(f"This needs {library}. {remedy}") from None

@@ -30,7 +30,7 @@ from reticent._tables.plan.frozen import FULL_WEIGHT, Plan
 from reticent.learn import _clipping, _sampling, _trainer
 from reticent.local import _categorical, _sketches
 from reticent.mechanisms import _additive
-from reticent.peers import _descent, _records
+from reticent.peers import _calibration, _descent, _masks, _records, _totals
 
 DRAWS, REPLAY = "epsilon is at least", "the replay with"
 DIFFERS = "the result differs"
@@ -273,6 +273,35 @@ def peers_schedule_shifted(real, method, round, tier):
 @fault(_records, "within_l2", "peers/fit", REPLAY)
 def person_not_clipped_at_a_site(real, vectors, bound):
     return vectors
+
+
+@fault(_totals, "_rounded", "peers/newton", REPLAY)
+def newtons_bounds_doubled(real, vectors, bounds):
+    return real(vectors, 2 * bounds)
+
+
+@fault(_totals, "group_totals", "peers/describe", REPLAY)
+def every_row_of_a_person_counted_in_full(real, records, *rest):
+    records.rows_each = np.ones(len(records.rows_each))
+    return real(records, *rest)
+
+
+@fault(_masks.Masks, "pair", "peers/colluding", DRAWS)
+def masks_shared_with_neighbours_alone(real, masks, other, round, width):
+    return real(masks, other, round, width) * np.uint64((masks._me - other) % 7 in (1, 6))
+
+
+@fault(_masks.Masks, "pair", "peers/colluding", DRAWS)
+def one_mask_for_every_round(real, masks, other, round, width):
+    return real(masks, other, 1, width)
+
+
+@fault(_calibration.Calibration, "draw", "peers/colluding", REPLAY)
+def colluders_noise_relied_on(real, calibration, sites, width):
+    sigmas = calibration.sigmas
+    calibration.sigmas = [sigma * Fraction(2, 3) for sigma in sigmas]  # near the root of 3 / 7
+    noise, calibration.sigmas = real(calibration, sites, width), sigmas
+    return noise
 
 
 @fault(_trainer.Trainer, "step", "learn/full-batch", DIFFERS)

@@ -195,3 +195,9 @@ def test_balances_beside_a_new_ledger_are_foreign(cli, tmp_path, state_folder):
 def test_an_empty_backup_is_not_taken_for_a_policy(cli, tmp_path):
     (tmp_path / "backup.ledger").touch()
     assert "not a whole Reticent ledger" in cli("budget", tmp_path / "backup.ledger", "--verify")[2]
+
+
+def test_a_ledger_that_is_given_alone_is_verified_and_shown(cli, tmp_path):
+    shutil.copy(Path(__file__).parents[1] / "fixtures/format-1/tiers.ledger", tmp_path)
+    status, output, message = cli("budget", tmp_path / "tiers.ledger")
+    assert (status, "strict" in output, "Verified" in message) == (0, True, True)

@@ -47,8 +47,11 @@ def budget(
     format: options.Formatted = options.Format.table,
 ) -> None:
     """Show each tier's lifetime budget, what it has spent and what is left."""
+    from reticent._ledger.store import is_database
     from reticent._policy.ledgers import is_ledger
 
+    # A ledger that is given alone has no policy to show it by, so its own history does.
+    verify = verify or (is_database(policy) and not (move_from or recover or new_budget))
     direct = bool(verify or move_from or recover or new_budget) and is_ledger(policy)
     if direct and (amend or person is not None):
         raise QueryError("--amend and --person need the policy file. Give that instead.")
