@@ -6,39 +6,43 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from reticent.learn._factors import Dense, Factor, cheapest, finite, only
+from reticent.learn._factors import Dense, Factor, Gradients, cheapest, finite, only, stacked
 from reticent.learn._sampling import Piece, Whole
 
-Gradients = dict[str, Factor]
+Source = Callable[[Whole], Iterable[tuple[Whole, Gradients]]]
+"""From some rows to their gradients, a group at a time, each after its places among those rows."""
 
 _MARGIN = 1 - 2.0**-20  # for rounding in a 32-bit norm, and in the product with its weight
 _LARGEST = 1e18  # beyond this norm a weight could underflow
+_MOST_BYTES = 2**28
 
 
 def clipped_sum(
-    parameters: Mapping[str, Tensor],
-    gradients: Callable[[Whole], Gradients],
-    pieces: Iterable[Piece],
-    piece_size: int,
+    parameters: Mapping[str, Tensor], gradients: Source, pieces: Iterable[Piece]
 ) -> dict[str, Tensor]:
     """A flat total for each parameter, to which one person adds at most their clipping norm.
 
-    Assumes that `gradients` computes each row's from that row alone. A person's gradient is the
-    mean of their rows', where a row that is not finite counts as zero (Abadi et al., 2016).
+    Assumes that `gradients` computes each row's from that row alone, and gives it at most once. A
+    person's gradient is the mean of their rows', where a row that is missing or not finite counts
+    as zero (Abadi et al., 2016).
     """
     totals = _zeros(parameters)
     for piece in pieces:
-        if len(piece.rows) > piece_size:
-            people = _one_large_person(parameters, gradients, piece.rows, piece_size)
-        elif len(piece.rows) > len(piece.counts):
-            people = _means(_cleaned(gradients(piece.rows)), piece.counts)
+        clips = torch.from_numpy(piece.clips)
+        if len(piece.rows) == len(piece.counts):
+            for places, group in gradients(piece.rows):
+                _add_clipped(totals, group, clips[places])
+        elif (rows := _lined_up(gradients, piece)) is not None:
+            _add_clipped(totals, _means(_cleaned(rows), piece.counts), clips)
         else:
-            people = gradients(piece.rows)
-        _add_clipped(totals, people, torch.from_numpy(piece.clips))
+            for own, clip in zip(np.split(piece.rows, piece.counts.cumsum()), clips, strict=False):
+                _add_clipped(totals, _mean(parameters, gradients, own, piece.room), clip[None])
     return totals
 
 
 def _add_clipped(totals: Mapping[str, Tensor], people: Gradients, clips: Tensor) -> None:
+    if not people:
+        return
     people = {name: cheapest(factor) for name, factor in people.items()}
     squares = [factor.squares() for factor in people.values()]
     norms = torch.stack([part.to(squares[0].device) for part in squares]).sum(0).sqrt()
@@ -47,7 +51,26 @@ def _add_clipped(totals: Mapping[str, Tensor], people: Gradients, clips: Tensor)
     if not sound.all():
         people = {name: only(factor, sound) for name, factor in people.items()}
     for name, factor in people.items():
-        totals[name].add_(factor.total(weights))
+        factor.add_to(totals[name], weights)
+
+
+def _lined_up(gradients: Source, piece: Piece) -> Gradients | None:
+    """The gradients of all the rows, in order. None if they are too large, or in unlike forms."""
+    count = len(piece.rows)
+    if count > piece.room:
+        return None
+    found: dict[str, tuple[list[Factor], list[Tensor]]] = {}
+    for places, group in gradients(piece.rows):
+        dense = sum(each.values[0].nbytes for each in group.values() if isinstance(each, Dense))
+        if dense * (count - len(places)) > _MOST_BYTES:  # as when a row takes the slow path
+            return None
+        for name, factor in group.items():
+            factors, where = found.setdefault(name, ([], []))
+            if factors and type(factors[0]) is not type(factor):
+                return None
+            factors.append(factor)
+            where.append(torch.from_numpy(places))
+    return {name: stacked(*each, count) for name, each in found.items()}
 
 
 def _means(rows: Gradients, counts: Whole) -> Gradients:
@@ -58,22 +81,20 @@ def _means(rows: Gradients, counts: Whole) -> Gradients:
     return {name: factor.merged(places, weights) for name, factor in rows.items()}
 
 
-def _one_large_person(
-    parameters: Mapping[str, Tensor],
-    gradients: Callable[[Whole], Gradients],
-    rows: Whole,
-    piece_size: int,
-) -> Gradients:
+def _mean(parameters: Mapping[str, Tensor], gradients: Source, rows: Whole, room: int) -> Gradients:
+    """One person's gradient, from at most `room` rows at a time."""
     mean = _zeros(parameters)
-    for start in range(0, len(rows), piece_size):
-        part = rows[start : start + piece_size]
-        weights = torch.full((len(part),), 1 / len(rows), dtype=torch.float64)
-        for name, factor in _cleaned(gradients(part)).items():
-            mean[name].add_(factor.total(weights))
+    for start in range(0, len(rows), room):
+        for places, group in gradients(rows[start : start + room]):
+            weights = torch.full((len(places),), 1 / len(rows), dtype=torch.float64)
+            for name, factor in _cleaned(group).items():
+                factor.add_to(mean[name], weights)
     return {name: Dense(values[None]) for name, values in mean.items()}
 
 
 def _cleaned(rows: Gradients) -> Gradients:
+    if not rows:
+        return rows
     sound = torch.stack([finite(factor).cpu() for factor in rows.values()]).all(0)
     return rows if sound.all() else {name: only(factor, sound) for name, factor in rows.items()}
 

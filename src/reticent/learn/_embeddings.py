@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from reticent._errors import QueryError
+from reticent.learn._branches import Unbatchable
 
 _aten = torch.ops.aten
 _OPERATORS = (torch.embedding, _aten.embedding, _aten.embedding.default)
@@ -22,9 +22,9 @@ LOOKUPS = frozenset({functional.embedding, *_OPERATORS})
 
 def check_options(options: Mapping[str, Any]) -> None:
     if options.get("max_norm") is not None:
-        raise QueryError("max_norm rescales just the rows that the data uses. Remove it.")
+        raise Unbatchable("an embedding has max_norm")
     if options.get("scale_grad_by_freq"):
-        raise QueryError("scale_grad_by_freq counts ids across examples. Turn it off.")
+        raise Unbatchable("scale_grad_by_freq would count ids across examples")
 
 
 def look_up(func: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Tensor:
@@ -45,16 +45,20 @@ def look_up(func: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Tensor
 
 
 def check_all_caught(loss: Tensor) -> None:
-    """Refuse a loss that PyTorch's own embedding went into, as it does from compiled code."""
+    """Reject a loss that PyTorch's own embedding went into, as it does from compiled code."""
+    if went_through(loss, "EmbeddingBackward0"):
+        raise Unbatchable("an embedding runs inside scripted or compiled code")
+
+
+def went_through(loss: Tensor, operation: str) -> bool:
+    """Whether the graph of `loss` has a node of this name."""
     waiting, seen = [loss.grad_fn], set()
     while waiting:
         node = waiting.pop()
         if node is None or node in seen:
             continue
-        if node.name() == "EmbeddingBackward0":
-            raise QueryError(
-                "An embedding runs inside scripted or compiled code, where it can mix examples. "
-                "Call it from plain Python."
-            )
+        if node.name() == operation:
+            return True
         seen.add(node)
         waiting += [earlier for earlier, _ in node.next_functions]
+    return False

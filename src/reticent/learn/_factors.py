@@ -20,11 +20,15 @@ class Dense:
 
     values: Tensor
 
+    @property
+    def entries(self) -> int:
+        return self.values.shape[1]
+
     def squares(self) -> Tensor:
         return _squares(self.values)
 
-    def total(self, weights: Tensor) -> Tensor:
-        return weights.to(self.values) @ self.values
+    def add_to(self, total: Tensor, weights: Tensor) -> None:
+        total.addmv_(self.values.T, weights.to(self.values))
 
     def dense(self) -> "Dense":
         return self
@@ -41,21 +45,29 @@ class Outer:
     """
 
     values: Tensor
-    """Units x positions x outputs."""
+    """Units x positions x the rows of the weight."""
     inputs: Tensor
-    """Units x positions x inputs."""
+    """Units x positions x its columns."""
+
+    @property
+    def entries(self) -> int:
+        return self.values.shape[-1] * self.inputs.shape[-1]
 
     def squares(self) -> Tensor:
-        terms = _squares(self.values) * _squares(self.inputs)
-        if terms.shape[1] == 1:
-            return terms[:, 0]
-        left, right = self.values.double(), self.inputs.double()
-        exact = ((left @ left.mT) * (right @ right.mT)).sum((1, 2))
-        return exact.clamp(min=0) + (_CANCELLATION * terms.sqrt().sum(1)).square()
+        if self.values.shape[1] == 1:
+            return (_squares(self.values) * _squares(self.inputs))[:, 0]
+        return _with_margin(*self.measured())
 
-    def total(self, weights: Tensor) -> Tensor:
+    def measured(self) -> tuple[Tensor, Tensor]:
+        """Each unit's squared norm, and the sum of its terms' norms."""
+        left, right = _gram(self.values), _gram(self.inputs)
+        terms = _diagonal(left, self.values) * _diagonal(right, self.inputs)
+        return left.mul_(right).sum((1, 2)), terms.sqrt().sum(1)
+
+    def add_to(self, total: Tensor, weights: Tensor) -> None:
         scaled = self.values * weights.to(self.values)[:, None, None]
-        return (scaled.flatten(0, 1).T @ self.inputs.flatten(0, 1)).flatten()
+        table = total.view(self.values.shape[-1], -1)
+        table.addmm_(scaled.flatten(0, 1).T, self.inputs.flatten(0, 1))
 
     def dense(self) -> Dense:
         return Dense((self.values.mT @ self.inputs).flatten(1))
@@ -74,16 +86,23 @@ class Lookup:
     """Units x positions: the row that each position adds to."""
     height: int
 
+    @property
+    def entries(self) -> int:
+        return self.height * self.values.shape[-1]
+
     def squares(self) -> Tensor:
+        return _with_margin(*self.measured())
+
+    def measured(self) -> tuple[Tensor, Tensor]:
         keys, places = torch.unique(self._keys(), return_inverse=True)
         sums = self._added(len(keys), places, self.values.double())
         exact = sums.new_zeros(len(self.values))
         exact.index_add_(0, keys // self.height, sums.square().sum(1))
-        return exact + (_CANCELLATION * _squares(self.values).sqrt().sum(1)).square()
+        return exact, _squares(self.values).sqrt().sum(1)
 
-    def total(self, weights: Tensor) -> Tensor:
+    def add_to(self, total: Tensor, weights: Tensor) -> None:
         scaled = self.values * weights.to(self.values)[:, None, None]
-        return self._added(self.height, self.inputs, scaled).flatten()
+        total.view(self.height, -1).index_add_(0, self.inputs.flatten(), scaled.flatten(0, 1))
 
     def dense(self) -> Dense:
         units = len(self.values)
@@ -102,27 +121,85 @@ class Lookup:
         return table.index_add_(0, places.flatten(), values.flatten(0, 1))
 
 
-Factor = Dense | Outer | Lookup
+@dataclass(frozen=True)
+class Tied:
+    """The sum of an `Outer` and a `Lookup`: an embedding that is the output layer's weight too."""
+
+    values: Tensor
+    inputs: Tensor
+    additions: Tensor
+    ids: Tensor
+
+    @property
+    def _parts(self) -> tuple[Outer, Lookup]:
+        height = self.values.shape[-1]
+        return Outer(self.values, self.inputs), Lookup(self.additions, self.ids, height)
+
+    @property
+    def entries(self) -> int:
+        return self.values.shape[-1] * self.inputs.shape[-1]
+
+    def squares(self) -> Tensor:
+        """|A + B|^2 = |A|^2 + |B|^2 + 2 <A, B>, where B is zero outside the rows looked up."""
+        (outer, outer_size), (lookup, lookup_size) = (part.measured() for part in self._parts)
+        shared = self.values.take_along_dim(self.ids[:, None, :], 2).double()
+        cross = (shared * (self.inputs.double() @ self.additions.double().mT)).sum((1, 2))
+        return _with_margin(outer + lookup + 2 * cross, outer_size + lookup_size)
+
+    def add_to(self, total: Tensor, weights: Tensor) -> None:
+        for part in self._parts:
+            part.add_to(total, weights)
+
+    def dense(self) -> Dense:
+        outer, lookup = self._parts
+        whole = outer.dense()
+        rows = whole.values.view(-1, self.inputs.shape[-1])
+        rows.index_add_(0, lookup._keys().flatten(), self.additions.flatten(0, 1))
+        return whole
+
+    def merged(self, rows: Tensor, weights: Tensor) -> "Tied":
+        outer, lookup = (part.merged(rows, weights) for part in self._parts)
+        return Tied(outer.values, outer.inputs, lookup.values, lookup.inputs)
+
+
+Factor = Dense | Outer | Lookup | Tied
+Gradients = dict[str, Factor]
 
 
 def joined(uses: Sequence[Factor]) -> Factor:
     """The gradient of a parameter that the model used in several places."""
-    first = uses[0]
+    kinds = {type(use) for use in uses}
     if len(uses) == 1:
-        return first
-    alike = [use for use in uses if type(use) is type(first) and not isinstance(use, Dense)]
-    if len(alike) == len(uses):
-        values = torch.cat([use.values for use in alike], 1)
-        return replace(alike[0], values=values, inputs=torch.cat([use.inputs for use in alike], 1))
-    return Dense(sum((use.dense().values for use in uses[1:]), first.dense().values))
+        return uses[0]
+    if Dense in kinds:
+        return Dense(sum((use.dense().values for use in uses[1:]), uses[0].dense().values))
+    if len(kinds) == 1:
+        parts = {name: [tensors(use)[name] for use in uses] for name in tensors(uses[0])}
+        return _rebuilt(uses[0], {name: torch.cat(each, 1) for name, each in parts.items()})
+    outer, lookup = (joined([use for use in uses if type(use) is k]) for k in (Outer, Lookup))
+    return Tied(*tensors(outer).values(), *tensors(lookup).values())
+
+
+def stacked(factors: Sequence[Factor], places: Sequence[Tensor], count: int) -> Factor:
+    """Factors of one kind as one, with each unit at its place. Other units and positions are 0."""
+    if len(factors) == 1 and len(places[0]) == count:
+        return factors[0]
+    parts = {}
+    for name in tensors(factors[0]):
+        each = [tensors(factor)[name] for factor in factors]
+        longest = max(part.shape[1] for part in each)
+        parts[name] = each[0].new_zeros(count, longest, *each[0].shape[2:])
+        for where, part in zip(places, each, strict=True):
+            parts[name][where.to(part.device), : part.shape[1]] = part
+    return _rebuilt(factors[0], parts)
 
 
 def cheapest(factor: Factor) -> Factor:
     """The form in which the norm is quickest to take (Bu, Mao and Xu, 2022)."""
-    if isinstance(factor, Outer):
-        (_, positions, outputs), inputs = factor.values.shape, factor.inputs.shape[-1]
-        # The Gram matrices are in 64 bits, and leave the sum still to be done.
-        if positions > 1 and 8 * positions * (inputs + outputs) > inputs * outputs:
+    if isinstance(factor, Outer | Tied):
+        (_, positions, rows), columns = factor.values.shape, factor.inputs.shape[-1]
+        # Gram matrices take arithmetic in 64 bits. Gradients take several passes through memory.
+        if positions > 1 and positions * (positions + 15) * (rows + columns) > 25 * rows * columns:
             return factor.dense()
     return factor
 
@@ -143,6 +220,10 @@ def only(factor: Factor, kept: Tensor) -> Factor:
         name: part.masked_fill(~kept.to(part.device).view(-1, *[1] * (part.ndim - 1)), 0)
         for name, part in tensors(factor).items()
     }
+    return _rebuilt(factor, parts)
+
+
+def _rebuilt(factor: Factor, parts: dict[str, Tensor]) -> Factor:
     return replace(factor, **parts)  # type: ignore[arg-type]
 
 
@@ -157,3 +238,17 @@ def _gather(part: Tensor, rows: Tensor, weights: Tensor | None = None) -> Tensor
 def _squares(values: Tensor) -> Tensor:
     """Squared lengths along the last dimension, with room for entries whose squares underflow."""
     return values.square().sum(-1).double() + values.shape[-1] * torch.finfo(values.dtype).tiny
+
+
+def _gram(values: Tensor) -> Tensor:
+    wide = values.double()
+    return wide @ wide.mT
+
+
+def _diagonal(gram: Tensor, values: Tensor) -> Tensor:
+    """What `_squares` gives, from the Gram matrix of the values."""
+    return gram.diagonal(0, 1, 2) + values.shape[-1] * torch.finfo(values.dtype).tiny
+
+
+def _with_margin(squares: Tensor, terms: Tensor) -> Tensor:
+    return squares.clamp(min=0) + (_CANCELLATION * terms).square()

@@ -15,8 +15,8 @@ from reticent._errors import PolicyError, QueryError
 from reticent._files import discard_drafts
 from reticent.learn._accounts import Allowance, charge, open_ledger, paid_plan, payable
 from reticent.learn._checkpoint import Checkpoint, check_readable, checkpoint_path, read_checkpoint
-from reticent.learn._gradients import Loss
 from reticent.learn._layers import trained_parameters
+from reticent.learn._objective import Loss
 from reticent.learn._plan import Plan, calibrate
 from reticent.learn._request import read_request
 from reticent.learn._trainer import Trainer

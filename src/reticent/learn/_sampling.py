@@ -1,6 +1,6 @@
 """The people of a run, and Poisson samples of them, cut into pieces that fit in memory."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from fractions import Fraction
 from typing import Any
@@ -25,6 +25,8 @@ class Piece:
     rows: Whole
     counts: Whole
     clips: NDArray[np.float64]
+    room: int
+    """How many such rows fit in memory at once."""
 
 
 class Population:
@@ -42,26 +44,39 @@ class Population:
         if origins is not None:
             _check_repeats(origins[people != NOBODY], people[people != NOBODY])
         rows = np.argsort(people, kind="stable")
-        self._rows = rows[people[rows] != NOBODY]
-        _, starts, counts = np.unique(people[self._rows], return_index=True, return_counts=True)
-        own = clips[np.minimum.reduceat(ranks[self._rows], starts)]
-        # By size, so that the people in a piece need little padding to line up.
-        order = np.argsort(counts, kind="stable")
-        order = order[own[order] > 0]
-        self._starts, self._counts, self._clips = starts[order], counts[order], own[order]
+        rows = rows[people[rows] != NOBODY]
+        _, starts, counts = np.unique(people[rows], return_index=True, return_counts=True)
+        own = clips[np.minimum.reduceat(ranks[rows], starts)]
+        taking_part = own > 0
+        self.rows = rows[np.repeat(taking_part, counts)]
+        """The rows that may be read."""
+        self._counts, self._clips = counts[taking_part], own[taking_part]
+        self._starts = self._counts.cumsum() - self._counts
+        self._sizes = np.ones_like(self._counts)
 
-    def sample(self, rate: Fraction, piece_size: int) -> Iterator[Piece]:
+    def arrange(self, sizes: Whole) -> None:
+        """Given the size of each of `rows`, put like people side by side, to share pieces."""
+        largest = np.maximum.reduceat(sizes, self._starts)
+        order = np.lexsort((largest, self._counts))
+        self._starts, self._counts = self._starts[order], self._counts[order]
+        self._clips, self._sizes = self._clips[order], largest[order]
+
+    def sample(self, rate: Fraction, room: Callable[[Whole], Whole]) -> Iterator[Piece]:
         """Take each person independently, with probability exactly `rate`.
 
-        A piece has at most `piece_size` rows, padding included, unless it is a single person.
+        `room` says how many rows of a size fit in a piece. Only a single person can have more, even
+        when all in the piece are padded to the same number of rows.
         """
         chosen = _poisson(len(self._counts), rate)
+        rooms = room(self._sizes[chosen])
         while len(chosen):
-            counts = self._counts[chosen[:piece_size]]
-            fit = max(np.count_nonzero(counts * np.arange(1, len(counts) + 1) <= piece_size), 1)
-            people, counts, chosen = chosen[:fit], counts[:fit], chosen[fit:]
+            counts, limits = self._counts[chosen[: rooms[0]]], rooms[: rooms[0]]
+            limits = np.minimum.accumulate(limits)
+            fit = max(np.count_nonzero(counts * np.arange(1, len(counts) + 1) <= limits), 1)
+            people, counts, chosen, rooms = chosen[:fit], counts[:fit], chosen[fit:], rooms[fit:]
             shifts = np.repeat(self._starts[people] - (counts.cumsum() - counts), counts)
-            yield Piece(self._rows[shifts + np.arange(len(shifts))], counts, self._clips[people])
+            rows = self.rows[shifts + np.arange(len(shifts))]
+            yield Piece(rows, counts, self._clips[people], int(limits[fit - 1]))
 
 
 def _check_repeats(origins: Whole, people: Whole) -> None:

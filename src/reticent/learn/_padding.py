@@ -1,0 +1,120 @@
+"""Padding for text, so that examples of nearly one length can run together.
+
+An example is padded to a length that follows from its own, never to the longest of a batch. So its
+tensors depend on no other example, whatever the model does with the mask. That the padding changes
+no gradient is tried on made-up tokens, and a model that fails the trial gets none.
+"""
+
+from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple
+
+import torch
+from torch import Tensor, nn
+
+from reticent.learn._fields import Example
+from reticent.learn._objective import IGNORED, Objective
+
+_IDS, _MASK, _TYPES, _LABELS = "input_ids", "attention_mask", "token_type_ids", "labels"
+_LONGEST = 512  # longer texts gain little from running together, and some models treat them apart
+_TRIAL_LENGTH = 5
+
+
+class Kind(NamedTuple):
+    """What examples must share for one trial to cover them."""
+
+    fields: tuple[tuple[str, torch.dtype, tuple[int, ...] | None], ...]
+    """Each one's name, dtype and shape. A sequence of tokens has None for a shape."""
+    separate: bool
+    """Whether the labels go to the loss, and not to the model."""
+
+
+class Padding:
+    def __init__(self, objective: Objective) -> None:
+        self._config: Any = _text_config(objective.model) if objective.names(_MASK) else None
+        pad = getattr(self._config, "pad_token_id", None)
+        self._fills = {_IDS: pad if isinstance(pad, int) and pad > 0 else 0, _LABELS: IGNORED}
+        limit = getattr(self._config, "max_position_embeddings", None)
+        self._longest = min(limit, _LONGEST) if isinstance(limit, int) else _LONGEST
+        self._two_texts = getattr(self._config, "is_encoder_decoder", False)
+        self._harmless: set[Kind] = set()
+
+    def kind(self, example: Example) -> Kind | None:
+        """None if the example is no text, or has a field that we would not know how to pad."""
+        fields = _named(example.parts) if self._config is not None else None
+        if fields is None or fields[_IDS].ndim != 1 or len(fields[_IDS]) < 2:
+            return None
+        kind: list[tuple[str, torch.dtype, tuple[int, ...] | None]] = []
+        for name, part in fields.items():
+            along, whole = part.shape == fields[_IDS].shape, not part.is_floating_point()
+            text = name == _LABELS and whole and (along or (self._two_texts and part.ndim == 1))
+            if text or (along and name in (_IDS, _MASK, _TYPES)):
+                kind.append((name, part.dtype, None))
+            elif part.numel() == 1 or (name == _LABELS and not along and not whole):
+                kind.append((name, part.dtype, tuple(part.shape)))
+            else:
+                return None
+        return Kind(tuple(kind), len(example.parts) == 2)
+
+    def allow(self, kind: Kind, same: Callable[[list[Any], list[Any]], bool]) -> None:
+        """Pad this kind from now on, if `same` says so of a made-up example and its padded twin."""
+        vocabulary = getattr(self._config, "vocab_size", 2)
+        made = {
+            name: torch.zeros(_TRIAL_LENGTH if shape is None else shape, dtype=dtype)
+            for name, dtype, shape in kind.fields
+        }
+        made[_IDS] += (self._fills[_IDS] + torch.arange(1, _TRIAL_LENGTH + 1)) % vocabulary
+        if _MASK in made:
+            made[_MASK].fill_(1)
+        if same(_parts(made, kind), _parts(self._padded(made, kind), kind)):
+            self._harmless.add(kind)
+
+    def __call__(self, example: Example) -> Example:
+        kind = self.kind(example) if self._harmless else None
+        if kind is None or kind not in self._harmless:
+            return example
+        fields = self._padded(_named(example.parts) or {}, kind)
+        # Models take a short cut where nothing is masked, so such examples run apart anyway.
+        return Example(_parts(fields, kind), fields, masked=not fields[_MASK].all())
+
+    def _padded(self, given: Mapping[str, Tensor], kind: Kind) -> dict[str, Tensor]:
+        fields = {_MASK: torch.ones_like(given[_IDS])} | dict(given)
+        texts = {_MASK, *(name for name, _, shape in kind.fields if shape is None)}
+        if self._two_texts and _LABELS in texts:
+            texts.remove(_LABELS)
+            self._resize(fields, {_LABELS}, fields[_LABELS] != IGNORED)
+        used = fields[_MASK] != 0
+        self._resize(
+            fields, texts, used | (fields[_LABELS] != IGNORED) if _LABELS in texts else used
+        )
+        return fields
+
+    def _resize(self, fields: dict[str, Tensor], names: set[str], used: Tensor) -> None:
+        """Drop the padding that these fields came with, and add ours."""
+        places = used.nonzero()
+        length = int(places[-1]) + 1 if len(places) else len(used)
+        step = max(4, 2 ** (length.bit_length() - 3))  # at most a quarter is wasted, from 12 up
+        padded = max(min(-(-length // step) * step, self._longest), length)
+        for name in names:
+            part = fields[name]
+            fields[name] = part.new_full([padded], self._fills.get(name, 0))
+            fields[name][:length] = part[:length]
+
+
+def _text_config(model: nn.Module) -> Any:
+    """The settings of the text model of transformers in `model`, if there is one."""
+    inside = (part for part in model.modules() if getattr(part, "main_input_name", "") == _IDS)
+    return getattr(next(inside, None), "config", None)
+
+
+def _named(parts: list[Any]) -> dict[str, Tensor] | None:
+    """The fields of a text, with a separate target as its labels."""
+    inputs, *target = parts
+    if not isinstance(inputs, dict) or _IDS not in inputs or len(target) + (_LABELS in inputs) > 1:
+        return None
+    fields = inputs | dict(zip([_LABELS], target, strict=False))
+    return fields if all(isinstance(part, Tensor) for part in fields.values()) else None
+
+
+def _parts(fields: Mapping[str, Tensor], kind: Kind) -> list[Any]:
+    inputs = dict(sorted(fields.items()))
+    return [inputs, inputs.pop(_LABELS)] if kind.separate else [inputs]
