@@ -1,9 +1,11 @@
 """Small simulated problems, and the slow way to clip that the fast ways are held to."""
 
+import pytest
 import torch
 from torch import nn
 
-from reticent import learn
+from reticent import DataError, QueryError, learn
+from reticent._ledger import Ledger, Terms
 
 # With a batch as large as the size, every step takes everyone.
 FULL = {"epsilon": 1, "delta": 1e-5, "size": 10, "batch_size": 10, "steps": 1, "clip": 1.0}
@@ -72,3 +74,28 @@ def output(value):
 def marked(count, **options):
     """A run in which example i has a long gradient along axis i, so a sum shows who counted."""
     return start(dot(count), output, (100 * torch.eye(count),), **options)
+
+
+def refused(tmp_path, message, model, loss_fn, dataset, optimizer=None):
+    path = tmp_path / "runs.ledger"
+    optimizer = optimizer or torch.optim.SGD(model.parameters())
+    with pytest.raises((QueryError, DataError), match=message):
+        learn.start(model, optimizer, loss_fn, dataset, ledger=path, budget=(1, 1e-5), **FULL)
+    assert not any(entry.paid for entry in Ledger(path, Terms("row", {})).history())
+
+
+class Read:
+    """A data set from a function of the index."""
+
+    def __init__(self, count, read):
+        self.count, self.read = count, read
+
+    def __len__(self):
+        return self.count
+
+    def __getitem__(self, place):
+        return self.read(place)
+
+
+def assert_same(found, expected, tolerance=3e-6):
+    assert (found - expected).norm() <= tolerance * expected.norm()

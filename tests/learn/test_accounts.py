@@ -4,6 +4,7 @@ import copy
 import os
 import pickle
 import shutil
+import zipfile
 from fractions import Fraction
 from functools import partial
 from pathlib import Path
@@ -15,12 +16,13 @@ import torch
 from learn.support import FULL, clipped_sum, dot, marked, output, start
 from ledger_kit import follow, forget
 from torch import nn
+from torch.utils.serialization import config
 
 import reticent
-from reticent import BudgetExceeded, PolicyError, QueryError, learn
+from reticent import BudgetExceeded, DataError, PolicyError, QueryError, learn
 from reticent._ledger import Ledger, Terms
 
-FIXTURE = Path(__file__).parents[1] / "fixtures/learn/v1"
+FIXTURES = Path(__file__).parents[1] / "fixtures/learn"
 KEPT = {"ledger": "runs.ledger", "budget": (1, 1e-5)}
 TIERS = {"low": {"epsilon": 1, "people": 5}, "high": {"epsilon": 4, "people": 5}}
 MEMBERS = {"person": [1, 2, 3], "tier": ["low", "high", "other"]}
@@ -77,10 +79,16 @@ def test_without_a_policy_the_one_account_pays_the_highest_tier():
 
 
 def test_a_failing_step_is_used_up():
-    run = start(nn.Linear(3, 2), nn.CrossEntropyLoss(), (torch.ones(1, 3), torch.tensor([5])))
-    with pytest.raises((IndexError, RuntimeError), match="out of bounds"):
+    model, labels = nn.Linear(3, 2), torch.tensor([1])
+    run, before = (
+        start(model, nn.CrossEntropyLoss(), (torch.ones(1, 3), labels)),
+        model.bias.clone(),
+    )
+    labels[0] = 5
+    with pytest.raises(DataError, match=r"\(private\) Most examples.*out of bounds"):
         run.step()
     assert run.remaining == 0
+    assert torch.equal(model.bias, before)
 
 
 @pytest.mark.parametrize(
@@ -367,7 +375,7 @@ def test_a_bad_checkpoint_is_refused_before_the_charge_and_left_alone():
     whole = Path("run.pt").read_bytes()
     Path("short.pt").write_bytes(whole[:-40])
     torch.save(dot(3).state_dict(), "weights.pt")
-    torch.save(torch.load("run.pt") | {"version": 2}, "newer.pt")
+    torch.save(torch.load("run.pt") | {"version": 3}, "newer.pt")
     for name, message in {
         "short.pt": "not a whole",
         "weights.pt": "not a whole",
@@ -397,8 +405,31 @@ def test_a_checkpoint_that_was_never_paid_for_starts_a_paid_run():
     assert len(charges()) == 1
 
 
-def test_format_1_still_resumes():
-    shutil.copytree(FIXTURE, ".", dirs_exist_ok=True)
+@pytest.mark.parametrize("version", ["v1", "v2"])
+def test_zeroed_weights_are_refused(version):
+    shutil.copytree(FIXTURES / version, ".", dirs_exist_ok=True)
+    weights = torch.load("run.pt")["model"]["weight"].numpy().tobytes()
+    damaged = Path("run.pt").read_bytes().replace(weights, bytes(8) + weights[8:])
+    Path("run.pt").write_bytes(damaged)
+    assert torch.load("run.pt")["model"]["weight"][0, 0] == 0
+    with pytest.raises(QueryError, match="not a whole"):
+        resumable()
+    assert Path("run.pt").read_bytes() == damaged
+
+
+def test_checksums_are_written_where_the_caller_has_turned_them_off():
+    with config.patch({"save.compute_crc32": False}):
+        resumable().step()
+        with zipfile.ZipFile("run.pt") as archive:
+            assert archive.testzip() is None
+        shutil.copytree(FIXTURES / "v1", "old")
+        torch.save(torch.load("old/run.pt"), "old/run.pt")  # as format 1 was then written
+    assert resumable(ledger="old/runs.ledger", checkpoint="old/run.pt").taken == 2
+
+
+@pytest.mark.parametrize("version", ["v1", "v2"])
+def test_each_format_resumes(version):
+    shutil.copytree(FIXTURES / version, ".", dirs_exist_ok=True)
     model = nn.Linear(3, 2)
     run = resumable(model)
     assert torch.equal(model.weight, torch.load("run.pt")["model"]["weight"])

@@ -3,7 +3,17 @@
 import numpy as np
 import pytest
 import torch
-from learn.support import Custom, clipped_sum, dot, flat, output, slow_gradients, slow_sum, start
+from learn.support import (
+    Custom,
+    assert_same,
+    clipped_sum,
+    dot,
+    flat,
+    output,
+    slow_gradients,
+    slow_sum,
+    start,
+)
 from torch import nn
 from torch.nn import functional
 
@@ -47,11 +57,28 @@ def transformer():
     )
 
 
-def recurrent(name):
+def recurrent(kind, **settings):
+    cell = kind(4, 5, batch_first=True, **settings)
+    return Custom(lambda m, x: m.cell(x)[0][:, -1], cell=cell)
+
+
+def from_opacus(name):
     from opacus import layers
 
-    cell = getattr(layers, name)(4, 5, batch_first=True)
-    return Custom(lambda m, x: m.cell(x)[0][:, -1], cell=cell)
+    return recurrent(getattr(layers, name))
+
+
+def stepping(model, x):
+    state = None
+    for step in x.unbind(1):
+        state = model.cell(step, state)
+    return state[0] * state[1] if isinstance(state, tuple) else state
+
+
+def from_last_states(model, x):
+    first = x[:, 0, :1].expand(4, -1, 3), x[:, 1, :1].expand(4, -1, 5)
+    _, (hidden, memory) = model.cell(x.transpose(0, 1), first)
+    return torch.cat([hidden, memory], 2).transpose(0, 1).flatten(1)
 
 
 def frozen():
@@ -99,8 +126,20 @@ MODELS = {
     "tied weights": (tied, WORDS),
     "a layer used twice": (reused, (40,)),
     "transformer": (transformer, WORDS),
-    "DPLSTM": (lambda: recurrent("DPLSTM"), (3, 4)),
-    "DPGRU": (lambda: recurrent("DPGRU"), (3, 4)),
+    "DPLSTM": (lambda: from_opacus("DPLSTM"), (3, 4)),
+    "LSTM": (lambda: recurrent(nn.LSTM), (3, 4)),
+    "LSTM with every option": (
+        lambda: Custom(from_last_states, cell=nn.LSTM(4, 5, 2, bidirectional=True, proj_size=3)),
+        (3, 4),
+    ),
+    "GRU": (lambda: recurrent(nn.GRU, num_layers=2, bidirectional=True), (3, 4)),
+    "RNN": (lambda: recurrent(nn.RNN, nonlinearity="relu", bias=False), (3, 4)),
+    "LSTMCell": (lambda: Custom(stepping, cell=nn.LSTMCell(4, 5)), (3, 4)),
+    "GRUCell": (lambda: Custom(stepping, cell=nn.GRUCell(4, 5)), (3, 4)),
+    "a product": (
+        lambda: Custom(lambda m, x: (x @ m.w).tanh() @ m.w.T, w=nn.Parameter(torch.randn(6, 4))),
+        (6,),
+    ),
     "frozen": (frozen, (6,)),
     "mixes the batch": (
         lambda: Custom(
@@ -119,17 +158,13 @@ def problem(name, dtype=torch.float64):
     return model, (inputs, torch.randint(3, (ROWS,)))
 
 
-def assert_same(found, expected, tolerance=3e-6):
-    assert (found - expected).norm() <= tolerance * expected.norm()
-
-
 @pytest.mark.parametrize("name", MODELS)
 @pytest.mark.parametrize(
     ("personal", "people", "piece_size"),
     [(False, None, None), (True, None, 5), (True, PEOPLE, None), (False, PEOPLE, 4)],
     ids=["rows", "tiers in pieces", "people in tiers", "a person in pieces"],
 )
-def test_sums_equal_the_slow_reference(name, personal, people, piece_size):
+def test_sums_equal_the_slow_reference(name, personal, people, piece_size, caplog):
     model, data = problem(name)
     gradients = slow_gradients(model, LOSS, data)
     clip = 0.8 * gradients.norm(dim=1).median().item()  # so that some are cut and some are not
@@ -139,6 +174,7 @@ def test_sums_equal_the_slow_reference(name, personal, people, piece_size):
     before = list(model.parameters())
     assert_same(clipped_sum(run), slow_sum(gradients, people or range(ROWS), clips))
     assert all(a is b for a, b in zip(before, model.parameters(), strict=True))
+    assert "one at a time" not in caplog.text
 
 
 @pytest.mark.parametrize("name", ["mlp", "cnn", "embedding"])
@@ -252,16 +288,17 @@ def test_dropout_differs_by_example_and_ignores_the_callers_seed():
 def test_a_large_batch_never_runs_more_than_a_piece_at_once(monkeypatch):
     people = np.repeat(np.arange(6), [1, 1, 2, 3, 9, 40])
     run = start(dot(3), output, (torch.ones(56, 3),), person=people, piece_size=8)
-    sizes, real = [], run._trainer._gradients
-    monkeypatch.setattr(run._trainer, "_gradients", lambda r: sizes.append(len(r)) or real(r))
+    sizes, real = [], run._trainer._examples.tensors
+    monkeypatch.setattr(
+        run._trainer._examples, "tensors", lambda r: sizes.append(len(r)) or real(r)
+    )
     run.step()
     assert (max(sizes), sum(sizes)) == (8, 56)
 
 
 def test_the_piece_shrinks_as_an_example_grows():
     def piece_size(positions):
-        return start(
-            nn.Linear(64, 64), output, (torch.ones(1, positions, 64),)
-        )._trainer._piece_size
+        trainer = start(nn.Linear(64, 64), output, (torch.ones(1, positions, 64),))._trainer
+        return trainer._room(trainer._survey.sizes)[0]
 
     assert piece_size(1) > 1000 > 20 > piece_size(10_000) >= 1

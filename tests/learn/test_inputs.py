@@ -49,13 +49,11 @@ def sets_itself_up_from_the_data(model, x):
 
 
 def recomputes(model, x):
-    return checkpoint(lambda x: model.out(x).tanh(), x, use_reentrant=False)
+    return checkpoint(lambda x: model.out(x).tanh(), x.requires_grad_(), use_reentrant=True)
 
 
-def keeps_a_reference():
-    model = nn.Linear(3, 1)
-    kept = [model.weight]
-    return Custom(lambda m, x: m.out(x) + kept[0].sum(), out=model)
+def normalises(model, x):
+    return model.out(functional.batch_norm(x[:, None], model.mean, model.var, training=True))
 
 
 @pytest.mark.parametrize(
@@ -67,24 +65,22 @@ def keeps_a_reference():
         (lambda: nn.Embedding(3, 3, max_norm=1), "max_norm=None"),
         (
             lambda: with_layer(lambda m, x: functional.embedding(x.long(), m.out.weight, None, 1)),
-            "max_norm",
+            r"rewrites 'out\.weight'",
         ),
         (lambda: nn.LazyLinear(2), "run the model once"),
         (lambda: nn.Linear(3, 1).bfloat16(), r"model\.float"),
         (lambda: nn.Linear(3, 1).requires_grad_(False), "frozen"),
         (lambda: nn.DataParallel(nn.Linear(3, 1)), r"\.module"),
-        (lambda: nn.Linear(4, 1), "works on a batch of one"),
-        (lambda: Custom(lambda m, x: m.cell(x)[0], cell=nn.GRU(3, 2)), "install opacus"),
-        (lambda: with_layer(lambda m, x: m.out(x) if x.sum() > 0 else x), r"torch\.where"),
-        (lambda: with_layer(lambda m, x: m.out(m.seen.add_(x[0])), seen=torch.ones(3)), "buffer"),
+        (lambda: nn.Sequential(nn.Linear(4, 1)), r"in '0' \(Linear\).*a batch of one"),
+        (lambda: with_layer(lambda m, x: m.out(m.seen.add_(x[0])), seen=torch.ones(3)), "'seen'"),
         (lambda: with_layer(rebinds, seen=torch.ones(3)), "rewrites 'seen'"),
         (lambda: with_layer(lambda m, x: m.out(x) * m.n.add_(1), n=torch.ones(1)), "rewrites 'n'"),
-        (lambda: with_layer(overwrites_its_input), "in place"),
-        (lambda: with_layer(sets_itself_up_from_the_data), "trial example"),
+        (lambda: with_layer(overwrites_its_input), "modified by an inplace"),
+        (lambda: with_layer(sets_itself_up_from_the_data), r"rewrites 'out\.bias'"),
+        (lambda: with_layer(normalises, mean=torch.ones(1), var=torch.ones(1)), "rewrites 'mean'"),
         (lambda: with_layer(lambda m, x: x), "no trained parameter"),
         (lambda: nn.utils.parametrizations.spectral_norm(nn.Linear(3, 2)), "weight_norm"),
-        (lambda: with_layer(recomputes), "activation checkpointing"),
-        (keeps_a_reference, "kept elsewhere"),
+        (lambda: with_layer(recomputes), "use_reentrant=False"),
     ],
 )
 def test_an_unfit_model_is_refused_with_its_fix_and_costs_nothing(tmp_path, build, message):

@@ -8,14 +8,24 @@ from functools import partial
 import numpy as np
 import pytest
 import torch
-from learn.support import FULL, Custom, clipped_sum, dot, output, slow_gradients, slow_sum, start
+from learn.support import (
+    FULL,
+    Custom,
+    Read,
+    clipped_sum,
+    dot,
+    output,
+    refused,
+    slow_gradients,
+    slow_sum,
+    start,
+)
 from torch import nn
 from torch.nn import functional
 from torch.nn.utils import prune
 from torch.utils.data import ConcatDataset, Subset, TensorDataset
 
 from reticent import DataError, QueryError, learn
-from reticent._ledger import Ledger, Terms
 from reticent.learn import _gradients
 
 LOSS = nn.CrossEntropyLoss()
@@ -46,27 +56,6 @@ def scripted(thing):
         return torch.jit.script(thing)
 
 
-def refused(tmp_path, message, model, loss_fn, dataset, optimizer=None):
-    path = tmp_path / "runs.ledger"
-    optimizer = optimizer or torch.optim.SGD(model.parameters())
-    with pytest.raises((QueryError, DataError), match=message):
-        learn.start(model, optimizer, loss_fn, dataset, ledger=path, budget=(1, 1e-5), **FULL)
-    assert not any(entry.paid for entry in Ledger(path, Terms("row", {})).history())
-
-
-class Read:
-    """A data set from a function of the index."""
-
-    def __init__(self, count, read):
-        self.count, self.read = count, read
-
-    def __len__(self):
-        return self.count
-
-    def __getitem__(self, place):
-        return self.read(place)
-
-
 EMBEDDINGS = {
     "transposed": lambda: table(padded),
     "padding from the end": lambda: table(partial(functional.embedding, padding_idx=-1)),
@@ -90,32 +79,45 @@ def test_an_embedding_of_a_derived_table_equals_the_slow_reference(name):
 @pytest.mark.parametrize("name", ["transposed", "torch.embedding", "bag of sums"])
 @pytest.mark.parametrize("wrong", [9, -1])
 def test_an_id_out_of_range_never_reaches_another_examples_table(name, wrong):
-    ids, labels = words()
-    ids[5, 0] = wrong
-    run = start(EMBEDDINGS[name](), LOSS, (ids, labels))
-    with pytest.raises((RuntimeError, IndexError), match=r"out of bounds|valid range|Expected idx"):
-        clipped_sum(run)
+    model, (ids, labels) = EMBEDDINGS[name](), words()
+    gradients, run = slow_gradients(model, LOSS, (ids, labels)), start(model, LOSS, (ids, labels))
+    ids[5, 0], gradients[5] = wrong, 0  # after the check
+    assert torch.allclose(clipped_sum(run), slow_sum(gradients, range(12), [1] * 12), atol=1e-4)
 
 
 @pytest.mark.parametrize(
     ("build", "message"),
     [
         (lambda: summed(nn.Embedding(9, 4, scale_grad_by_freq=True)), "freq=False"),
-        (lambda: table(partial(functional.embedding, scale_grad_by_freq=True)), "freq"),
-        (lambda: table(lambda x, w: torch.embedding(w, x, -1, True)), "freq"),
         (lambda: summed(scripted(nn.Embedding(9, 4))), "TorchScript"),
-        (lambda: table(scripted(padded)), "plain Python"),
     ],
 )
 def test_an_embedding_that_cannot_be_kept_apart_is_refused(tmp_path, build, message):
     refused(tmp_path, message, build(), LOSS, words())
 
 
-def test_the_trial_finds_an_operation_that_treats_examples_unequally(tmp_path, monkeypatch):
+@pytest.mark.parametrize(
+    ("look_up", "cause"),
+    [
+        (lambda: partial(functional.embedding, scale_grad_by_freq=True), "freq"),
+        (lambda: lambda x, w: torch.embedding(w, x, -1, True), "freq"),
+        (lambda: scripted(padded), "scripted"),
+    ],
+)
+def test_an_embedding_that_would_mix_examples_runs_them_apart(look_up, cause, caplog):
+    model, data = table(look_up()), words()
+    expected = slow_sum(slow_gradients(model, LOSS, data), range(12), [1] * 12)
+    assert torch.allclose(clipped_sum(start(model, LOSS, data)), expected, atol=1e-4)
+    assert cause in caplog.text
+
+
+def test_the_trial_finds_an_operation_that_treats_examples_unequally(monkeypatch, caplog):
     monkeypatch.setattr(_gradients, "LOOKUPS", ())
     monkeypatch.setattr(_gradients, "check_all_caught", lambda loss: None)
-    model = table(partial(functional.embedding, padding_idx=0))
-    refused(tmp_path, "different gradients", model, LOSS, words())
+    model, data = table(partial(functional.embedding, padding_idx=0)), words()
+    expected = slow_sum(slow_gradients(model, LOSS, data), range(12), [1] * 12)
+    assert torch.allclose(clipped_sum(start(model, LOSS, data)), expected, atol=1e-4)
+    assert "different gradients" in caplog.text
 
 
 def test_a_draw_whose_odds_depend_on_the_example_is_allowed():
@@ -153,7 +155,7 @@ def test_a_data_set_may_reuse_its_memory(memory):
 )
 def test_one_example_cannot_set_the_dtype_or_the_keys_of_the_others(examples):
     model = Custom(lambda m, x, mask=1: m.out(x.float() * mask), out=dot(3))
-    with pytest.raises(DataError, match="same shapes and dtypes"):
+    with pytest.raises(DataError, match="same fields, dtypes"):
         clipped_sum(start(model, output, examples))
 
 
@@ -263,7 +265,7 @@ def test_a_loss_that_remembers_in_a_list_is_refused(tmp_path):
         bank.append(value.detach())
         return (value - bank[-2]).square().sum()
 
-    refused(tmp_path, "trial example", dot(3), loss_fn, ONES)
+    refused(tmp_path, "kept from another example", dot(3), loss_fn, ONES)
 
 
 def test_a_loss_is_tried_again_when_its_mode_changes():

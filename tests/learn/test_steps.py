@@ -13,6 +13,7 @@ from torch import nn
 
 from reticent import BudgetExceeded, learn
 from reticent._noise.entropy import injected
+from reticent.learn import _gaussian
 from reticent.learn._gaussian import _box_muller, add_noise
 from reticent.learn._sampling import _poisson
 
@@ -54,10 +55,26 @@ def test_noise_is_normal_and_independent_across_pairs_chunks_and_calls():
     assert rate_between(int((first.abs() > 6).sum()), 2**18, 2 * stats.norm.sf(3))
 
 
+@pytest.mark.parametrize("zeros", [0, 1, 4, 40])
+def test_the_tails_have_no_end(zeros):
+    """Each word of zeros makes the uniform value 2^20 times smaller, and then comes 1/2."""
+    words = iter([*[0] * zeros, -(2**62), 2**62])  # the last is a right angle
+    noise = _box_muller(lambda count: np.array([float(next(words))]), 1, 3.0)
+    radius = 3 * np.sqrt(2 * np.log(2) * (20 * zeros + 1))
+    assert noise.tolist() == pytest.approx([0, radius], abs=1e-12)
+
+
+def test_noise_keeps_its_law_when_values_are_drawn_afresh(monkeypatch):
+    monkeypatch.setattr(_gaussian, "_RARE", 0.5)
+    noise = torch.zeros(2**18, dtype=torch.float64)
+    add_noise([noise], 2.0)
+    assert_scale(noise, normal_cdf, 2.0)
+    assert rate_between(int((noise.abs() > 6).sum()), 2**18, 2 * stats.norm.sf(3))
+
+
 def test_extreme_words_give_finite_noise():
-    ends = np.array([0, -1, 2**63 - 1, -(2**63)])
-    noise = _box_muller(np.concatenate([np.repeat(ends, 4), np.tile(ends, 4)]), 1.0)
-    assert 9.4 < np.abs(noise).max() < 9.5
+    words = iter([[2.0**63, -(2.0**63)] * 2, [2.0**63, -(2.0**63), 0, -1]])
+    assert np.isfinite(_box_muller(lambda count: np.array(next(words)), 4, 1.0)).all()
 
 
 def test_no_seed_repeats_the_noise_or_the_sample():
@@ -84,7 +101,7 @@ def test_people_are_sampled_whole_and_independently_at_the_public_rate():
     population = run._trainer._population
     seen = np.zeros((2000, 90), dtype=int)
     for drawn in seen:
-        for piece in population.sample(run.plan.rate, 16):
+        for piece in population.sample(run.plan.rate, lambda sizes: np.full_like(sizes, 16)):
             drawn[piece.rows] += 1
     assert (seen[:, :30] == seen[:, 30:60]).all()
     assert seen.max() == 1

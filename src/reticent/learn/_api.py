@@ -6,9 +6,6 @@ from fractions import Fraction
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Unpack
 
-from rich.console import Console
-from rich.progress import MofNCompleteColumn, Progress
-
 from reticent._accounting import EVERYONE, Cost, parse_positive, round_up
 from reticent._errors import QueryError
 from reticent._extras import require
@@ -27,7 +24,7 @@ if TYPE_CHECKING:
 def fit(
     model: "nn.Module",
     optimizer: "Optimizer",
-    loss_fn: Callable[..., "Tensor"],
+    loss_fn: Callable[..., "Tensor"] | None,
     dataset: Any,
     *,
     progress: bool = True,
@@ -35,28 +32,27 @@ def fit(
 ) -> Plan:
     """Train `model` in place by DP-SGD, and return the plan that it followed.
 
+    Examples are tuples or dicts, of any length. `loss_fn` is None if the model returns its loss.
+
     Give `epsilon`, `delta`, a rough public `size`, `epochs`, `batch_size` and `clip`. The weights
     after every step are together (epsilon, delta)-DP against adding or removing one example, or one
     person's examples given `person`. For personal budgets, `epsilon` holds one an example and
     `tiers` maps each budget to a rough public count. The noise is floating-point, from a secure
     stream. No account is kept unless `ledger` and `budget`, or a `policy`, are given.
     """
-    with start(model, optimizer, loss_fn, dataset, **options) as run:
-        columns = *Progress.get_default_columns(), MofNCompleteColumn()
-        with Progress(*columns, console=Console(stderr=True), disable=not progress) as bar:
-            steps = run.plan.steps
-            task = bar.add_task("Training", total=steps, completed=steps - run.remaining)
-            while run.remaining:
-                run.step()
-                bar.update(task, completed=steps - run.remaining)
+    with start(model, optimizer, loss_fn, dataset, progress=progress, **options) as run:
+        while run.remaining:
+            run.step()
     return run.plan
 
 
 def start(
     model: "nn.Module",
     optimizer: "Optimizer",
-    loss_fn: Callable[..., "Tensor"],
+    loss_fn: Callable[..., "Tensor"] | None,
     dataset: Any,
+    *,
+    progress: bool = False,
     **options: Unpack[Options],
 ) -> "Run":
     """Pay for the run that `fit` would make, and return it to be driven with `step()`.
@@ -67,7 +63,7 @@ def start(
         require(library)
     from reticent.learn._run import Run
 
-    return Run(model, optimizer, loss_fn, dataset, given(options, Options))
+    return Run(model, optimizer, loss_fn, dataset, given(options, Options), progress)
 
 
 def plan(*, noise_multiplier: float | None = None, **options: Unpack[Settings]) -> Plan:

@@ -24,6 +24,8 @@ READS = frozenset(
     }
 )
 
+_COPIES = frozenset({torch.cat, Tensor.to, Tensor.float})  # as peft makes of a mask
+
 
 class Unbatchable(Exception):
     """Every example that gets this far must run by itself. The text says why."""
@@ -38,7 +40,7 @@ class Diverged(BaseException):
 
 
 class Branches:
-    """Follows which tensors are exact: integers or booleans from an example's own, by no draw."""
+    """Follows which tensors are exact: made from an example's integers, by no draw or rounding."""
 
     def __init__(self, example: Sequence[Any]) -> None:
         self._exact: dict[int, tuple[Tensor, int]] = {}
@@ -58,7 +60,7 @@ class Branches:
         result = func(*args, **kwargs)
         made = list(_tensors([result]))
         if made and torch.equal(before, _generator_state(device)):
-            self._note([tensor for tensor in made if tensor.device == device])
+            self._note([tensor for tensor in made if tensor.device == device], func in _COPIES)
         return result
 
     def read(self, func: Any, args: Sequence[Any]) -> Any:
@@ -72,19 +74,19 @@ class Branches:
             matches = self.run(torch.eq, args, {})
             joined = torch.any if func is Tensor.__contains__ else torch.all
             func, tensor = Tensor.item, self.run(joined, [matches], {})
-        if not self._is_exact(tensor):
+        if tensor.is_floating_point() or not self._is_exact(tensor):
             raise Unbatchable("it takes a Python value from floats or a random draw, as `if` does")
         found: list[Tensor] = []
         _Unbatched.apply(tensor, found.append)  # type: ignore[no-untyped-call]
         (values,) = found
         if not (values == values[:1]).all():
-            sides = values.reshape(len(values), -1).long().unique(dim=0, return_inverse=True)[1]
-            raise Diverged(sides.cpu().numpy())
+            rows = values.reshape(len(values), -1).cpu().numpy()
+            raise Diverged(np.unique(rows, axis=0, return_inverse=True)[1].ravel())
         return func(values[0])
 
-    def _note(self, tensors: Sequence[Tensor]) -> None:
+    def _note(self, tensors: Sequence[Tensor], copied: bool = False) -> None:
         for tensor in tensors:
-            if not (tensor.is_floating_point() or tensor.is_complex()):
+            if copied or not (tensor.is_floating_point() or tensor.is_complex()):
                 self._exact[id(tensor)] = tensor, debug_unwrap(tensor)._version
 
     def _is_exact(self, tensor: Tensor) -> bool:

@@ -4,6 +4,7 @@ Nothing that it learns sets how an example is read. Sizes only decide which ones
 """
 
 import logging
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from itertools import combinations
 
@@ -19,6 +20,15 @@ from reticent.learn._objective import IGNORED
 from reticent.learn._padding import Kind
 
 _CHUNK = 2**22  # entries of a tensor that are read at once
+_LINE_UP = "give one value for each token"
+_CUT = "cut it to what the model takes, as a tokenizer does with truncation=True"
+_LENGTHEN = "lengthen it, or remove the example"
+_LAST = "one below the model's count of tokens or classes"
+
+Advice = dict[int, dict[str, str]]
+"""For some rows, the likely fixes if they fail, and the reason for each."""
+_Remark = tuple[np.intp, str, str]
+"""An example's place, what is extreme about it, and the fix if that is its fault."""
 
 
 @dataclass(frozen=True)
@@ -27,8 +37,10 @@ class Survey:
     """The entries in each example that was read."""
     typical: int | None = None
     """The row of one of median size."""
-    extremes: dict[int, list[str]] = field(default_factory=dict)
-    """The rows most likely to fail, each with what is extreme about it and the fix."""
+    odd_shapes: Advice = field(default_factory=dict)
+    """The rows whose shapes are most likely to fail."""
+    odd_values: Advice = field(default_factory=dict)
+    """Likewise, for ids and labels."""
     kinds: set[Kind] = field(default_factory=set)
 
 
@@ -45,11 +57,12 @@ def survey(examples: Examples, rows: Rows) -> Survey:
             "The model takes no %s, so training ignores that.", " or ".join(first.ignored)
         )
     sizes, kinds = np.full(len(rows), first.size), set()
+    ends = np.zeros((len(rows), 2 * len(whole)), np.int64)
     if examples.plain:
-        ends = _ends_of_tensors(examples, rows, first.size) if whole else np.zeros((len(rows), 0))
         shapes, axes = np.zeros((len(rows), 0), np.int64), []
+        if whole:
+            ends = _ends_of_tensors(examples, rows, first.size)
     else:
-        ends = np.zeros((len(rows), 2 * len(whole)), np.int64)
         shapes = np.zeros((len(rows), len(axes)), np.int64)
         for at, row in enumerate(rows.tolist()):
             example = _read(examples, row)
@@ -59,11 +72,16 @@ def survey(examples: Examples, rows: Rows) -> Survey:
             shapes[at] = [example.fields[name].shape[axis] for name, axis in axes]
             ends[at] = [end for name in whole for end in _ends(example.fields[name])]
             kinds.add(examples.padding.kind(example))
-    extremes: dict[int, list[str]] = {}
-    for at, remark in (*_odd_shapes(shapes, axes), *_odd_values(ends, whole)):
-        extremes.setdefault(int(rows[at]), []).append(remark)
     typical = int(rows[np.argsort(sizes, kind="stable")[(len(rows) - 1) // 2]])
-    return Survey(sizes, typical, extremes, {kind for kind in kinds if kind})
+    odd = _advice(rows, _odd_shapes(shapes, axes)), _advice(rows, _odd_values(ends, whole))
+    return Survey(sizes, typical, *odd, {kind for kind in kinds if kind})
+
+
+def _advice(rows: Rows, remarks: Iterator[_Remark]) -> Advice:
+    found: Advice = {}
+    for at, reason, fix in remarks:
+        found.setdefault(int(rows[at]), {}).setdefault(fix, reason)
+    return found
 
 
 def _read(examples: Examples, row: int) -> Example:
@@ -119,33 +137,22 @@ def _ends_of_tensors(examples: Examples, rows: Rows, size: int) -> Rows:
     return np.concatenate(found)
 
 
-def _odd_shapes(shapes: Rows, axes: list[tuple[str, int]]) -> list[tuple[int, str]]:
+def _odd_shapes(shapes: Rows, axes: list[tuple[str, int]]) -> Iterator[_Remark]:
     """The longest and shortest along each axis, and where two lengths differ most."""
-    found = []
     varying = np.flatnonzero((shapes != shapes[0]).any(0))
     for one, other in combinations(varying, 2):
         gaps = shapes[:, one] - shapes[:, other]
-        for at in {gaps.argmin(), gaps.argmax()} if np.ptp(gaps) else ():
+        for at in (gaps.argmin(), gaps.argmax()) if np.ptp(gaps) else ():
             if gaps[at]:
-                remark = f"Its {axes[one][0]} and {axes[other][0]} differ in length: line them up."
-                found.append((int(at), remark))
+                yield at, f"Its {axes[one][0]} and {axes[other][0]} differ in length", _LINE_UP
     for column in varying:
         name, lengths = axes[column][0], shapes[:, column]
-        found += [
-            (
-                int(lengths.argmax()),
-                f"Its {name} is the longest: cut it to what the model takes, as a tokenizer does "
-                "with truncation=True.",
-            ),
-            (int(lengths.argmin()), f"Its {name} is the shortest: lengthen it, or remove it."),
-        ]
-    return found
+        yield lengths.argmax(), f"No example has a longer {name}", _CUT
+        yield lengths.argmin(), f"No example has a shorter {name}", _LENGTHEN
 
 
-def _odd_values(ends: Rows, names: list[str]) -> list[tuple[int, str]]:
-    found = []
+def _odd_values(ends: Rows, names: list[str]) -> Iterator[_Remark]:
     for name, (low, high) in zip(names, ends.T.reshape(len(names), 2, len(ends)), strict=True):
         for at, value in ((low.argmin(), low.min()), (high.argmax(), high.max())):
-            remark = f"Its {name} holds {value}: ids and labels go from 0 to their count less one."
-            found += [(int(at), remark)] if value else []
-    return found
+            if value and "mask" not in name:
+                yield at, f"Its {name} holds {value}", f"{name} must be from 0 to {_LAST}"

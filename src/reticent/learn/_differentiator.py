@@ -113,10 +113,10 @@ class Differentiator:
                 if len(self._failures) == failures:
                     self._notices.slow(cause, "(private) Some examples run")
             else:
-                yield from (
-                    self._one_by_one(group, rows) if found is None else [(group.places, found)]
-                )
-                del found
+                if found is None:
+                    yield from self._one_by_one(group, rows)
+                else:
+                    yield group.places, found
 
     def check(self) -> None:
         """Stop if most examples failed, as when a disk is gone, rather than train on noise."""

@@ -4,6 +4,7 @@ Their gradients are thrown away, and the model is left as it was.
 """
 
 import copy
+import re
 from collections import OrderedDict
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
@@ -43,20 +44,16 @@ def try_model(paths: Paths, examples: Examples, survey: Survey, notices: Notices
     try:
         first = paths.slow(group.one(0), repeatable=True)
         activations = paths.forward(group.one(0))
-        repeats = _agree(
-            [first, paths.slow(group.one(0), repeatable=True)], [[1], [-1]], _TOLERANCE
-        )
+        again = paths.slow(group.one(0), repeatable=True)
     except FATAL:
         raise
     except Exception as error:
-        advice = survey.extremes.get(survey.typical, [])
-        raise QueryError(
-            f"{_failure(paths, examples, survey.typical, error)} Check that the model and loss_fn work on "
-            f"a batch of one example. {' '.join(advice)}".strip()
-        ) from error
+        advice = "Check that the model and loss_fn work on a batch of one example."
+        failure = _failure(paths, examples, survey, survey.typical, error)
+        raise QueryError(f"{failure} {advice}") from error
     if not first:
         raise QueryError("The loss depends on no trained parameter. Check what is frozen.")
-    if not repeats:
+    if not _agree([first, again], [[1], [-1]], _TOLERANCE):
         raise QueryError(
             "One example got different gradients in two trials, so one example could change "
             "another's. Keep no state between calls of the model or loss_fn, and draw from no "
@@ -74,17 +71,14 @@ def try_model(paths: Paths, examples: Examples, survey: Survey, notices: Notices
 
 def try_extremes(paths: Paths, examples: Examples, survey: Survey) -> None:
     """Run the examples that are most likely to fail."""
-    for row, remarks in survey.extremes.items():
+    for row in survey.odd_shapes | survey.odd_values:
         group = _alone(paths, examples, row)
         try:
             paths.forward(group.one(0))
         except FATAL:
             raise
         except Exception as error:
-            advice = {remark.partition(":")[2] or remark: remark for remark in remarks[::-1]}
-            raise DataError(
-                f"{_failure(paths, examples, row, error)} {' '.join([*advice.values()][::-1])}"
-            ) from error
+            raise DataError(_failure(paths, examples, survey, row, error)) from error
 
 
 def same_gradient(paths: Paths, one: list[Any], other: list[Any]) -> bool:
@@ -99,9 +93,8 @@ def same_gradient(paths: Paths, one: list[Any], other: list[Any]) -> bool:
         except Exception:  # a fault of the model's own shows in the other trials
             return False
     sound = all(finite(factor).all() for each in found for factor in each.values())
-    return (
-        sound and _squared_norm(found[0]) > 1e-12 and _agree(found, [[1], [-1]], _PADDING_TOLERANCE)
-    )
+    telling = sound and _squared_norm(found[0]) > 1e-12
+    return telling and _agree(found, [[1], [-1]], _PADDING_TOLERANCE)
 
 
 def _alone(paths: Paths, examples: Examples, row: int) -> Group:
@@ -112,13 +105,16 @@ def _alone(paths: Paths, examples: Examples, row: int) -> Group:
     return examples.groups(np.array([row]), paths.trained.device, failed)[0]
 
 
-def _failure(paths: Paths, examples: Examples, row: int, error: Exception) -> str:
+def _failure(paths: Paths, examples: Examples, survey: Survey, row: int, error: Exception) -> str:
     fields = examples.example(row).fields
     shapes = ", ".join(f"{name} {list(part.shape)}" for name, part in fields.items())
+    advice = survey.odd_shapes.get(row, {})
+    if re.search("index|idx|bounds|range", brief(error), re.IGNORECASE):
+        advice = survey.odd_values.get(row, {}) | advice
     return (
         f"(private) Example {row}, with the shapes {shapes}, failed "
         f"{paths.trained.place_of(error)}: {brief(error)}. No budget was used."
-    )
+    ) + "".join(f" {reason}: {fix}." for fix, reason in advice.items())
 
 
 def _copies(paths: Paths, group: Group, count: int, randomness: str) -> Gradients:

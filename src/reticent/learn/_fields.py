@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from reticent._errors import DataError
-from reticent.learn._objective import Objective
+from reticent.learn._objective import LABELS, Objective
 
 _NUMBERS = int, float, complex, np.number, np.bool_
 
@@ -47,16 +47,22 @@ def as_example(given: Any, objective: Objective, floats: torch.dtype) -> Example
             used[name] = _copied(part, repr(name), fields, floats)
         elif not _is_text(part):
             ignored.append(repr(name))
-    if not used:
+    if not used or (objective.from_transformers and used.keys() <= set(LABELS)):
         raise DataError(
-            f"has only the fields {list(given)}, and the model takes none of them. Tokenize the "
-            "text, or name the fields as the model's forward() names its arguments"
+            f"has only the fields {list(given)}, and the model takes none as an input. Tokenize "
+            "the text, or name the fields as the model's forward() names its arguments"
         )
-    # tokenizer(text, return_tensors="pt") gives a batch of one.
-    if objective.from_transformers and getattr(used.get("input_ids"), "shape", ())[:-1] == (1,):
-        for part in fields.values():
-            if part.shape[:1] == (1,):
-                part.squeeze_(0)
+    if objective.from_transformers and isinstance(ids := used.get("input_ids"), Tensor):
+        # transformers would fill a short mask with zeros, and so skip those tokens.
+        if getattr(used.get("attention_mask"), "shape", ids.shape) != ids.shape:
+            raise DataError(
+                "has 'input_ids' and 'attention_mask' that differ in length. Give one value for "
+                "each token"
+            )
+        if ids.shape[:-1] == (1,):  # tokenizer(text, return_tensors="pt") gives a batch of one
+            for part in fields.values():
+                if part.shape[:1] == (1,):
+                    part.squeeze_(0)
     return Example(objective.arranged(used), fields, tuple(ignored))
 
 

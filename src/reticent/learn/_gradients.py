@@ -13,7 +13,9 @@ from typing import Any
 
 import torch
 from torch import Tensor
+from torch.func import debug_unwrap
 from torch.nn import functional
+from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.overrides import TorchFunctionMode
 
 from reticent.learn._branches import READS, Branches, Unbatchable, VmapRule
@@ -139,6 +141,9 @@ class _Interceptor(TorchFunctionMode):
             return self._branches.read(func, [*args, *kwargs.values()])
         if func in RECURRENT:
             return RECURRENT[func](self._linear, *args, **kwargs)
+        if func is functional.scaled_dot_product_attention and _learns_its_mask(args, kwargs):
+            with sdpa_kernel(SDPBackend.MATH):
+                return func(*args, **kwargs)
         if func in (functional.embedding, functional.embedding_bag):
             check_options(kwargs)
         if func in ARGUMENTS and (outputs := self._layer(func, args, kwargs)) is not None:
@@ -174,3 +179,9 @@ class _Interceptor(TorchFunctionMode):
 
         # The view is passed so that the rule runs even if this input is the same for everyone.
         return _Record.apply(call["input"], outputs, record, view)  # type: ignore[no-untyped-call]
+
+
+def _learns_its_mask(args: Any, kwargs: Mapping[str, Any]) -> bool:
+    """As in T5. vmap hides that from attention, which then picks a kernel with no such gradient."""
+    mask = args[3] if len(args) > 3 else kwargs.get("attn_mask")
+    return mask is not None and debug_unwrap(mask).requires_grad

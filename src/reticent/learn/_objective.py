@@ -15,7 +15,7 @@ from reticent._errors import QueryError
 Loss = Callable[..., Tensor] | None
 
 IGNORED = -100  # the label that PyTorch's losses skip
-_LABELS = ("labels", "label", "label_ids")  # the names that the Trainer of transformers knows
+LABELS = ("labels", "label", "label_ids")  # the names that the Trainer of transformers knows
 _CAUSAL = "ForCausalLM", "LMHeadModel"
 
 
@@ -43,24 +43,24 @@ class Objective(nn.Module):
 
     def takes(self, field: object) -> bool:
         """Whether this field of a dict example is used."""
-        labelled = field in _LABELS and (self._wants_target or "labels" in self._named)
+        labelled = field in LABELS and (self._wants_target or "labels" in self._named)
         return labelled or field in self._named or self._takes_any
 
     def names(self, field: object) -> bool:
-        return field in self._named or field in _LABELS
+        return field in self._named or field in LABELS
 
     def arranged(self, fields: dict[str, Any]) -> list[Any]:
         """A dict example as parts: keyword arguments, and the target if the loss needs one."""
-        label = next((name for name in _LABELS if name in fields), None)
+        label = next((name for name in LABELS if name in fields), None)
         if label and self._wants_target:
             target = fields.pop(label)
             return [fields, target]
         if label and label not in self._named and "labels" in self._named:
             fields["labels"] = fields.pop(label)
         if not label and self._causal and isinstance(ids := fields.get("input_ids"), Tensor):
-            mask = fields.get("attention_mask")
-            usable = isinstance(mask, Tensor) and mask.shape == ids.shape
-            fields["labels"] = ids.long().masked_fill(mask == 0, IGNORED) if usable else ids.long()
+            fields["labels"] = ids.long()
+            if isinstance(mask := fields.get("attention_mask"), Tensor):
+                fields["labels"] = ids.long().masked_fill(mask == 0, IGNORED)
         return [fields]
 
     def forward(self, example: Sequence[Any], then: Callable[[Tensor], Any] | None = None) -> Any:

@@ -83,9 +83,9 @@ class Padding:
             texts.remove(_LABELS)
             self._resize(fields, {_LABELS}, fields[_LABELS] != IGNORED)
         used = fields[_MASK] != 0
-        self._resize(
-            fields, texts, used | (fields[_LABELS] != IGNORED) if _LABELS in texts else used
-        )
+        if _LABELS in texts:
+            used |= fields[_LABELS] != IGNORED
+        self._resize(fields, texts, used)
         return fields
 
     def _resize(self, fields: dict[str, Tensor], names: set[str], used: Tensor) -> None:

@@ -9,11 +9,14 @@ from pathlib import Path
 from typing import Any, NoReturn, Self
 
 import torch
+from rich.console import Console
+from rich.progress import MofNCompleteColumn, Progress
 from torch import nn
 
 from reticent._errors import PolicyError, QueryError
 from reticent._files import discard_drafts
 from reticent.learn._accounts import Allowance, charge, open_ledger, paid_plan, payable
+from reticent.learn._base_weights import BaseWeights
 from reticent.learn._checkpoint import Checkpoint, check_readable, checkpoint_path, read_checkpoint
 from reticent.learn._layers import trained_parameters
 from reticent.learn._objective import Loss
@@ -34,6 +37,7 @@ class Run:
         loss_fn: Loss,
         dataset: Any,
         options: Mapping[str, Any],
+        progress: bool,
     ) -> None:
         request = read_request(options)
         trained_parameters(model, optimizer)
@@ -58,6 +62,8 @@ class Run:
         self._plan, self._lock = plan, threading.RLock()
         self._trainer = Trainer(model, optimizer, loss_fn, dataset, plan, options)
         self._id, self._taken = (saved.run, saved.taken) if saved and entry else (_new_id(), 0)
+        held = saved.model if saved and entry else ()
+        self._base = BaseWeights(model, held) if self._path else None
         if ledger and not entry:
             # Saved first: a bad path then costs nothing, and a crash cannot strand the charge.
             self._save()
@@ -70,6 +76,9 @@ class Run:
         if self._path:
             discard_drafts(self._path)
         self._saved = self._taken
+        columns = *Progress.get_default_columns(), MofNCompleteColumn()
+        self._bar = Progress(*columns, console=Console(stderr=True), disable=not progress)
+        self._task = self._bar.add_task("Training", total=plan.steps, completed=self._used)
 
     @property
     def plan(self) -> Plan:
@@ -85,6 +94,10 @@ class Run:
         """The steps that are paid for and not yet used."""
         return self._allowance.remaining
 
+    @property
+    def _used(self) -> int:
+        return self._plan.steps - self.remaining
+
     def step(self) -> None:
         """Update the model from one Poisson sample. Raises `BudgetExceeded` beyond the plan.
 
@@ -93,20 +106,22 @@ class Run:
         with self._lock:
             self._trainer.prepare()
             self._allowance.take()
-            self._trainer.step()
+            self._show(True)
+            try:
+                self._trainer.step()
+            except BaseException:
+                self._show(False)
+                raise
             self._taken += 1
+            self._show(bool(self.remaining))
             if not self._allowance.held:
-                self.close()
+                self._store()
 
     def close(self) -> None:
         """Save the checkpoint, if there is one, and leave the unused steps for a later resume."""
         with self._lock:
-            self._allowance.release()
-            if self._saved != self._taken:
-                self._save()
-                self._saved = self._taken
-                if not self.remaining:
-                    self._allowance.finish()
+            self._show(False)
+            self._store()
 
     def __enter__(self) -> Self:
         return self
@@ -117,13 +132,27 @@ class Run:
     def __reduce__(self) -> NoReturn:
         raise QueryError("A copy of a run could repeat its steps. Use checkpoint= to keep one.")
 
+    def _show(self, running: bool) -> None:
+        if not self._bar.disable:
+            self._bar.update(self._task, completed=self._used)
+            if running != self._bar.live.is_started:
+                (self._bar.start if running else self._bar.stop)()
+
+    def _store(self) -> None:
+        self._allowance.release()
+        if self._saved != self._taken:
+            self._save()
+            self._saved = self._taken
+            if not self.remaining:
+                self._allowance.finish()
+
     def _save(self) -> None:
-        if self._path:
-            states = self._trainer.model.state_dict(), self._trainer.optimizer.state_dict()
+        if self._path and self._base:
+            states = *self._base.split(), self._trainer.optimizer.state_dict()
             Checkpoint(self._id, self._taken, *states).write(self._path)
 
     def _resume(self, saved: Checkpoint) -> None:
-        lost = self._plan.steps - self.remaining - saved.taken
+        lost = self._used - saved.taken
         if lost < 0:
             raise PolicyError(
                 f"The checkpoint {self._path} has taken more steps than the ledger knows of, so "

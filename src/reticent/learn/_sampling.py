@@ -72,7 +72,7 @@ class Population:
         while len(chosen):
             counts, limits = self._counts[chosen[: rooms[0]]], rooms[: rooms[0]]
             limits = np.minimum.accumulate(limits)
-            fit = max(np.count_nonzero(counts * np.arange(1, len(counts) + 1) <= limits), 1)
+            fit = max(int(np.sum(counts * np.arange(1, len(counts) + 1) <= limits)), 1)
             people, counts, chosen, rooms = chosen[:fit], counts[:fit], chosen[fit:], rooms[fit:]
             shifts = np.repeat(self._starts[people] - (counts.cumsum() - counts), counts)
             rows = self.rows[shifts + np.arange(len(shifts))]

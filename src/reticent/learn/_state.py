@@ -66,7 +66,7 @@ class Snapshot:
     def __init__(self, watched: Stateful) -> None:
         self._watched = watched
         self._tensors: list[_Saved] = []
-        held = []
+        held: list[Any] = []
         for owner, prefix, part in watched:
             held += [vars(part), *vars(part).values()]
             if isinstance(part, nn.Module) and not isinstance(part, torch.jit.ScriptModule):
@@ -100,9 +100,8 @@ class Snapshot:
         """The refusal of a write to this tensor."""
         for owner, prefix, part in self._watched:
             held = vars(part)
-            for name, value in (
-                held | held.get("_parameters", {}) | held.get("_buffers", {})
-            ).items():
+            held = held | held.get("_parameters", {}) | held.get("_buffers", {})
+            for name, value in held.items():
                 if _same_memory(value, written):
                     return _rewrites(owner, prefix, name)
         return _rewrites("model or loss_fn", "", "")
@@ -124,8 +123,8 @@ def _refill(container: Any, before: Any) -> None:
         (container.update if isinstance(container, set) else container.extend)(before)
 
 
-def _is_writable_array(value: object) -> bool:
-    return type(value) is np.ndarray and value.flags.writeable
+def _is_writable_array(value: Any) -> bool:
+    return bool(type(value) is np.ndarray and value.flags.writeable)
 
 
 def _rewrites(owner: str, prefix: str, name: str) -> str:

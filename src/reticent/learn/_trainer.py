@@ -105,7 +105,7 @@ class Trainer:
             return np.full_like(sizes, self._asked_size)
         # Part of an example's memory does not shrink with it.
         needs = self._found.memory * np.maximum(sizes / max(self._found.size, 1), 0.5)
-        return np.clip(self._memory // needs, 1, _MOST_ROWS).astype(np.int64)
+        return np.asarray(np.clip(self._memory // needs, 1, _MOST_ROWS), np.int64)
 
     @contextmanager
     def _isolated(self) -> Iterator[Paths]:

@@ -18,7 +18,10 @@ def _fit(model: Any, inputs: Any, **options: Any) -> Any:
     """The loss is so steep that every gradient is clipped."""
     import torch
 
-    data = torch.utils.data.TensorDataset(torch.from_numpy(inputs), torch.zeros(len(inputs)))
+    if isinstance(inputs, list):
+        data: Any = [(torch.from_numpy(sequence), 0.0) for sequence in inputs]
+    else:
+        data = torch.utils.data.TensorDataset(torch.from_numpy(inputs), torch.zeros(len(inputs)))
     for parameter in model.double().parameters():
         torch.nn.init.zeros_(parameter)
     optimizer = torch.optim.SGD(model.parameters(), lr=1)
@@ -88,7 +91,30 @@ def _replayed_steps(name: str, trials: int) -> Iterator[Finding]:
         yield replay.finding(f"{name}, budget {budget}", claim, neighbours)
 
 
+def _any_length(name: str, trials: int) -> Iterator[Finding]:
+    """The model has no mask, so any padding that another example causes moves its gradient."""
+    import torch
+
+    from reticent.learn import _trainer
+
+    sequences = [np.arange(1, 3 + row % 3) for row in range(8)]
+
+    def release(added: list[Any]) -> Any:
+        model = torch.nn.Embedding(9, 1)
+        people = np.r_[0:8, np.full(len(added), 8)]
+        plan = _fit(model, sequences + added, epsilon=1, person=people, size=8, batch_size=8)
+        return plan.spent, repr(plan), model.weight.tolist()
+
+    replay = Replay(release, [], [(_trainer, "add_noise", _adding_noise)])
+    intruders = {
+        "the longest example": [np.full(40, 8)],
+        "a person with examples of many lengths": [np.full(length, 8) for length in (1, 3, 9)],
+    }
+    yield replay.finding(name, claimed(replay.published[0]["everyone"]), intruders)
+
+
+_RUNS = {"sampled": _sampled_steps, "full-batch": _replayed_steps, "any-length": _any_length}
 CHECKS = [
     Check(f"learn/{name}", run, ("torch", "dp_accounting", "cryptography"))
-    for name, run in (("sampled", _sampled_steps), ("full-batch", _replayed_steps))
+    for name, run in _RUNS.items()
 ]
