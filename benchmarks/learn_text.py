@@ -108,12 +108,12 @@ class NextToken(nn.CrossEntropyLoss):
 def stepper(model, optimizer, loss_fn):
     def step(examples, last=True):
         inputs, labels = collated(examples)
-        optimizer.zero_grad()
         output = model(inputs.pop("input_ids"), **inputs)
         loss_fn(getattr(output, "logits", output), labels).backward()
         if not last:
             optimizer.signal_skip_step()  # Opacus then adds the next part to this one
         optimizer.step()
+        optimizer.zero_grad()
 
     return step
 
@@ -178,7 +178,7 @@ def cpu_seconds(step):
     return time.process_time() - start
 
 
-def speed(names, rounds=7):
+def speed(names, rounds=5):
     print("Median CPU seconds a step, at batch 16 with SGD and dropout, taking turns.")
     for name in names or MODELS:
         steps = contestants(name)

@@ -120,8 +120,9 @@ def right_padded(example, length):
 
 def test_padding_that_a_text_came_with_is_replaced(groups):
     examples = texts("causal", [5, 6, 7])
-    check(build("llama", "causal"), examples, [right_padded(each, 30) for each in examples])
+    run = check(build("llama", "causal"), examples, [right_padded(each, 30) for each in examples])
     assert groups[-1] == (3, 8)
+    assert run._trainer._survey.sizes.tolist() == [3 * 8] * 3  # which sets the size of a piece
 
 
 @pytest.mark.parametrize("kind", ["gpt2", "llama"])
@@ -199,6 +200,10 @@ def test_a_base_in_16_bits_takes_the_slow_path(caplog):
         adapted(build("llama", "causal").bfloat16(), "causal"), texts("causal", FEW), tolerance=0.05
     )
     assert "16 bits" in caplog.text
+
+
+def test_a_compiled_model():
+    check(torch.compile(build("bert", "classes"), backend="eager"), texts("classes", FEW))
 
 
 def test_dropout_keeps_the_fast_path(caplog):

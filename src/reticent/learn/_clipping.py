@@ -1,6 +1,7 @@
 """The sum of people's gradients, each clipped to its own norm over all the parameters at once."""
 
 from collections.abc import Callable, Iterable, Mapping
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -9,12 +10,20 @@ from torch import Tensor
 from reticent.learn._factors import Dense, Factor, Gradients, cheapest, finite, only, stacked
 from reticent.learn._sampling import Piece, Whole
 
-Source = Callable[[Whole], Iterable[tuple[Whole, Gradients]]]
-"""From some rows to their gradients, a group at a time, each after its places among those rows."""
+
+class Computed(NamedTuple):
+    """The gradients of one group."""
+
+    places: Whole
+    """Where its rows are among those that were asked for."""
+    gradients: Gradients
+    slow: bool
+
+
+Source = Callable[[Whole], Iterable[Computed]]
 
 _MARGIN = 1 - 2.0**-20  # for rounding in a 32-bit norm, and in the product with its weight
 _LARGEST = 1e18  # beyond this norm a weight could underflow
-_MOST_BYTES = 2**28
 
 
 def clipped_sum(
@@ -30,7 +39,7 @@ def clipped_sum(
     for piece in pieces:
         clips = torch.from_numpy(piece.clips)
         if len(piece.rows) == len(piece.counts):
-            for places, group in gradients(piece.rows):
+            for places, group, _ in gradients(piece.rows):
                 _add_clipped(totals, group, clips[places])
         elif (rows := _lined_up(gradients, piece)) is not None:
             _add_clipped(totals, _means(_cleaned(rows), piece.counts), clips)
@@ -55,14 +64,17 @@ def _add_clipped(totals: Mapping[str, Tensor], people: Gradients, clips: Tensor)
 
 
 def _lined_up(gradients: Source, piece: Piece) -> Gradients | None:
-    """The gradients of all the rows, in order. None if they are too large, or in unlike forms."""
+    """The gradients of all the rows, in order. None if they could be large, or are in unlike forms.
+
+    The rows then run again with new draws, so this choice must not depend on a draw. On the fast
+    path no form does.
+    """
     count = len(piece.rows)
     if count > piece.room:
         return None
     found: dict[str, tuple[list[Factor], list[Tensor]]] = {}
-    for places, group in gradients(piece.rows):
-        dense = sum(each.values[0].nbytes for each in group.values() if isinstance(each, Dense))
-        if dense * (count - len(places)) > _MOST_BYTES:  # as when a row takes the slow path
+    for places, group, slow in gradients(piece.rows):
+        if slow:
             return None
         for name, factor in group.items():
             factors, where = found.setdefault(name, ([], []))
@@ -85,7 +97,7 @@ def _mean(parameters: Mapping[str, Tensor], gradients: Source, rows: Whole, room
     """One person's gradient, from at most `room` rows at a time."""
     mean = _zeros(parameters)
     for start in range(0, len(rows), room):
-        for places, group in gradients(rows[start : start + room]):
+        for places, group, _ in gradients(rows[start : start + room]):
             weights = torch.full((len(places),), 1 / len(rows), dtype=torch.float64)
             for name, factor in _cleaned(group).items():
                 factor.add_to(mean[name], weights)

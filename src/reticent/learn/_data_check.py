@@ -1,6 +1,6 @@
 """One pass over the examples before the charge. It passes or refuses, privately and for free.
 
-Nothing that it learns sets how an example is read. Sizes only decide which ones run together.
+No example sets how another is read. Sizes only decide which ones run together.
 """
 
 import logging
@@ -17,7 +17,7 @@ from reticent.learn._differentiator import brief
 from reticent.learn._examples import Examples, Rows
 from reticent.learn._fields import Example
 from reticent.learn._objective import IGNORED
-from reticent.learn._padding import Kind
+from reticent.learn._padding import Same
 
 _CHUNK = 2**22  # entries of a tensor that are read at once
 _LINE_UP = "give one value for each token"
@@ -34,17 +34,16 @@ _Remark = tuple[np.intp, str, str]
 @dataclass(frozen=True)
 class Survey:
     sizes: Rows
-    """The entries in each example that was read."""
+    """The entries in each example, once it is padded."""
     typical: int | None = None
     """The row of one of median size."""
     odd_shapes: Advice = field(default_factory=dict)
     """The rows whose shapes are most likely to fail."""
     odd_values: Advice = field(default_factory=dict)
     """Likewise, for ids and labels."""
-    kinds: set[Kind] = field(default_factory=set)
 
 
-def survey(examples: Examples, rows: Rows) -> Survey:
+def survey(examples: Examples, rows: Rows, same: Same) -> Survey:
     """Read these examples, and refuse any that is no tensors, or of other types than the first."""
     if not len(rows):
         return Survey(rows)
@@ -56,7 +55,7 @@ def survey(examples: Examples, rows: Rows) -> Survey:
         logging.getLogger("reticent").warning(
             "The model takes no %s, so training ignores that.", " or ".join(first.ignored)
         )
-    sizes, kinds = np.full(len(rows), first.size), set()
+    sizes = np.full(len(rows), first.size)
     ends = np.zeros((len(rows), 2 * len(whole)), np.int64)
     if examples.plain:
         shapes, axes = np.zeros((len(rows), 0), np.int64), []
@@ -68,13 +67,13 @@ def survey(examples: Examples, rows: Rows) -> Survey:
             example = _read(examples, row)
             if _types(example) != types:
                 raise _unlike(row, example, int(rows[0]), first)
-            sizes[at] = example.size
+            examples.padding.consider(example, same)
+            sizes[at] = examples.padding(example).size
             shapes[at] = [example.fields[name].shape[axis] for name, axis in axes]
             ends[at] = [end for name in whole for end in _ends(example.fields[name])]
-            kinds.add(examples.padding.kind(example))
     typical = int(rows[np.argsort(sizes, kind="stable")[(len(rows) - 1) // 2]])
     odd = _advice(rows, _odd_shapes(shapes, axes)), _advice(rows, _odd_values(ends, whole))
-    return Survey(sizes, typical, *odd, {kind for kind in kinds if kind})
+    return Survey(sizes, typical, *odd)
 
 
 def _advice(rows: Rows, remarks: Iterator[_Remark]) -> Advice:

@@ -7,6 +7,7 @@ examples, changes only time and rounding.
 import logging
 from collections.abc import Iterator
 from contextlib import contextmanager
+from textwrap import shorten
 from typing import Any
 
 import numpy as np
@@ -14,6 +15,7 @@ import torch
 
 from reticent._errors import DataError, QueryError
 from reticent.learn._branches import Diverged, Unbatchable
+from reticent.learn._clipping import Computed
 from reticent.learn._examples import Examples, Group, Rows
 from reticent.learn._factors import Gradients
 from reticent.learn._generators import Generators
@@ -92,7 +94,7 @@ class Differentiator:
         self._read: list[Rows] = []
         self._failures: dict[int, Exception] = {}
 
-    def __call__(self, rows: Rows) -> Iterator[tuple[Rows, Gradients]]:
+    def __call__(self, rows: Rows) -> Iterator[Computed]:
         self._read.append(rows)
         if not self._examples.plain:
             self._paths.generators.seed_for_reading()
@@ -116,7 +118,7 @@ class Differentiator:
                 if found is None:
                     yield from self._one_by_one(group, rows)
                 else:
-                    yield group.places, found
+                    yield Computed(group.places, found, slow=False)
 
     def check(self) -> None:
         """Stop if most examples failed, as when a disk is gone, rather than train on noise."""
@@ -127,14 +129,14 @@ class Differentiator:
                 f"{brief(error)}. The step is used up, and the model is unchanged."
             ) from error
 
-    def _one_by_one(self, group: Group, rows: Rows) -> Iterator[tuple[Rows, Gradients]]:
+    def _one_by_one(self, group: Group, rows: Rows) -> Iterator[Computed]:
         for at, place in enumerate(group.places):
             try:
                 found = self._paths.slow(group.one(at))
             except Exception as error:
                 self._failed(int(rows[place]), error)
             else:
-                yield group.places[at : at + 1], found
+                yield Computed(group.places[at : at + 1], found, slow=True)
 
     def _failed(self, row: int, error: Exception) -> None:
         if isinstance(error, FATAL):
@@ -148,4 +150,5 @@ def brief(error: BaseException) -> str:
     if isinstance(error, DataError):
         return f"it {error}"
     line = (str(error).strip().splitlines() or [""])[0]
-    return f"{type(error).__name__}: {line[:200].rstrip('.')}"
+    line = shorten(line.partition(" Please file an issue")[0], 300, placeholder=" ...")
+    return f"{type(error).__name__}: {line.removesuffix('.')}"

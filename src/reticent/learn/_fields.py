@@ -45,7 +45,7 @@ def as_example(given: Any, objective: Objective, floats: torch.dtype) -> Example
     for name, part in given.items():
         if objective.takes(name) and (objective.names(name) or not _is_text(part)):
             used[name] = _copied(part, repr(name), fields, floats)
-        elif not _is_text(part):
+        elif not _is_text(part) and name != "token_type_ids":  # which most tokenizers add
             ignored.append(repr(name))
     if not used or (objective.from_transformers and used.keys() <= set(LABELS)):
         raise DataError(

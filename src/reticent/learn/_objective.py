@@ -33,9 +33,10 @@ class Objective(nn.Module):
         self._loss_fn = None if loss_fn is None else partial(loss_fn)  # hidden, if it is a module
         self._wants_logits = getattr(loss_fn, "__module__", "").startswith("torch.nn.")
         self._wants_target = loss_fn is not None and _required(loss_fn) > 1
-        unwrap: Any = getattr(model, "get_base_model", None)  # peft passes its **kwargs on
-        inner = unwrap() if unwrap else model
-        self._named, open_ended = _keywords(model, inner)
+        outer = getattr(model, "_orig_mod", model)  # from torch.compile
+        unwrap: Any = getattr(outer, "get_base_model", None)  # peft passes its **kwargs on
+        inner = unwrap() if unwrap else outer
+        self._named, open_ended = _keywords(outer, inner)
         self.from_transformers = hasattr(inner, "main_input_name")
         # Such a model has **kwargs for options, and names every input that it reads.
         self._takes_any = open_ended and not self.from_transformers

@@ -14,6 +14,9 @@ from torch import Tensor, nn
 from reticent.learn._fields import Example
 from reticent.learn._objective import IGNORED, Objective
 
+Same = Callable[[list[Any], list[Any]], bool]
+"""Whether two examples have the same gradient."""
+
 _IDS, _MASK, _TYPES, _LABELS = "input_ids", "attention_mask", "token_type_ids", "labels"
 _LONGEST = 512  # longer texts gain little from running together, and some models treat them apart
 _TRIAL_LENGTH = 5
@@ -36,9 +39,10 @@ class Padding:
         limit = getattr(self._config, "max_position_embeddings", None)
         self._longest = min(limit, _LONGEST) if isinstance(limit, int) else _LONGEST
         self._two_texts = getattr(self._config, "is_encoder_decoder", False)
+        self._tried: set[Kind] = set()
         self._harmless: set[Kind] = set()
 
-    def kind(self, example: Example) -> Kind | None:
+    def _kind(self, example: Example) -> Kind | None:
         """None if the example is no text, or has a field that we would not know how to pad."""
         fields = _named(example.parts) if self._config is not None else None
         if fields is None or fields[_IDS].ndim != 1 or len(fields[_IDS]) < 2:
@@ -55,8 +59,11 @@ class Padding:
                 return None
         return Kind(tuple(kind), len(example.parts) == 2)
 
-    def allow(self, kind: Kind, same: Callable[[list[Any], list[Any]], bool]) -> None:
-        """Pad this kind from now on, if `same` says so of a made-up example and its padded twin."""
+    def consider(self, example: Example, same: Same) -> None:
+        """Pad its kind from now on, if `same` says so of a made-up example and its padded twin."""
+        if (kind := self._kind(example)) is None or kind in self._tried:
+            return
+        self._tried.add(kind)
         vocabulary = getattr(self._config, "vocab_size", 2)
         made = {
             name: torch.zeros(_TRIAL_LENGTH if shape is None else shape, dtype=dtype)
@@ -69,7 +76,7 @@ class Padding:
             self._harmless.add(kind)
 
     def __call__(self, example: Example) -> Example:
-        kind = self.kind(example) if self._harmless else None
+        kind = self._kind(example) if self._harmless else None
         if kind is None or kind not in self._harmless:
             return example
         fields = self._padded(_named(example.parts) or {}, kind)

@@ -51,10 +51,9 @@ class Trainer:
         self._notices = Notices()
         with self._isolated() as paths:
             paths.generators.seed_for_reading()
-            self._survey = survey(self._examples, self._population.rows)
+            same = partial(same_gradient, paths)
+            self._survey = survey(self._examples, self._population.rows, same)
             self._population.arrange(self._survey.sizes)
-            for kind in self._survey.kinds:
-                self._examples.padding.allow(kind, partial(same_gradient, paths))
             self._dry_run(paths)
             try_extremes(paths, self._examples, self._survey)
 
