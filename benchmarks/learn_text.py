@@ -89,7 +89,7 @@ def collated(examples):
     """Padded to the longest. Opacus needs a row of positions for each example."""
     ids = pad_sequence([torch.as_tensor(each["input_ids"]) for each in examples], True)
     lengths = torch.tensor([len(each["input_ids"]) for each in examples])
-    places = torch.arange(ids.shape[1]).expand_as(ids)
+    places = torch.arange(ids.shape[1]).repeat(len(ids), 1)
     inputs = {"input_ids": ids, "attention_mask": (places < lengths[:, None]).long()}
     labels = torch.tensor([each["labels"] for each in examples])
     return inputs | {"position_ids": places}, labels

@@ -57,7 +57,7 @@ def groups(monkeypatch):
     ],
 )
 def test_each_example_has_the_gradient_that_it_has_alone(kind, task, lora, caplog):
-    check(build(kind, task, lora), texts(task, [2, 5, 7, 8, 33]))
+    check(build(kind, task, lora), texts(task, [2, 7, 16, 33]))
     assert "one at a time" not in caplog.text
 
 
@@ -98,13 +98,20 @@ def test_eager_attention_and_a_tied_table_that_is_large_beside_the_text(caplog):
     assert "one at a time" not in caplog.text
 
 
-def test_an_examples_length_is_set_by_that_example_alone(groups):
-    model = build("bert", "classes")
-    for lengths, padded in ([5, 7, 6], {(3, 8)}), ([5, 7, 9, 33], {(2, 8), (1, 12), (1, 34)}):
-        run = start(model, None, texts("classes", lengths))
-        groups.clear()
-        clipped_sum(run)
-        assert set(groups) == padded
+@pytest.mark.parametrize(
+    ("batch_size", "lengths", "padded"),
+    [
+        (200, [5, 7, 6], {(3, 8)}),
+        (200, [5, 7, 9, 33], {(2, 8), (1, 12), (1, 34)}),
+        (10, [5, 7, 9, 17], {(3, 16), (1, 32)}),
+    ],
+)
+def test_an_examples_length_is_set_by_that_example_alone(groups, batch_size, lengths, padded):
+    examples = texts("classes", lengths)
+    run = start(build("bert", "classes"), None, examples, size=batch_size, batch_size=batch_size)
+    groups.clear()
+    clipped_sum(run)
+    assert set(groups) == padded
 
 
 def test_a_model_that_padding_would_change_gets_none(groups):
@@ -118,19 +125,21 @@ def right_padded(example, length):
     return {name: part + [fills[name]] * (length - len(part)) for name, part in example.items()}
 
 
-def test_padding_that_a_text_came_with_is_replaced(groups):
+def test_padding_that_a_text_came_with_is_replaced(groups, caplog):
     examples = texts("causal", [5, 6, 7])
     run = check(build("llama", "causal"), examples, [right_padded(each, 30) for each in examples])
-    assert groups[-1] == (3, 8)
-    assert run._trainer._survey.sizes.tolist() == [3 * 8] * 3  # which sets the size of a piece
+    assert groups[-1] == (3, 16)
+    assert run._trainer._survey.sizes.tolist() == [3 * 16] * 3  # which sets the size of a piece
+    assert "has padding" not in caplog.text
 
 
 @pytest.mark.parametrize("kind", ["gpt2", "llama"])
-def test_masks_on_the_left_in_the_middle_and_over_labels_are_kept(kind):
-    examples = texts("causal", [6] * 4)
-    examples[0]["attention_mask"][:2] = examples[1]["attention_mask"][2:4] = [0, 0]
-    examples[2]["attention_mask"][3:] = [0, 0, 0]
+@pytest.mark.parametrize("hidden", [0, 2, 4], ids=["left", "middle", "right, with labels"])
+def test_a_mask_that_changes_the_gradient_is_kept(kind, hidden, caplog):
+    examples = texts("causal", [6, 6, 7])
+    examples[1]["attention_mask"][hidden : hidden + 2] = [0, 0]
     check(build(kind, "causal"), examples)
+    assert caplog.text.count("Example 1 has padding that can change") == (hidden != 2)
 
 
 def columns(examples):

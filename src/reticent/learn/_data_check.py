@@ -19,6 +19,13 @@ from reticent.learn._fields import Example
 from reticent.learn._objective import IGNORED
 from reticent.learn._padding import Same
 
+_log = logging.getLogger("reticent")
+
+_KEPT_PADDING = (
+    "(private) Example %d has padding that can change its gradient. If that goes up to the longest "
+    "example, one person changes everyone's gradient, and the guarantee fails. Tokenize without "
+    "padding, or to a fixed max_length."
+)
 _CHUNK = 2**22  # entries of a tensor that are read at once
 _LINE_UP = "give one value for each token"
 _CUT = "cut it to what the model takes, as a tokenizer does with truncation=True"
@@ -52,9 +59,7 @@ def survey(examples: Examples, rows: Rows, same: Same) -> Survey:
     whole = [name for name, part in first.fields.items() if _is_whole(part)]
     axes = [(name, axis) for name, part in first.fields.items() for axis in range(part.ndim)]
     if first.ignored:
-        logging.getLogger("reticent").warning(
-            "The model takes no %s, so training ignores that.", " or ".join(first.ignored)
-        )
+        _log.warning("The model takes no %s, so training ignores that.", " or ".join(first.ignored))
     sizes = np.full(len(rows), first.size)
     ends = np.zeros((len(rows), 2 * len(whole)), np.int64)
     if examples.plain:
@@ -63,11 +68,14 @@ def survey(examples: Examples, rows: Rows, same: Same) -> Survey:
             ends = _ends_of_tensors(examples, rows, first.size)
     else:
         shapes = np.zeros((len(rows), len(axes)), np.int64)
+        warned = False
         for at, row in enumerate(rows.tolist()):
             example = _read(examples, row)
             if _types(example) != types:
                 raise _unlike(row, example, int(rows[0]), first)
             examples.padding.consider(example, same)
+            if not warned and (warned := examples.padding.stays(example)):
+                _log.warning(_KEPT_PADDING, row)
             sizes[at] = examples.padding(example).size
             shapes[at] = [example.fields[name].shape[axis] for name, axis in axes]
             ends[at] = [end for name in whole for end in _ends(example.fields[name])]

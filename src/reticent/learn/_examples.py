@@ -49,9 +49,11 @@ class Group:
 
 
 class Examples:
-    def __init__(self, dataset: Any, objective: Objective, floats: torch.dtype) -> None:
+    def __init__(
+        self, dataset: Any, objective: Objective, padding: Padding, floats: torch.dtype
+    ) -> None:
         self._objective, self._floats = objective, floats
-        self.padding = Padding(objective)
+        self.padding = padding
         dataset = _indexed(dataset)
         self.count = len(dataset)
         self.origins: Rows | None = None

@@ -32,7 +32,9 @@ class Kind(NamedTuple):
 
 
 class Padding:
-    def __init__(self, objective: Objective) -> None:
+    def __init__(self, objective: Objective, batch_size: int) -> None:
+        # Each group costs about as much as 40 tokens, so a small batch is given few lengths.
+        self._least_step = 16 if batch_size <= 32 else 8 if batch_size <= 128 else 4
         self._config: Any = _text_config(objective.model) if objective.names(_MASK) else None
         pad = getattr(self._config, "pad_token_id", None)
         self._fills = {_IDS: pad if isinstance(pad, int) and pad > 0 else 0, _LABELS: IGNORED}
@@ -83,6 +85,18 @@ class Padding:
         # Models take a short cut where nothing is masked, so such examples run apart anyway.
         return Example(_parts(fields, kind), fields, masked=not fields[_MASK].all())
 
+    def stays(self, example: Example) -> bool:
+        """Whether a text came with padding that may change its gradient, and so is not removed."""
+        fields = (_named(example.parts) if self._config is not None else None) or {}
+        mask = fields.get(_MASK)
+        if mask is None or mask.ndim != 1 or not len(mask) or (mask[0] and mask[-1]):
+            return False
+        kind = self._kind(example)
+        if not mask[0] or kind is None or kind not in self._harmless:
+            return True
+        labelled = (_LABELS, None) in ((name, shape) for name, _, shape in kind.fields)
+        return labelled and not self._two_texts and bool(fields[_LABELS][-1] != IGNORED)
+
     def _padded(self, given: Mapping[str, Tensor], kind: Kind) -> dict[str, Tensor]:
         fields = {_MASK: torch.ones_like(given[_IDS])} | dict(given)
         texts = {_MASK, *(name for name, _, shape in kind.fields if shape is None)}
@@ -99,7 +113,7 @@ class Padding:
         """Drop the padding that these fields came with, and add ours."""
         places = used.nonzero()
         length = int(places[-1]) + 1 if len(places) else len(used)
-        step = max(4, 2 ** (length.bit_length() - 3))  # at most a quarter is wasted, from 12 up
+        step = max(self._least_step, 2 ** (length.bit_length() - 3))  # up to a quarter of it
         padded = max(min(-(-length // step) * step, self._longest), length)
         for name in names:
             part = fields[name]

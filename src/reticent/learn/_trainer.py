@@ -18,6 +18,7 @@ from reticent.learn._gaussian import add_noise
 from reticent.learn._generators import Generators
 from reticent.learn._layers import check_layers, trained_parameters
 from reticent.learn._objective import Loss, Objective, Trained
+from reticent.learn._padding import Padding
 from reticent.learn._plan import Plan
 from reticent.learn._precision import full_precision
 from reticent.learn._request import whole
@@ -46,7 +47,8 @@ class Trainer:
         self._asked_size = None if asked is None else whole(asked, "piece_size")
         self._inspect()
         floats = next(iter(self.parameters.values())).dtype
-        self._examples = Examples(dataset, self._objective, floats)
+        padding = Padding(self._objective, plan.request.batch_size)
+        self._examples = Examples(dataset, self._objective, padding, floats)
         self._population = Population(plan, options, self._examples.count, self._examples.origins)
         self._notices = Notices()
         with self._isolated() as paths:
