@@ -47,6 +47,7 @@ bench: .venv/installed-dev postgres
 	$(BIN)/python benchmarks/peers.py
 	$(BIN)/python benchmarks/peers_fit.py
 	$(BIN)/python benchmarks/learn.py speed
+	$(BIN)/python benchmarks/learn_text.py speed
 
 paper: .venv/installed-dev
 	$(BIN)/python scripts/draw_paper.py

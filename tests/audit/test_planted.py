@@ -27,7 +27,7 @@ from reticent._tables.measure import (
 )
 from reticent._tables.plan import charges, noises, planning
 from reticent._tables.plan.frozen import FULL_WEIGHT, Plan
-from reticent.learn import _clipping, _sampling, _trainer
+from reticent.learn import _clipping, _examples, _sampling, _trainer
 from reticent.local import _categorical, _sketches
 from reticent.mechanisms import _additive
 from reticent.peers import _calibration, _descent, _masks, _records, _totals
@@ -314,6 +314,17 @@ def divisor_from_the_true_size(real, trainer):
 def each_tensor_clipped_by_itself(real, totals, people, clips):
     for name, factor in people.items():
         real(totals, {name: factor}, clips)
+
+
+@fault(_examples.Examples, "groups", "learn/any-length", REPLAY)
+def padded_to_the_longest_of_the_batch(real, examples, *arguments):
+    import torch
+
+    groups = real(examples, *arguments)
+    longest = max(group.parts[0].shape[1] for group in groups)
+    for parts in (group.parts for group in groups):
+        parts[0] = torch.nn.functional.pad(parts[0], (0, longest - parts[0].shape[1]))
+    return groups
 
 
 @fault(_sampling, "_poisson", "learn/sampled", DRAWS)

@@ -18,6 +18,7 @@ from typing import Any
 
 from reticent._files import own_folder
 from reticent._ledger.coverage import LIKENESS, Mark, has_left
+from reticent._ledger.forks import no_fork
 from reticent._ledger.identity import Apart, Identity, Progress
 from reticent._ledger.rows import UNREADABLE, Charge
 
@@ -309,7 +310,7 @@ def of_ledger(ledger: Path) -> list[Record]:
 def opened(
     records: list[Record], *, write: bool = False, synced: bool = True
 ) -> Iterator[list[Record]]:
-    with ExitStack() as stack:
+    with no_fork(), ExitStack() as stack:
         for record in records:
             stack.enter_context(closing(record)).open(write=write, synced=synced)
         yield records

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from reticent._errors import PolicyError, ReticentError
 from reticent._files import drafted
+from reticent._ledger.forks import no_fork
 from reticent._ledger.rows import UNREADABLE
 
 MEMORY = ":memory:"
@@ -61,7 +62,7 @@ class Store:
     @contextmanager
     def transaction(self, *, write: bool = False) -> Iterator[sqlite3.Connection]:
         """All of the block or none of it; a write is on disk before the block returns."""
-        with self._errors(), self._connection() as connection, connection:
+        with no_fork(), self._errors(), self._connection() as connection, connection:
             connection.execute("BEGIN IMMEDIATE" if write else "BEGIN")
             self._check(connection)
             yield connection
