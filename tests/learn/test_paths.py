@@ -74,6 +74,9 @@ FAST = {
     ),
     "catches errors": lambda: reader(catches_errors),
     "rewrites its input": lambda: reader(rewrites_its_input),
+    "asks what is trained": lambda: reader(
+        lambda m, x: plain(m, x) * (1 + sum(p.mean() for p in m.parameters() if p.requires_grad))
+    ),
     "LSTM": lambda: reader(
         lambda m, x: m.out(m.cell(m.words(x))[0][:, -1]), cell=nn.LSTM(4, 4, batch_first=True)
     ),
@@ -105,7 +108,23 @@ def hides_a_failure(model, x):
     return scale * plain(model, x)
 
 
+def reverses_a_gradient(model, x):
+    hidden = model.words(x).mean(1)
+    if hidden.requires_grad:
+        hidden.register_hook(torch.neg)
+    return model.out(hidden)
+
+
+def with_a_backward_hook(register):
+    model = reader(lambda m, x: plain(m, x) + m.squash(plain(m, x)), squash=nn.Tanh())
+    register(model.squash, lambda module, inputs, outputs: (-inputs[0],))
+    return model
+
+
 SLOW = {
+    "a tensor's hook": lambda: reader(reverses_a_gradient),
+    "a layer's hook": lambda: with_a_backward_hook(nn.Module.register_full_backward_hook),
+    "a node's hook": lambda: with_a_backward_hook(nn.Module.register_backward_hook),
     "if on floats": lambda: reader(lambda m, x: y if (y := plain(m, x)).sum() > 0 else -y),
     "a mask as an index": lambda: reader(lambda m, x: m.out(m.words(x)[x >= x[0, 0]].sum(0))[None]),
     "NumPy": lambda: reader(lambda m, x: plain(m, x) * float(np.median(x.numpy()))),
@@ -119,6 +138,7 @@ SLOW = {
 
 @pytest.mark.parametrize("people", [None, PEOPLE], ids=["rows", "people"])
 @pytest.mark.parametrize("name", FAST | SLOW)
+@pytest.mark.filterwarnings("ignore:Using a non-full backward hook")
 def test_either_path_gives_each_example_its_own_gradient(name, people, caplog):
     check((FAST | SLOW)[name](), ragged(), people)
     assert caplog.text.count("one at a time") == (name in SLOW)

@@ -26,6 +26,7 @@ from reticent.learn._objective import Trained
 from reticent.learn._recurrent import RECURRENT
 
 _SHORT_FLOATS = torch.float16, torch.bfloat16
+_REQUIRES_GRAD, _GRAD_FN = (getattr(Tensor, name).__get__ for name in ("requires_grad", "grad_fn"))
 
 
 def group_gradients(
@@ -137,6 +138,11 @@ class _Interceptor(TorchFunctionMode):
     def _run(self, func: Any, args: Any, kwargs: Mapping[str, Any]) -> Any:
         if kwargs.get("generator") is not None:  # some such draws are shared by the whole group
             raise Unbatchable("it draws from a generator object")
+        # vmap hides the graph, so a model that asks would skip its hooks and weight penalties.
+        if func == _REQUIRES_GRAD:
+            return debug_unwrap(args[0]).requires_grad
+        if func == _GRAD_FN and debug_unwrap(args[0]).grad_fn is not args[0].grad_fn:
+            raise Unbatchable("it reads grad_fn, as a backward hook does")
         if func in READS:
             return self._branches.read(func, [*args, *kwargs.values()])
         if func in RECURRENT:
