@@ -122,6 +122,9 @@ def with_a_backward_hook(register):
 
 
 SLOW = {
+    "acts otherwise under vmap": lambda: reader(
+        lambda m, x: plain(m, x) * (1 if torch.func.debug_unwrap(x) is x else 2)
+    ),
     "a tensor's hook": lambda: reader(reverses_a_gradient),
     "a layer's hook": lambda: with_a_backward_hook(nn.Module.register_full_backward_hook),
     "a node's hook": lambda: with_a_backward_hook(nn.Module.register_backward_hook),

@@ -6,7 +6,7 @@ Their gradients are thrown away, and the model is left as it was.
 import copy
 import re
 from collections import OrderedDict
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, NoReturn
@@ -60,7 +60,7 @@ def try_model(paths: Paths, examples: Examples, survey: Survey, notices: Notices
             "generator object of your own."
         )
     try:
-        found = _try_fast(partial(_copies, paths, group))
+        found = _try_fast(paths, group, first)
     except QueryError:
         raise
     except Exception as error:
@@ -121,8 +121,9 @@ def _copies(paths: Paths, group: Group, count: int, randomness: str) -> Gradient
     return paths.fast(group.only(np.zeros(count, np.int64)), randomness)
 
 
-def _try_fast(copies: Callable[[int, str], Gradients]) -> Gradients:
-    """With the same draws, a gradient must not depend on its place or its batch."""
+def _try_fast(paths: Paths, group: Group, slow: Gradients) -> Gradients:
+    """With the same draws, a gradient must not depend on its place, its batch or its path."""
+    copies = partial(_copies, paths, group)
     found = copies(2, "different")
     try:
         trials = [copies(2, "same"), copies(3, "same")]
@@ -133,6 +134,11 @@ def _try_fast(copies: Callable[[int, str], Gradients]) -> Gradients:
     # The weights add up to zero, and no part of them does.
     if not _agree(trials, [[1, 0.6], [-0.3, -0.45, -0.85]], _TOLERANCE):
         raise RuntimeError("identical examples got different gradients")
+    # The paths may use their draws in another order, so a gap counts only where draws do not.
+    if not _agree([slow, trials[0]], [[1], [-1, 0]], _TOLERANCE) and _agree(
+        [slow, paths.slow(group.one(0))], [[1], [-1]], _TOLERANCE
+    ):
+        raise RuntimeError("an example got another gradient than it has alone")
     return found
 
 
