@@ -163,6 +163,23 @@ def test_a_branch_on_a_draw_is_never_retried(draw, caplog):
     assert "This model runs its examples one at a time" in caplog.text
 
 
+@pytest.mark.parametrize("fails", [False, True])
+def test_a_piece_that_runs_again_is_not_read_again(fails):
+    """Otherwise whether one person's augmentation is kept would depend on who else is there."""
+    reads, broken = [], set()
+
+    def read(place):
+        reads.append(place)
+        return 1 / 0 if place in broken else torch.eye(4)[place]
+
+    model = Custom(lambda m, x: m.out(x) * x.max().item(), out=dot(4))
+    run = start(model, output, Read(4, read), clip=9, person=[0, 0, 1, 2])
+    reads.clear()
+    broken |= {1} if fails else set()
+    assert clipped_sum(run).tolist() == [0.5, 0 if fails else 0.5, 1, 1]
+    assert sorted(reads) == [0, 1, 2, 3]
+
+
 @pytest.mark.parametrize("memory", [list, dict, lambda: np.zeros(1)], ids=["list", "dict", "array"])
 def test_what_the_slow_path_could_remember_in_an_attribute_is_undone(memory):
     def remembers(model, x):

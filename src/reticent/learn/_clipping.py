@@ -66,8 +66,8 @@ def _add_clipped(totals: Mapping[str, Tensor], people: Gradients, clips: Tensor)
 def _lined_up(gradients: Source, piece: Piece) -> Gradients | None:
     """The gradients of all the rows, in order. None if they could be large, or are in unlike forms.
 
-    The rows then run again with new draws, so this choice must not depend on a draw. On the fast
-    path no form does.
+    The rows then run again, as they were read and with new draws in the model. So this choice must
+    not depend on such a draw, and on the fast path no form does.
     """
     count = len(piece.rows)
     if count > piece.room:

@@ -16,7 +16,7 @@ import torch
 from reticent._errors import DataError, QueryError
 from reticent.learn._branches import Diverged, Unbatchable
 from reticent.learn._clipping import Computed
-from reticent.learn._examples import Examples, Group, Rows
+from reticent.learn._examples import Examples, Group, Known, Rows
 from reticent.learn._factors import Gradients
 from reticent.learn._generators import Generators
 from reticent.learn._gradients import group_gradients
@@ -92,13 +92,17 @@ class Differentiator:
     def __init__(self, examples: Examples, paths: Paths, fast: bool, notices: Notices) -> None:
         self._examples, self._paths, self._fast, self._notices = examples, paths, fast, notices
         self._read: list[Rows] = []
+        self._known: Known = {}
         self._failures: dict[int, Exception] = {}
 
     def __call__(self, rows: Rows) -> Iterator[Computed]:
         self._read.append(rows)
         if not self._examples.plain:
             self._paths.generators.seed_for_reading()
-        waiting = self._examples.groups(rows, self._paths.trained.device, self._failed)
+        # A piece may run again because of what it held, so its rows keep their augmentation.
+        if rows[0] not in self._known:
+            self._known.clear()
+        waiting = self._examples.groups(rows, self._paths.trained.device, self._failed, self._known)
         while waiting:
             group = waiting.pop()
             try:

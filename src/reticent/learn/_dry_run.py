@@ -102,7 +102,7 @@ def _alone(paths: Paths, examples: Examples, row: int) -> Group:
         raise DataError(f"(private) Example {row} cannot be read: {brief(error)}.") from error
 
     paths.generators.seed_for_reading()
-    return examples.groups(np.array([row]), paths.trained.device, failed)[0]
+    return examples.groups(np.array([row]), paths.trained.device, failed, {})[0]
 
 
 def _failure(paths: Paths, examples: Examples, survey: Survey, row: int, error: Exception) -> str:

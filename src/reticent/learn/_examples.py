@@ -22,6 +22,8 @@ from reticent.learn._padding import Padding
 Rows = NDArray[np.int64]
 OnFailure = Callable[[int, Exception], None]
 """Is given the row of an example that cannot be used, and the cause."""
+Known = dict[int, Example | None]
+"""What some rows gave when they were read, or None if that failed."""
 
 _MOST_ROWS = 2**40
 
@@ -79,17 +81,22 @@ class Examples:
         index = torch.from_numpy(rows if self._places is None else self._places[rows])
         return [p.detach().index_select(0, index.to(p.device)) for p in self._dataset.tensors]
 
-    def groups(self, rows: Rows, device: torch.device, failed: OnFailure) -> list[Group]:
+    def groups(
+        self, rows: Rows, device: torch.device, failed: OnFailure, known: Known
+    ) -> list[Group]:
+        """A row that is in `known` is not read again, and the others are added to it."""
         if self.plain:
             parts = [part.to(device) for part in self.tensors(rows)]
             return [Group(np.arange(len(rows)), parts, sum(part[0].numel() for part in parts))]
         alike: dict[object, dict[int, Example]] = {}
         for place, row in enumerate(rows.tolist()):
-            try:
-                example = self.padding(self.example(row))
-            except Exception as error:
-                failed(row, error)
-            else:
+            if row not in known:
+                try:
+                    known[row] = self.padding(self.example(row))
+                except Exception as error:
+                    known[row] = None
+                    failed(row, error)
+            if example := known[row]:
                 alike.setdefault(example.form, {})[place] = example
         return [_stacked(members, device) for members in alike.values()]
 
