@@ -294,6 +294,15 @@ class TestCheckpoints:
             self.resumed(other)
         assert torch.equal(flat(other.parameters()), flat(self.built(seed=1).parameters()))
 
+    def test_weights_that_one_damaged_bit_marks_as_a_folder_are_refused(self):
+        self.resumed(self.built()).step()
+        stored = bytearray(Path("run.pt").read_bytes())
+        entry = stored.rindex(b"PK\x01\x02", 0, stored.rindex(b"/data/0"))
+        stored[entry + 38] ^= 0x10
+        Path("run.pt").write_bytes(stored)
+        with pytest.raises(QueryError, match="not a whole Reticent checkpoint"):
+            self.resumed(self.built())
+
     def test_a_layer_that_was_trained_for_a_while_stays_stored(self):
         run = self.resumed(model := self.built())
         model.bert.pooler.requires_grad_(True)

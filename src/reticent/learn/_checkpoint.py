@@ -20,6 +20,8 @@ from reticent.learn._base_weights import differing
 FORMAT = "reticent.learn"
 FORMAT_VERSION = 2
 
+_FOLDER = 0x10  # among the attributes of a zip archive's member
+
 
 @dataclass(frozen=True)
 class Checkpoint:
@@ -119,5 +121,9 @@ def read_checkpoint(path: Path) -> Checkpoint | None:
 def _check_sums(path: Path) -> None:
     """torch.save writes a CRC-32 of each tensor, unless told not to, and torch.load reads none."""
     with zipfile.ZipFile(path) as archive:
-        if any(member.CRC for member in archive.infolist()) and archive.testzip():
+        members = archive.infolist()
+        # torch.load skips a member that is marked as a folder, and leaves its memory as it was.
+        if any(member.external_attr & _FOLDER for member in members):
+            raise zipfile.BadZipFile
+        if any(member.CRC for member in members) and archive.testzip():
             raise zipfile.BadZipFile
