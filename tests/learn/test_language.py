@@ -88,6 +88,12 @@ def test_other_adapters(adapt, caplog):
     assert "one at a time" not in caplog.text
 
 
+@pytest.mark.parametrize("config", [peft.PromptTuningConfig, peft.PrefixTuningConfig])
+def test_padding_leaves_room_for_a_learned_prompt(config):
+    prompt = config(task_type="CAUSAL_LM", num_virtual_tokens=8)
+    check(peft.get_peft_model(build("gpt2", "causal"), prompt), texts("causal", [4, 5, 20, 26]))
+
+
 def test_eager_attention_and_a_tied_table_that_is_large_beside_the_text(caplog):
     model = build("gpt2", "causal", attn_implementation="eager", vocab_size=3000, n_embd=64)
     assert model.lm_head.weight is model.transformer.wte.weight

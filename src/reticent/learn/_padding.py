@@ -39,7 +39,8 @@ class Padding:
         pad = getattr(self._config, "pad_token_id", None)
         self._fills = {_IDS: pad if isinstance(pad, int) and pad > 0 else 0, _LABELS: IGNORED}
         limit = getattr(self._config, "max_position_embeddings", None)
-        self._longest = min(limit, _LONGEST) if isinstance(limit, int) else _LONGEST
+        limit = limit - _prompt_length(objective.model) if isinstance(limit, int) else _LONGEST
+        self._longest = min(limit, _LONGEST)
         self._two_texts = getattr(self._config, "is_encoder_decoder", False)
         self._tried: set[Kind] = set()
         self._harmless: set[Kind] = set()
@@ -125,6 +126,13 @@ def _text_config(model: nn.Module) -> Any:
     """The settings of the text model of transformers in `model`, if there is one."""
     inside = (part for part in model.modules() if getattr(part, "main_input_name", "") == _IDS)
     return getattr(next(inside, None), "config", None)
+
+
+def _prompt_length(model: nn.Module) -> int:
+    """The positions that a learned prompt of peft takes, ahead of the text."""
+    adapters = (getattr(part, "peft_config", {}).values() for part in model.modules())
+    lengths = (getattr(each, "num_virtual_tokens", 0) for some in adapters for each in some)
+    return max(lengths, default=0)
 
 
 def _named(parts: list[Any]) -> dict[str, Tensor] | None:
