@@ -126,6 +126,14 @@ def test_a_model_that_padding_would_change_gets_none(groups):
     assert sorted(groups[-4:]) == [(1, length) for length in sorted(FEW)]
 
 
+def test_a_model_that_padding_changes_only_for_short_texts_gets_none():
+    """The convolution of ConvBERT ignores the mask, and here reaches four tokens past the first."""
+    sizes = {"hidden_size": 16, "embedding_size": 16, "intermediate_size": 8, "vocab_size": WORDS}
+    layers = {"num_hidden_layers": 1, "num_attention_heads": 2, "initializer_range": 0.3}
+    config = hf.ConvBertConfig(**sizes, **layers, num_labels=3)
+    check(hf.ConvBertForSequenceClassification(config).eval(), texts("classes", FEW))
+
+
 def right_padded(example, length):
     fills = {"input_ids": 0, "attention_mask": 0, "labels": -100}
     return {name: part + [fills[name]] * (length - len(part)) for name, part in example.items()}

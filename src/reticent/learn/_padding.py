@@ -19,7 +19,7 @@ Same = Callable[[list[Any], list[Any]], bool]
 
 _IDS, _MASK, _TYPES, _LABELS = "input_ids", "attention_mask", "token_type_ids", "labels"
 _LONGEST = 512  # longer texts gain little from running together, and some models treat them apart
-_TRIAL_LENGTH = 5
+_TRIAL_LENGTHS = 2, 5  # a model that reads a few tokens ahead meets padding only in the shortest
 
 
 class Kind(NamedTuple):
@@ -63,20 +63,24 @@ class Padding:
         return Kind(tuple(kind), len(example.parts) == 2)
 
     def consider(self, example: Example, same: Same) -> None:
-        """Pad its kind from now on, if `same` says so of a made-up example and its padded twin."""
+        """Pad its kind from now on, if `same` says so of made-up texts and their padded twins."""
         if (kind := self._kind(example)) is None or kind in self._tried:
             return
         self._tried.add(kind)
+        trials = (self._made_up(kind, length) for length in _TRIAL_LENGTHS)
+        if all(same(_parts(made, kind), _parts(self._padded(made, kind), kind)) for made in trials):
+            self._harmless.add(kind)
+
+    def _made_up(self, kind: Kind, length: int) -> dict[str, Tensor]:
         vocabulary = getattr(self._config, "vocab_size", 2)
         made = {
-            name: torch.zeros(_TRIAL_LENGTH if shape is None else shape, dtype=dtype)
+            name: torch.zeros(length if shape is None else shape, dtype=dtype)
             for name, dtype, shape in kind.fields
         }
-        made[_IDS] += (self._fills[_IDS] + torch.arange(1, _TRIAL_LENGTH + 1)) % vocabulary
+        made[_IDS] += (self._fills[_IDS] + torch.arange(1, length + 1)) % vocabulary
         if _MASK in made:
             made[_MASK].fill_(1)
-        if same(_parts(made, kind), _parts(self._padded(made, kind), kind)):
-            self._harmless.add(kind)
+        return made
 
     def __call__(self, example: Example) -> Example:
         kind = self._kind(example) if self._harmless else None
