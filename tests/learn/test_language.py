@@ -10,7 +10,17 @@ import pytest
 import torch
 import transformers as hf
 from learn.language import LENGTHS, WORDS, adapted, build, gradients_alone, texts
-from learn.support import FULL, assert_same, clipped_sum, flat, refused, slow_sum, start
+from learn.support import (
+    FULL,
+    Custom,
+    assert_same,
+    clipped_sum,
+    flat,
+    output,
+    refused,
+    slow_sum,
+    start,
+)
 from torch import nn
 
 import reticent
@@ -154,6 +164,22 @@ def test_a_mask_that_changes_the_gradient_is_kept(kind, hidden, caplog):
     examples[1]["attention_mask"][hidden : hidden + 2] = [0, 0]
     check(build(kind, "causal"), examples)
     assert caplog.text.count("Example 1 has padding that can change") == (hidden != 2)
+
+
+@pytest.mark.parametrize(("fill", "warned"), [(0, True), (-100, False)])
+def test_a_target_that_is_padded_with_a_token_is_warned_of(fill, warned, caplog):
+    examples = texts("translation", FEW)
+    examples[1]["labels"] += [fill] * 3
+    check(build("t5", "translation"), examples)
+    assert ("Example 1 has padding that can change" in caplog.text) == warned
+
+
+def test_padding_for_a_model_of_ones_own_is_warned_of(caplog):
+    model = Custom(
+        lambda m, input_ids, attention_mask: m.words(input_ids), words=nn.Embedding(9, 2)
+    )
+    start(model, output, [{"input_ids": [3, 0], "attention_mask": [1, 0]}])
+    assert "Example 0 has padding that can change" in caplog.text
 
 
 def columns(examples):

@@ -92,7 +92,9 @@ class Padding:
 
     def stays(self, example: Example) -> bool:
         """Whether a text came with padding that may change its gradient, and so is not removed."""
-        fields = (_named(example.parts) if self._config is not None else None) or {}
+        fields = _named(example.parts) or {}
+        if self._two_texts and _LABELS in fields and self._ends_in_padding(fields[_LABELS]):
+            return True
         mask = fields.get(_MASK)
         if mask is None or mask.ndim != 1 or not len(mask) or (mask[0] and mask[-1]):
             return False
@@ -101,6 +103,14 @@ class Padding:
             return True
         labelled = (_LABELS, None) in ((name, shape) for name, _, shape in kind.fields)
         return labelled and not self._two_texts and bool(fields[_LABELS][-1] != IGNORED)
+
+    def _ends_in_padding(self, target: Tensor) -> bool:
+        """A tokenizer pads a target with its own token, which the loss counts like any other."""
+        pad, end = (getattr(self._config, f"{name}_token_id", None) for name in ("pad", "eos"))
+        count = 2 if pad == end else 1
+        return (
+            target.ndim == 1 and len(target) > count and target[-count:].tolist() == [pad] * count
+        )
 
     def _padded(self, given: Mapping[str, Tensor], kind: Kind) -> dict[str, Tensor]:
         fields = {_MASK: torch.ones_like(given[_IDS])} | dict(given)
