@@ -244,7 +244,7 @@ def train_in_tiers(model, optimizer, examples):
     train_privately(model, optimizer, examples, epsilon=budgets, tiers={1: 1, 3: 1, 8: 1})
 
 
-# Each method's learning rate for Adam, from `tune`. Opacus has the one for epsilon 3.
+# Adam's learning rates were tried with `tune`. Opacus and the tiers have that of epsilon 3.
 METHODS = {
     "no-privacy": (train_plainly, 3e-3),
     "epsilon-3": (partial(train_privately, epsilon=3), 1e-2),
@@ -276,7 +276,7 @@ def tune(arguments):
         print(f"{method} at {rate}: {score:.1f}% in {took:.0f} CPU s", flush=True)
 
 
-def accuracy(methods, runs=3):
+def accuracy(methods, runs=2):
     print(f"Test accuracy after one epoch of {SIZE} definitions, over {runs} runs.")
     train, _, test = definitions()
     found = {method: [] for method in methods or METHODS}

@@ -138,7 +138,7 @@ def _rewrites(owner: str, prefix: str, name: str) -> str:
 def _same_memory(value: object, tensor: Tensor) -> bool:
     if not isinstance(value, Tensor) or value.layout != torch.strided:
         return False
-    return value.untyped_storage()._cdata == tensor.untyped_storage()._cdata
+    return value.untyped_storage() is tensor.untyped_storage()
 
 
 class _Saved:
