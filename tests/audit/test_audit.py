@@ -49,7 +49,7 @@ def test_a_part_without_its_extra_is_not_run_and_does_not_pass(cli, monkeypatch)
     status, output, message = cli("audit", "--quick", "--only", "learn", "--only", "peers/min")
     verdicts = re.findall(r"^(learn|peers)/.*?(passed|not run)$", output, re.MULTILINE)
     assert (status, set(verdicts)) == (0, {("learn", "not run"), ("peers", "passed")})
-    assert "2 passed, 2 not run" in message
+    assert "2 passed, 3 not run" in message
     assert "[learn]" in message
 
 
