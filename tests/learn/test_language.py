@@ -1,5 +1,6 @@
 """Models of transformers and peft as they come, on text of any length."""
 
+from contextlib import nullcontext
 from pathlib import Path
 
 import datasets
@@ -24,7 +25,7 @@ from learn.support import (
 from torch import nn
 
 import reticent
-from reticent import QueryError, learn
+from reticent import DataError, QueryError, learn
 from reticent.learn import _differentiator
 
 PEOPLE = [0, 1, 2, 1, 3, 3, 3, 4, 3, 3, 2, 5, 3, 2]
@@ -149,6 +150,11 @@ def right_padded(example, length):
     return {name: part + [fills[name]] * (length - len(part)) for name, part in example.items()}
 
 
+def refused_padding(expected):
+    words = "Example 1 has padding that can change.* Nothing was charged"
+    return pytest.raises(DataError, match=words) if expected else nullcontext()
+
+
 def test_padding_that_a_text_came_with_is_replaced(groups, caplog):
     examples = texts("causal", [5, 6, 7])
     run = check(build("llama", "causal"), examples, [right_padded(each, 30) for each in examples])
@@ -159,19 +165,19 @@ def test_padding_that_a_text_came_with_is_replaced(groups, caplog):
 
 @pytest.mark.parametrize("kind", ["gpt2", "llama"])
 @pytest.mark.parametrize("hidden", [0, 2, 4], ids=["left", "middle", "right, with labels"])
-def test_a_mask_that_changes_the_gradient_is_kept(kind, hidden, caplog):
+def test_a_mask_that_changes_the_gradient_is_refused_unless_it_is_no_padding(kind, hidden):
     examples = texts("causal", [6, 6, 7])
     examples[1]["attention_mask"][hidden : hidden + 2] = [0, 0]
-    check(build(kind, "causal"), examples)
-    assert caplog.text.count("Example 1 has padding that can change") == (hidden != 2)
+    with refused_padding(hidden != 2):
+        check(build(kind, "causal"), examples)
 
 
-@pytest.mark.parametrize(("fill", "warned"), [(0, True), (-100, False)])
-def test_a_target_that_is_padded_with_a_token_is_warned_of(fill, warned, caplog):
+@pytest.mark.parametrize(("fill", "refused"), [(0, True), (-100, False)])
+def test_a_target_that_is_padded_with_a_token_is_refused(fill, refused):
     examples = texts("translation", FEW)
     examples[1]["labels"] += [fill] * 3
-    check(build("t5", "translation"), examples)
-    assert ("Example 1 has padding that can change" in caplog.text) == warned
+    with refused_padding(refused):
+        check(build("t5", "translation"), examples)
 
 
 def test_padding_for_a_model_of_ones_own_is_warned_of(caplog):

@@ -23,8 +23,7 @@ _log = logging.getLogger("reticent")
 
 _KEPT_PADDING = (
     "(private) Example %d has padding that can change its gradient. If that goes up to the longest "
-    "example, one person changes everyone's gradient, and the guarantee fails. Tokenize without "
-    "padding, or to a fixed max_length."
+    "example, one person changes everyone's gradient, and the guarantee fails."
 )
 _CHUNK = 2**22  # entries of a tensor that are read at once
 _LINE_UP = "give one value for each token"
@@ -75,7 +74,11 @@ def survey(examples: Examples, rows: Rows, same: Same) -> Survey:
                 raise _unlike(row, example, int(rows[0]), first)
             examples.padding.consider(example, same)
             if not warned and (warned := examples.padding.stays(example)):
-                _log.warning(_KEPT_PADDING, row)
+                if examples.padding.knows_model:
+                    raise DataError(
+                        f"{_KEPT_PADDING % row} Nothing was charged. Tokenize without padding."
+                    )
+                _log.warning("%s Pad to a fixed length, or not at all.", _KEPT_PADDING % row)
             sizes[at] = examples.padding(example).size
             shapes[at] = [example.fields[name].shape[axis] for name, axis in axes]
             ends[at] = [end for name in whole for end in _ends(example.fields[name])]

@@ -45,6 +45,11 @@ class Padding:
         self._tried: set[Kind] = set()
         self._harmless: set[Kind] = set()
 
+    @property
+    def knows_model(self) -> bool:
+        """Whether it is a text model of transformers, which takes texts of any length."""
+        return self._config is not None
+
     def _kind(self, example: Example) -> Kind | None:
         """None if the example is no text, or has a field that we would not know how to pad."""
         fields = _named(example.parts) if self._config is not None else None
