@@ -148,6 +148,15 @@ def test_a_crash_between_rounds_keeps_the_rounds_so_far(table, monkeypatch, cli)
     assert (spent(table), table.show("one").rows) == (1, again.rows)
 
 
+@pytest.fixture
+def usual_ctrl_c():
+    """A Spark session of an earlier test leaves its own handler behind."""
+    previous = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield
+    signal.signal(signal.SIGINT, previous)
+
+
+@pytest.mark.usefixtures("usual_ctrl_c")
 def test_ctrl_c_between_rounds_spends_the_rest_at_once_and_stores_it(table, monkeypatch, caplog):
     before_fit(monkeypatch, 2, lambda: signal.raise_signal(signal.SIGINT))
     with pytest.raises(KeyboardInterrupt):
