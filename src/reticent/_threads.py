@@ -1,12 +1,13 @@
 """Work on other threads. Python's own pools refuse work once the main thread has ended."""
 
+import signal
 from collections import deque
-from collections.abc import Callable, Generator, Iterable
+from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import Future, wait
-from contextlib import ExitStack
+from contextlib import ExitStack, contextmanager
 from functools import partial
 from queue import SimpleQueue
-from threading import Thread
+from threading import Thread, current_thread, main_thread
 from typing import TypeVar
 
 Item = TypeVar("Item")
@@ -47,6 +48,22 @@ def mapped(
         finally:
             for _ in range(threads):
                 jobs.put(None)
+
+
+@contextmanager
+def on_ctrl_c(handler: Callable[..., None]) -> Iterator[None]:
+    """Only the main thread can have one, and a program that set its own keeps it."""
+    ours = (
+        current_thread() is main_thread()
+        and signal.getsignal(signal.SIGINT) is signal.default_int_handler
+    )
+    if ours:
+        signal.signal(signal.SIGINT, handler)
+    try:
+        yield
+    finally:
+        if ours:
+            signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 def _settle(future: Future[Result], work: Callable[[], Result]) -> None:

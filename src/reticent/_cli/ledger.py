@@ -9,7 +9,7 @@ import reticent
 from reticent._cli import options
 from reticent._cli.results import Destination, presentation
 from reticent._cli.terminal import emit, prose, say, table_text
-from reticent._errors import QueryError, suggest, summary
+from reticent._errors import QueryError, summary
 from reticent._tables.render.plain import json_text
 from reticent._tables.render.wording import amount_text, cost_unit
 
@@ -198,10 +198,7 @@ def show(
     percent: options.Percent = None,
 ) -> None:
     """Print a stored release again, free."""
-    release = reticent.open(policy).show(id)
-    if part is not None and part not in release.parts:
-        raise QueryError(f"The release has no part {part!r}. {suggest(part, release.parts)}")
-    release = release if part is None else release.parts[part]
+    release = reticent.open(policy).show(id)._part(part)
     wanted = presentation(title, label, percent)
     wanted.check(release._columns)
     Destination(policy, format, output, wanted, several=bool(release.parts)).send(release)

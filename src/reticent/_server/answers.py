@@ -11,7 +11,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any, cast
 
 from reticent._accounting import Account
-from reticent._errors import BudgetExceeded, QueryError, suggest
+from reticent._errors import QueryError
 from reticent._ledger import Entry
 from reticent._ledger.analysts import ASKER, Analyst
 from reticent._noise import random_bytes
@@ -115,10 +115,7 @@ class Answers:
     def release(self, analyst: Analyst, id: str, part: str | None, format: Format) -> Reply:
         if (entry := self._entry(analyst, id)) is None:
             return refusal(404, f"You have no release with the id {id[:_LONGEST_ID]!r}.")
-        release = self._stored(analyst, entry)
-        if part is not None and part not in release.parts:
-            raise QueryError(f"The release has no part {part!r}. {suggest(part, release.parts)}")
-        release = release if part is None else release.parts[part]
+        release = self._stored(analyst, entry)._part(part)
         check_format(format, several=bool(release.parts))
         return release_reply(release, format)
 
@@ -154,18 +151,14 @@ class Answers:
         seconds = self._seconds(runner, release.plans)
         if is_mock:
             return _mocked(release, format)
-        analyst.after(release.plans[0].paid)
+        analyst.after(release.plans[0].paid)  # a refusal by `charge` only means planning again
         self._pending = release
         return seconds
 
     def charge(self) -> None:
         """The rows have passed their check already, and what this does depends on none of them."""
         assert self._pending is not None
-        try:
-            self._pending.charge()
-        except BudgetExceeded:  # another program spent first, so the plan is out of date
-            self._pending = None
-            raise
+        self._pending.charge()
 
     def measure(self) -> None:
         """All the work that depends on the rows, down to freeing its memory."""

@@ -15,7 +15,7 @@ class Limits:
     """Deadlines follow from these, so they must not be copied from the rows."""
 
     most_rows: int = 200_000
-    """In each private table."""
+    """In each table."""
     most_rows_each: int | None = None
     """Of one person, in each table. Without it, one person may have them all."""
     longest_text: int = 200

@@ -45,10 +45,10 @@ class Snapshot(Check):
     ) -> str:
         return f"SELECT {', '.join(['one', *wanted])} FROM {self.names[table]}"
 
-    def drop(self, tables: list[str] | None = None) -> None:
+    def drop(self) -> None:
         with connect(self._policy.memory_gb) as db:
-            for table in self.names if tables is None else tables:
-                db.execute(f"DROP TABLE IF EXISTS {self.names[table]}")
+            for name in self.names.values():
+                db.execute(f"DROP TABLE IF EXISTS {name}")
 
 
 class SnapshotRunner(ReleaseRunner):

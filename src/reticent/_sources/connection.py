@@ -1,8 +1,6 @@
 """A private DuckDB connection."""
 
-import signal
 import tempfile
-import threading
 from collections.abc import Callable, Generator, Iterator
 from concurrent.futures import Future
 from contextlib import ExitStack, closing, contextmanager
@@ -15,7 +13,7 @@ import pyarrow as pa
 from reticent._errors import DataError, PolicyError
 from reticent._progress import working
 from reticent._sources.stored_types import NOT_UTF8
-from reticent._threads import begun
+from reticent._threads import begun, on_ctrl_c
 
 NO_ROOM = "(private) Memory or temporary disk space ran out. Free some, or ask for less."
 
@@ -128,17 +126,10 @@ def _heeding_ctrl_c() -> Iterator[None]:
         pressed = True
         raise KeyboardInterrupt
 
-    ours = (
-        threading.current_thread() is threading.main_thread()
-        and signal.getsignal(signal.SIGINT) is signal.default_int_handler
-    )
-    if ours:
-        signal.signal(signal.SIGINT, note)
     try:
-        yield
+        with on_ctrl_c(note):
+            yield
     finally:
-        if ours:
-            signal.signal(signal.SIGINT, signal.default_int_handler)
         if pressed:
             raise KeyboardInterrupt from None
 

@@ -2,18 +2,15 @@
 
 import logging
 import secrets
-import signal
-import threading
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import closing, contextmanager, suppress
-from functools import cache
+from contextlib import closing, contextmanager
 from typing import Any, cast
 
 import numpy as np
 from msgspec import structs
 
 from reticent._accounting import Account, after_paying
-from reticent._errors import BudgetExceeded, QueryError
+from reticent._errors import QueryError
 from reticent._ledger.id_locks import id_lock
 from reticent._ledger.rows import RECOVERED
 from reticent._noise import random_bytes
@@ -28,7 +25,6 @@ from reticent._synth.receipts import focus_notes, paid_receipt, planned_receipt
 from reticent._synth.release import Generator, SyntheticRelease
 from reticent._synth.rounds import Rounds, count_columns
 from reticent._synth.stored import VERSION, Measurements, from_body, to_table
-from reticent._tables.engines.inputs import wanted_columns
 from reticent._tables.engines.runs import Run
 from reticent._tables.measure.steps import Outcome, take_steps
 from reticent._tables.plan.frozen import Plan
@@ -37,6 +33,7 @@ from reticent._tables.plan.receipt import Receipt
 from reticent._tables.plan.request import Request, read_request
 from reticent._tables.release.runner import ReleaseRunner
 from reticent._tables.render.answer import Asked
+from reticent._threads import on_ctrl_c
 
 KIND = "synth"
 _CUT_SHORT = (
@@ -145,15 +142,9 @@ class Job:
         def steps(runs: Sequence[Run], after: Mapping[str, Account]) -> tuple[Outcome, Any]:
             return take_steps(runs[0]), after
 
-        runner, engine, source = self._runner, self._request.engine, cache(self._runner.source)
+        engine = self._request.engine
         with one_snapshot():
-            while True:
-                plans = runner.plan(self.planner, engine, source)
-                sources = {table: source(table) for table in wanted_columns(plans)}
-                with suppress(
-                    BudgetExceeded
-                ):  # another process spent first: plan with what is left
-                    return runner.run(KIND, self._asked, self._id, plans, sources, steps, engine)
+            return self._runner.run(KIND, self._asked, self._id, self.planner, steps, engine)
 
     def _measured(self, outcome: Outcome, after: Mapping[str, Account]) -> Generator:
         assert outcome.marginals is not None
@@ -208,16 +199,7 @@ def _ctrl_c_put_off() -> Iterator[Callable[[], bool]]:
             raise KeyboardInterrupt
         pressed = True
 
-    ours = (
-        threading.current_thread() is threading.main_thread()
-        and signal.getsignal(signal.SIGINT) is signal.default_int_handler
-    )
-    if ours:
-        signal.signal(signal.SIGINT, note)
-    try:
+    with on_ctrl_c(note):
         yield lambda: not pressed
-    finally:
-        if ours:
-            signal.signal(signal.SIGINT, signal.default_int_handler)
     if pressed:
         raise KeyboardInterrupt

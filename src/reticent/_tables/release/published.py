@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import pyarrow as pa
 
-from reticent._errors import QueryError
+from reticent._errors import QueryError, suggest
 from reticent._extras import require
 from reticent._tables.plan.receipt import Receipt
 from reticent._tables.render.answer import Answer, Asked, Shown
@@ -101,6 +101,12 @@ class Release:
         from reticent._tables.render.figure import plot
 
         return plot(self._as_wanted(None, labels, percent)._shown, column)
+
+    def _part(self, name: str | None) -> "Release":
+        """The whole, if none is named."""
+        if name is not None and name not in self.parts:
+            raise QueryError(f"The release has no part {name!r}. {suggest(name, self.parts)}")
+        return self if name is None else self.parts[name]
 
     def _json(self) -> dict[str, Any]:
         def rows(of: Release) -> dict[str, Any]:

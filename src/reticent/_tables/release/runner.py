@@ -121,14 +121,24 @@ class ReleaseRunner:
             if entry.kind != RECOVERED and (entry.kind, entry.request) != (kind, asked):
                 raise QueryError(f"The id {id!r} belongs to another request. Choose another id.")
             return self.show(id)
+        return self.store(kind, asked, id, *self.run(kind, asked, id, planner, answer, engine))
+
+    def run(
+        self,
+        kind: str,
+        asked: dict[str, Any],
+        id: str,
+        planner: Planner,
+        answer: Callable[[Sequence[Run], Mapping[str, Account]], Found],
+        engine: str | None,
+    ) -> Found:
+        """Plan, check the sources, charge, and only then give the rows to `answer`."""
         source = cache(self.source)  # so that a workbook is parsed once
         while True:
             plans = self.plan(planner, engine, source)
             sources = {table: source(table) for table in wanted_columns(plans)}
             with suppress(BudgetExceeded):  # another process spent first, so plan with what is left
-                tables, its_receipt = self.run(kind, asked, id, plans, sources, answer, engine)
-                break
-        return self.store(kind, asked, id, tables, its_receipt)
+                return self._answer(kind, asked, id, plans, sources, answer, engine)
 
     def store(
         self,
@@ -144,7 +154,7 @@ class ReleaseRunner:
             _log.warning("Keep this answer: it was not stored. %s", error)
         return Release(id, tables, its_receipt, Asked(kind, asked))
 
-    def run(
+    def _answer(
         self,
         kind: str,
         asked: dict[str, Any],
@@ -154,7 +164,6 @@ class ReleaseRunner:
         answer: Callable[[Sequence[Run], Mapping[str, Account]], Found],
         engine: str | None,
     ) -> Found:
-        """Check the sources, charge, and only then give the rows to `answer`."""
         after: dict[str, Account] = {}
         check, secret = Check(self.policy, self._checked_frames), random_bytes(32).hex()
         try:
