@@ -1,6 +1,6 @@
 """Whether intervals hold the true count on real tables, with no limits given, and at what price.
 
-    python benchmarks/intervals.py [tuning | held-out] [RELEASES] [gaussian]
+    python benchmarks/intervals.py [tuning | held-out | untouched] [RELEASES] [gaussian]
 
 The baseline is the fixed limit with the least error in hindsight, given the whole budget.
 Targets: 93% of intervals hold the truth, and 90% in the largest tenth of groups; the median
@@ -125,9 +125,9 @@ def measure(frame, bounds, epsilon, count, gaussian):
     )
 
 
-def main(half="held-out", count=400, noise="laplace"):
+def main(which="held-out", count=400, noise="laplace"):
     logging.disable()
-    tables = {"tuning": real_tables.tuning, "held-out": real_tables.held_out}[half]()
+    tables = getattr(real_tables, which.replace("-", "_"))()
     print(
         "| Table | People | Groups | Epsilon | Hold the truth | In the largest tenth | Error "
         "| Width | Open | Sums / means / variances | Targets | Declared |\n" + "|---" * 12 + "|"

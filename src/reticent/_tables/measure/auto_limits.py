@@ -2,43 +2,55 @@
 
 Raising a bound by one row adds noise to every group, and gives back about one row of each person
 who is above it. The two balance where a number of people, known beforehand, are above it. So a
-bound loses a part a for each person more than that whom it would scale down, and 1 - a for each
-one fewer. It is also less likely beforehand than the one below it. One more person, of weight w,
-raises a loss by at most a w or lowers it by at most (1 - a) w, so no two move more than w apart.
+bound loses 1 for each person more than that whom it would scale down. For a person below it, it
+loses a part for each rung that it stands higher than they need, and at most 1. Nobody counts in
+both ways, so one more person, of weight w, raises every loss by something from 0 to w.
 
-A noisy count of the people comes first. The fewer they are, the more the choice takes from the
-aggregates' share, until they are so few that no share would make it sharp. It then takes next to
-nothing and lands on a few rows, which leaves it to the layers to find the people. Given the count
-the shares are constants with a fixed sum, so they compose.
+A noisy count of the people comes first, and a closer one if they may be too few. The fewer they
+are, the more the choice takes from the aggregates' share. If they are too few, it is not made: the
+bound is one row, which leaves it to the layers to find them. Whatever each count says, the shares
+of the steps after it are constants with the same sum, so they compose.
 """
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from fractions import Fraction
 
 import numpy as np
 
 from reticent._noise import Integers, add
 from reticent._noise.choices import choose, step_for
-from reticent._tables.plan.frozen import FULL_WEIGHT, Plan
+from reticent._tables.plan.frozen import FULL_WEIGHT, LimitChoice, Plan
 
 _RUNGS = 81  # four to an octave, from one row to a million
 
 # A dict is by the noise's norm. Shares are of the query's budget.
-_COUNTING = {1: Fraction(7, 100), 2: Fraction(4, 100)}
-# In deviations of that count: about 200 / epsilon people. Up to an epsilon of 1, noise takes
-# 300 / epsilon people below it less than once in 4,000 times.
-_ENOUGH = {1: 9.4, 2: 10.4}
+_COUNTS = {1: (Fraction(2, 100), Fraction(6, 100)), 2: (Fraction(1, 100), Fraction(35, 1000))}
+# In deviations of both counts together: about 180 / epsilon people. Up to an epsilon of 1, noise
+# takes 300 / epsilon people below it less than once in 4,000 times.
+_ENOUGH = {1: 8, 2: 9.6}
+_CLEARLY = 3.4  # deviations of the first count, by which it must pass that to be the only one
 
-# Tuned by simulation on the tuning tables of benchmarks/intervals.py.
-_BALANCE = 0.6
-_MOST_SCALED = 0.65  # of the people
-_PARTS = 8  # a is all but one of these
-_SHARPNESS = 50  # the log odds between scaling everyone and nobody, which sets the choice's share
-_LEAST_CHOOSING, _LEAST_FOR_PICKS = {1: 0.02, 2: 0.07}, 0.07
-_MOST_CHOOSING, _CHOOSING_IF_TOO_FEW = 0.22, 0.01
-_OUTWEIGHED, _MOST_LEAN, _LEAN_IF_TOO_FEW = 58, 1.25, 0.5  # see `_lean`
+# Tuned by simulation: see docs/reference/intervals.md.
+_BALANCE = 0.55  # of the noise over all groups, counted in people: how many to leave above
+_MOST_ABOVE = 0.15  # of the people
+_SHARPNESS = 50  # the log odds against scaling everyone, which sets the choice's share
+_LEAST_CHOOSING, _LEAST_FOR_PICKS = 0.04, 0.07
+_MOST_FOR_EACH, _MOST_CHOOSING = 0.07, 0.21
+_FEWEST_PARTS, _STEEPEST = 18, 1.5  # the second is the most log odds against one rung too many
+_LEAST_LEAN, _ODDS_A_HALVING = 1 / 8, 100  # see `_lean`
+_NOISY = 0.125  # of the people: with more noise than this over all groups, the bound is lowered
+_NEARLY_TOO_FEW, _CAUTION = 1.65, 3  # see `_caution`
+
+
+@dataclass(frozen=True)
+class _Count:
+    people: float
+    enough: float
+    """How many it takes to choose the limits."""
+    share: Fraction
+    too_few: bool
 
 
 def candidates(plan: Plan, at: int) -> list[int]:
@@ -59,64 +71,97 @@ def choose_limits(
     """
     ladders = [candidates(plan, at) for at in range(len(plan.measures))]
     above = [people_above(at, [0, *ladder]) for at, ladder in enumerate(ladders)]
-    power = plan.noise.power
-    more = max(Fraction(len(ladders), 2), Fraction(1))  # choices, which need more people
-    rougher = more if noisier else 1  # a count that several plans share need only show that many
-    counting = _COUNTING[power] * plan.taken() / rougher
-    people, deviation = _count(plan, max(each[0] for each in above), counting)
-    enough = _ENOUGH[power] * deviation * float(more / rougher) ** (1 / power)
-    too_few, people = max(people, 0.5) < enough, max(people, deviation)
+    count = _count_people(plan, max(each[0] for each in above), shared=bool(noisier))
+    people, power = count.people, plan.noise.power
+    share = Fraction(0) if count.too_few else _share_to_choose(plan, people)
+    plan = replace(plan, shares=plan.shares_with_limits(count.share + share * len(ladders)))
+    if count.too_few:
+        return replace(plan, bounds=tuple(ladder[0] for ladder in ladders), too_few=True)
 
-    share = _share_to_choose(plan, people, _CHOOSING_IF_TOO_FEW if too_few else _MOST_CHOOSING)
-    plan = replace(plan, shares=plan.shares_with_limits(counting + share * len(ladders)))
     rate = plan.noise.rate(FULL_WEIGHT**power, plan.level, share)
-    bounds = []
+    odds, bounds, choices = float(rate * FULL_WEIGHT) * people, [], []
+    parts, lean = max(math.ceil(odds / _STEEPEST), _FEWEST_PARTS), _lean(odds, len(ladders))
     for ladder, each, times in zip(ladders, above, noisier or [1] * len(above), strict=True):
-        allowed = min(times * plan.noise_to_balance * _balance(plan), _MOST_SCALED * people)
-        odds = (1 - 1 / _PARTS) * float(rate * FULL_WEIGHT) * (people - allowed)
-        lean = _LEAN_IF_TOO_FEW if too_few else _lean(odds)
-        excess = each[1:].astype(object) - math.ceil(allowed * FULL_WEIGHT)
-        losses = np.maximum((_PARTS - 1) * excess, -excess)
+        noise = times * _noise_in_people(plan)
+        losses = _losses(each, min(_BALANCE * noise, _MOST_ABOVE * people), parts)
         handicaps = (lean * np.arange(len(ladder))).astype(np.int64)
-        (rung,) = choose(losses[None], step_for(rate / _PARTS), handicaps)
-        bounds.append(ladder[rung])
-    return replace(plan, bounds=tuple(bounds), too_few=too_few)
+        (rung,) = choose(losses[None], step_for(rate / parts), handicaps)
+        bounds.append(_lowered(ladder, rung, min(_NOISY * people / noise, 1) ** (power / 2)))
+        lowered = (ladder[rung] / bounds[-1]) ** (1 / power)
+        choices.append(LimitChoice(people, lowered, _caution(count, noise)))
+    return replace(plan, bounds=tuple(bounds), choices=tuple(choices))
 
 
-def _count(plan: Plan, weight: int, share: Fraction) -> tuple[float, float]:
-    """The noisy number of people, and its deviation. One person moves `weight` by their own."""
+def _count_people(plan: Plan, weight: int, *, shared: bool) -> _Count:
+    """One person moves `weight` by their own."""
+    power = plan.noise.power
+    more = max(Fraction(len(plan.measures), 2), Fraction(1))  # choices, which need more people
+    rougher = more if shared else 1  # a count that several plans share need only show that many
+    first, second = (each * plan.taken() / rougher for each in _COUNTS[power])
+    variances = [plan.noise.variance(1, each) / float(plan.level) ** 2 for each in (first, second)]
+    deviation = math.sqrt(math.prod(variances) / sum(variances))
+    enough = _ENOUGH[power] * deviation * float(more / rougher) ** (1 / power)
+    people, share = _count(plan, weight, first), first
+    if people < enough + _CLEARLY * math.sqrt(variances[0]):
+        both = people, _count(plan, weight, second)
+        people, share = float(np.average(both, weights=variances[::-1])), first + second
+    return _Count(max(people, enough), enough, share, too_few=max(people, 0.5) < enough)
+
+
+def _count(plan: Plan, weight: int, share: Fraction) -> float:
     scale = plan.noise.scale(FULL_WEIGHT**plan.noise.power, plan.level, share)
     (noisy,) = add(np.array([weight], dtype=object), plan.noise.draw(scale, 1))
-    return int(noisy) / FULL_WEIGHT, plan.noise.deviation(scale) / FULL_WEIGHT
+    return float(int(noisy) / FULL_WEIGHT)
 
 
-def _share_to_choose(plan: Plan, people: float, most: float) -> Fraction:
+def _share_to_choose(plan: Plan, people: float) -> Fraction:
     """For each measure."""
     whole, measures = plan.taken(), len(plan.measures)
     sharpest = float(plan.noise.rate(1, plan.level, whole)) * people
     wanted = measures * (_SHARPNESS / sharpest) ** plan.noise.power
     # Choosing keys and checking leave less to divide.
-    free = whole - plan.shares.keys - plan.shares.check
+    free = float((whole - plan.shares.keys - plan.shares.check) / whole)
     # A pick cannot put back what a low limit took off, so it needs a sharper choice.
-    least = _LEAST_FOR_PICKS if plan.has_picks else _LEAST_CHOOSING[plan.noise.power]
-    part = min(max(wanted, least), most * float(free / whole))
+    least = _LEAST_FOR_PICKS if plan.has_picks else _LEAST_CHOOSING
+    part = min(max(wanted, least), _MOST_FOR_EACH * measures, _MOST_CHOOSING * free)
     return whole * Fraction(round(1000 * part), 1000) / measures
 
 
-def _balance(plan: Plan) -> float:
-    """How many people are above the bound where bias and noise balance.
-
-    A group's part of them is about as many as its noise hides. More would show in the layers.
-    """
+def _noise_in_people(plan: Plan) -> float:
+    """The deviations of the groups that the bound is to suit, added up, at a bound of 1."""
     deviation = math.sqrt(plan.noise.variance(1, plan.shares.part)) / float(plan.level)
-    return _BALANCE * deviation * (1 if plan.bands else plan.listed_count)
+    return deviation * (1 if plan.bands else plan.listed_count) * plan.noise_to_balance
 
 
-def _lean(odds: float) -> float:
-    """How many times a rung's chance is halved, against the one below.
+def _losses(above: Integers, allowed: float, parts: int) -> Integers:
+    """Each rung's, times `parts`. `above` has everyone's weight, and then that above each rung."""
+    everyone, above = int(above[0]), above[1:].astype(object)
+    rungs = np.arange(len(above))
+    # For each rung, those whom a lower one would hold, once for each of the `parts` next below.
+    held = np.cumsum(np.r_[0, everyone - above])
+    spare = held[rungs] - held[np.maximum(rungs - min(parts, len(rungs)), 0)]
+    return np.asarray(parts * np.maximum(above - math.ceil(allowed * FULL_WEIGHT), 0) + spare)
 
-    Leaning low keeps a bound from passing everyone. Over all the rungs that a person is likely to
-    need, it must stay below the log `odds` against scaling everyone, or the bound would fall to one
-    row.
+
+def _lean(odds: float, measures: int) -> float:
+    """How many times a rung's chance is halved beforehand, against the one below.
+
+    The losses keep a bound from passing everyone only if its measure has people. One of several may
+    have next to none, so they lean as far as the log `odds` against scaling everyone can outweigh.
     """
-    return min(odds / math.log(2) / _OUTWEIGHED, _MOST_LEAN)
+    return min(max(odds / _ODDS_A_HALVING, _LEAST_LEAN), 1) if measures > 1 else _LEAST_LEAN
+
+
+def _lowered(ladder: Sequence[int], rung: int, factor: float) -> int:
+    """The candidate that is nearest to `factor` times the chosen one.
+
+    Where noise outweighs the people, the best bound is below most of them. Choosing such a rank
+    directly could fall far below everyone, so the choice finds a high one and this scales it.
+    """
+    return min(ladder, key=lambda each: abs(math.log(each / ladder[rung] / factor)))
+
+
+def _caution(count: _Count, noise: float) -> float:
+    """With barely enough people for their groups, a long tail stays hidden, so allow for more."""
+    short = max(_NEARLY_TOO_FEW * count.enough / count.people, 1)
+    return float(short ** (_CAUTION * min(noise / count.people, 1)))

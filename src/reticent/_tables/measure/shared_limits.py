@@ -8,7 +8,7 @@ from reticent._noise import Integers
 from reticent._tables.engines.runs import Run
 from reticent._tables.measure.auto_limits import choose_limits
 from reticent._tables.plan.frozen import BudgetSplit, Plan
-from reticent._tables.plan.limit_pools import Place, Pool, total_noise
+from reticent._tables.plan.limit_pools import Pool, total_noise
 
 
 def choose_shared_limits(pool: Pool, runs: Sequence[Run]) -> dict[int, Plan]:
@@ -32,21 +32,29 @@ def choose_shared_limits(pool: Pool, runs: Sequence[Run]) -> dict[int, Plan]:
 
     noisier = [total_noise(plans[at]) / total_noise(whole) for at, _ in asked]
     chosen = choose_limits(whole, people_above, noisier)
-    norms, power = dict[Place, int](), whole.noise.power
-    for choice, measure, bound in zip(pool.choices, whole.measures, chosen.bounds, strict=True):
-        norms |= dict.fromkeys(choice, bound // measure.unit**power)
+    choice_of = {place: at for at, choice in enumerate(pool.choices) for place in choice}
     return {
-        at: replace(
-            plan,
-            shares=plan.shares_with_limits(chosen.shares.limits * plan.taken() / whole.taken()),
-            bounds=tuple(
-                int(min(norms[at, place], plan.most_norm(place))) * measure.unit**power
-                for place, measure in enumerate(plan.measures)
-            ),
-            too_few=chosen.too_few,
+        at: _with_limits(
+            plan, chosen, [choice_of[at, place] for place in range(len(plan.measures))]
         )
         for at, plan in plans.items()
     }
+
+
+def _with_limits(plan: Plan, chosen: Plan, places: Sequence[int]) -> Plan:
+    """`places` has, for each of the plan's measures, the one in `chosen` whose limit it takes."""
+    power = plan.noise.power
+    norms = [chosen.bounds[place] // chosen.measures[place].unit ** power for place in places]
+    return replace(
+        plan,
+        shares=plan.shares_with_limits(chosen.shares.limits * plan.taken() / chosen.taken()),
+        bounds=tuple(
+            int(min(norms[at], plan.most_norm(at))) * measure.unit**power
+            for at, measure in enumerate(plan.measures)
+        ),
+        too_few=chosen.too_few,
+        choices=chosen.choices and tuple(chosen.choices[place] for place in places),
+    )
 
 
 def _as_one(plans: Sequence[Plan], asked: Sequence[tuple[Plan, int]]) -> Plan:

@@ -53,6 +53,18 @@ class BudgetSplit:
 
 
 @dataclass(frozen=True)
+class LimitChoice:
+    """What choosing a measure's limit showed, which tells how much its layers may hide."""
+
+    people: float
+    """Their noisy count."""
+    lowered: float = 1.0
+    """The size that most people were found to be within, as a multiple of the limit."""
+    caution: float = 1.0
+    """A factor on what may be hidden."""
+
+
+@dataclass(frozen=True)
 class Plan:
     """Paid steps fill in `keys` and, without `limits`, `bounds` and `shares`. The charge stays."""
 
@@ -89,6 +101,8 @@ class Plan:
     """The part of its noise that limits are chosen against: less, if it serves coarser queries."""
     too_few: bool = False
     """Whether the people turned out to be too few to learn a limit from."""
+    choices: tuple[LimitChoice, ...] = ()
+    """For each measure, if its limit was learnt."""
     limits_from: tuple[str | None, ...] = ()
     """In a forecast, for each measure, the release whose limit stands in for the one to come."""
     attributes: tuple[Attribute, ...] = ()

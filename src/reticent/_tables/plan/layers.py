@@ -12,13 +12,17 @@ total would have had, at no further cost.
 
 import math
 
-_MULTIPLES = (1, 3, 10, 30, 100, 300, 1000)
-_FEWER = (1, 4, 25, 400)  # every layer of every group takes a draw of noise
-_MANY_GROUPS = 100_000
+# By the most groups that they serve. A low second multiple magnifies the noise least, but with
+# many groups each layer must gather more people to show, and each takes a draw for every group.
+_LADDERS = {
+    100: (1, 2, 6, 20, 60, 250, 1000),
+    100_000: (1, 3, 10, 30, 100, 300, 1000),
+    math.inf: (1, 4, 25, 400),
+}
 
 
 def multiples(groups: int, most: float) -> tuple[int, ...]:
     """Of the limit, for each layer. Nobody can have over `most` times the limit."""
-    ladder = _MULTIPLES if groups <= _MANY_GROUPS else _FEWER
+    ladder = next(each for served, each in _LADDERS.items() if groups <= served)
     below = tuple(each for each in ladder if each < most)
     return below if below == ladder else (*below, math.ceil(most))

@@ -62,6 +62,7 @@ def part_of(whole: Plan, own: Plan) -> Part:
         "measures": tuple(whole.measures[at] for at in places),
         "answered_by": tuple(map(places.index, answered_by)),
         "bounds": tuple(whole.bounds[at] for at in places),
+        "choices": whole.choices and tuple(whole.choices[at] for at in places),
         "limits_from": whole.limits_from and tuple(whole.limits_from[at] for at in places),
         "method": own.method,
         "gain_without_totals": own.gain_without_totals,

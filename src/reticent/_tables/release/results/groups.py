@@ -13,7 +13,7 @@ import pyarrow.compute as pc
 from reticent._sources import Value
 from reticent._tables.estimate.clipping_loss import Restored
 from reticent._tables.estimate.draws import Draws, Ends, Noisy, Simulation, hidden_share, mixed
-from reticent._tables.estimate.estimates import Interval, estimate
+from reticent._tables.estimate.estimates import Interval, estimate, within_sign
 from reticent._tables.estimate.quantiles import quantile
 from reticent._tables.estimate.subtotals import added_up
 from reticent._tables.measure.steps import Outcome
@@ -121,6 +121,8 @@ class _Estimates:
             parts = self._estimated(self._finest)[0]
             value = np.zeros(len(value), parts.dtype)
             np.add.at(value, self._parents[self._shown], parts[self._shown])
+        if aggregate.kind in TOTALS:
+            low, high = within_sign(aggregate, self._measure, low, high)
         return value, np.minimum(low, value), np.maximum(high, value)
 
     def ends(self) -> Ends:

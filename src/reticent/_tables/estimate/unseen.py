@@ -1,0 +1,65 @@
+"""How many rows the noise on a measure's layers may hide. All is post-processing.
+
+Amounts are as in `layer_fit`, and the constants were tuned with those.
+"""
+
+import math
+
+import numpy as np
+
+from reticent._tables.estimate.layer_fit import Layer, Shape
+from reticent._tables.plan.frozen import LimitChoice
+from reticent.personal._planner import Floats
+
+# By the noise's norm. Noise that happens to be negative hides the most, so each has this floor.
+_IF_NONE_FOUND, _IF_SOME_FOUND = {1: 0.85, 2: 1.4}, {1: 0.36, 2: 0.5}
+_OF_GAP, _OF_LARGE = 2.1, 6.3
+
+_MUCH, _RULED_OUT, _UNNOTICED = 0.1, 2, 3  # see `over_declared_limit`
+_HEAVIEST, _HEAVY, _NOISE_OFF = 6.5, 4.2, 0.35  # see `by_people`
+
+
+def in_layer(
+    seen: Floats, layer: Layer | None, shape: Shape, power: int, *, found: bool, signed: bool
+) -> Floats:
+    """Beyond the layer's estimate: more for a group whose own figure is high, or that is large.
+
+    `found` says whether people were found in this layer or a lower one.
+    """
+    gaps, trust = (seen - layer.amounts, layer.trust) if layer else (seen, 0)
+    more = _OF_GAP * (np.abs(gaps) if signed else gaps) + _OF_LARGE * shape.large
+    least = (_IF_SOME_FOUND if found else _IF_NONE_FOUND)[power]
+    return np.asarray((1 - trust) * np.maximum(more, least))
+
+
+def over_declared_limit(first: Floats, second: Floats, shape: Shape, *, signed: bool) -> Floats:
+    """In a second layer where nobody was found: nothing, unless it may be much beside the first.
+
+    So only totals that are small beside their noise pay for the doubt.
+    """
+    sizes = np.vecdot([first, second], shape.shares)
+    kept, over = np.abs(sizes) if signed else sizes
+    if over.sum() + _RULED_OUT * math.sqrt(over.size) <= _MUCH * kept.sum():
+        return np.zeros_like(first)
+    most = np.minimum(np.maximum(over, 0) + _UNNOTICED, np.maximum(kept, 0))
+    return np.asarray(most[:, None] * np.abs(shape.shares))
+
+
+def by_people(
+    hidden: Floats, choice: LimitChoice, person: float, found: Floats, read: list[Floats]
+) -> Floats:
+    """Held to what a group's people could have, where the limit was lowered for the noise.
+
+    The layers then say little of any one group, but the choice showed a size that most people are
+    within. One person may have several times that, and a group of few cannot hide much more.
+    `read` has the layers where people were likely, in which each of them has at most `person`.
+    """
+    if choice.lowered <= 1:
+        return hidden
+    sizes = np.maximum(found.sum(axis=0), 0)
+    expected = choice.people * sizes / (sizes.sum() or 1)
+    own = (np.sum(read, axis=(0, 1)) - _NOISE_OFF * math.sqrt(len(read) * len(found))) / person
+    people = np.maximum(np.maximum(expected, own), 1)
+    usual, noisy = person * choice.lowered, 1 - 1 / choice.lowered
+    least, most = _HEAVIEST * usual * noisy**2, _HEAVY * usual * people / noisy
+    return np.asarray(np.minimum(np.maximum(hidden, least), most))
