@@ -14,7 +14,11 @@ from pathlib import Path
 
 PASSWORD = "s3cret-Horse"
 """Of the role `guarded`. The roles `admin` and `reader` need none."""
-_ACCESS = "host all guarded 127.0.0.1/32 scram-sha-256\nhost all all 127.0.0.1/32 trust\n"
+_ACCESS = """
+host all guarded 127.0.0.1/32 scram-sha-256
+host all all 127.0.0.1/32 trust
+local all reader trust
+"""
 
 
 def _program(name):
@@ -83,7 +87,7 @@ def started():
         with socket.create_server(("127.0.0.1", 0)) as free:
             first = Database(free.getsockname()[1])
         settings = (
-            f"--port={first.port} --listen_addresses=127.0.0.1 --unix_socket_directories= "
+            f"--port={first.port} --listen_addresses=127.0.0.1 --unix_socket_directories={folder} "
             "--fsync=off --autovacuum=off --wal_level=minimal --max_wal_senders=0"
         )
         log = Path(folder, "log")

@@ -268,3 +268,57 @@ def test_a_ledger_recovered_into_another_keeps_its_source_to_itself(cli, policy)
     ask(other, 0.75)
     edit(policy, "x.csv", "y.csv")
     assert "second budget" in refusal(cli, policy)
+
+
+def inherit(policy, how):
+    """Give the policy's ledger the whole history of b.ledger, which has spent 0.25 on y.csv."""
+    other = policy_for("b.toml", "y.csv")
+    ask(other, 0.25)
+    shutil.copy("b.ledger", "a.ledger")
+    {"recovery": rt.recover, "declaration": rt.new_budget}[how](policy)
+    edit(policy, "x.csv", "y.csv")
+    return other
+
+
+@pytest.mark.parametrize("how", ["recovery", "declaration"])
+def test_holding_all_of_anothers_history_gives_no_right_to_its_source(cli, policy, how):
+    other = inherit(policy, how)
+    assert 'ledger = "b.ledger"' in refusal(cli, policy)
+    ask(other, 0.75)
+
+
+@pytest.mark.parametrize("how", ["recovery", "declaration"])
+@pytest.mark.parametrize("back", ["put back", "recovered", "open"])
+def test_a_ledger_whose_source_was_taken_over_while_it_was_away_is_refused(cli, policy, how, back):
+    other = inherit(policy, how)
+    table = rt.open(other)
+    table.budget()
+    Path("b.ledger").rename("away")
+    ask(policy, 0.25)
+    if back == "recovered":
+        rt.recover(other)
+    else:
+        Path("away").rename("b.ledger")
+    if back == "open":
+        with pytest.raises(rt.PolicyError, match="second budget"):
+            table.query(COUNT, epsilon=0.75)
+    assert 'ledger = "a.ledger"' in refusal(cli, other)
+
+
+def test_a_ledger_that_lost_one_source_goes_on_with_another(policy):
+    inherit(policy, "recovery")
+    Path("b.ledger").rename("away")
+    ask(policy, 0.25)
+    Path("away").rename("b.ledger")
+    export("z.csv")
+    ask(policy_for("b.toml", "z.csv"), 0.25)
+    assert total("b.toml") == 0.5
+
+
+def test_a_declaration_for_a_file_holds_when_the_ledger_reads_it_through_a_glob(policy):
+    rt.new_budget(policy_for("b.toml", "x.csv"))
+    ask("b.toml", 0.25)
+    ask(policy_for("b.toml", "x*.csv"), 0.25)
+    ask("b.toml", 0.25)
+    ask(policy, 0.25)
+    assert total("b.toml") == total(policy) == 0.75

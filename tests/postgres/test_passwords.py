@@ -5,7 +5,7 @@ import traceback
 import pytest
 from postgres_kit import PASSWORD
 from postgres_tables import TOTALS, joined, opened, refusal
-from tables_kit import HUGE, values
+from tables_kit import HUGE, table, values
 
 import reticent as rt
 
@@ -29,12 +29,24 @@ SPELLINGS = [
     "jdbc:postgresql://{place}/postgres?user=guarded&password={word}",
     "postgersql://guarded:{word}@{place}/postgres",
     "user=guarded password = '{word}'",
+    "guarded:{word}@{place}/postgres",
+    "guarded:a/b@{word}@{place}",
+    ":{word}@{place}/postgres",
+    "//guarded:{word}@{place}/postgres",
+    "://guarded:{word}@{place}/postgres",
+    "postgresql//guarded:{word}@{place}/postgres",
+    "guarded%3A{word}@{place}/postgres",
+    "guarded/{word}@{place}/postgres",
+    "{place}/postgres?user=guarded&password={word}",
+    "{place}:postgres:guarded:{word}",
+    "PGPASSWORD={word} psql",
 ]
 MALFORMED = [
     "postgresql://guarded:{word}%40{place}/postgres",
     "postgresql://{place}/postgres?{word}",
     "postgresql://{place}/postgres/guarded:{word}",
     "postgresql+psycopg2://{place}/{word}",
+    "host={place} dbname={word}",
 ]
 
 
@@ -52,6 +64,29 @@ def test_a_password_in_the_source_is_refused_and_not_shown(server, cli, spelling
     assert PASSWORD not in message
 
 
+@pytest.mark.parametrize("start", ["", "postgresql://"])
+def test_a_password_in_place_of_another_path_is_not_shown(server, cli, start):
+    address = f"{start}guarded:{PASSWORD}@127.0.0.1:{server.port}/postgres"
+    for command in ["check"], ["query", "--epsilon", "1"], ["budget", "--recover"], ["history"]:
+        status, output, message = cli(*command, address, *[TOTALS] * ("query" in command))
+        assert (status, "holds a password" in message) == (2, True)
+        assert PASSWORD not in output + message
+    with pytest.raises(rt.PolicyError, match="holds a password") as caught:
+        opened("visits.csv", ledger=address)
+    assert PASSWORD not in str(caught.value)
+
+
+@pytest.mark.parametrize(
+    "source", ["at 10:30@clinic/a.csv", "at 10:30@clinic/*.csv", "host=a port=1"]
+)
+def test_a_file_that_looks_like_an_address_is_read(tmp_path, monkeypatch, source):
+    monkeypatch.chdir(tmp_path)
+    for folder in "at 10:30@clinic", "host=a port=1":
+        (tmp_path / folder).mkdir()
+        (tmp_path / folder / "a.csv").write_text("p,x\n1,5\n")
+    assert values(table(source=source), TOTALS) == [(1, 5)]
+
+
 @pytest.mark.parametrize("place", ["PGPASSWORD", "PGPASSFILE", "passfile", "service"])
 def test_it_comes_from_libpqs_places_and_is_not_stored(clinic, monkeypatch, tmp_path, place):
     address, file = clinic.address("guarded"), tmp_path / "secrets"
@@ -66,9 +101,9 @@ def test_it_comes_from_libpqs_places_and_is_not_stored(clinic, monkeypatch, tmp_
         address += f"?passfile={file}&require_auth=scram-sha-256"
     else:
         monkeypatch.setenv(place, PASSWORD if place == "PGPASSWORD" else str(file))
-    table = opened(address, ledger=tmp_path / "t.ledger")
-    assert values(table, TOTALS) == [(3, 60)]
-    assert PASSWORD not in str(table.query(TOTALS, epsilon=HUGE).receipt)
+    visits = opened(address, ledger=tmp_path / "t.ledger")
+    assert values(visits, TOTALS) == [(3, 60)]
+    assert PASSWORD not in str(visits.query(TOTALS, epsilon=HUGE).receipt)
     assert PASSWORD.encode() not in (tmp_path / "t.ledger").read_bytes()
 
 

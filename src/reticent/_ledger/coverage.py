@@ -10,13 +10,20 @@ from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
+from urllib.parse import quote, unquote
+
+if TYPE_CHECKING:
+    from reticent._sources.postgres.identities import Identified
 
 # Linux's statx(2), whose layout is the same on every processor.
 _AT_FDCWD, _STATX_BTIME, _STATX_SIZE, _BTIME_OFFSET = -100, 0x800, 256, 80
 
 LIKENESS = "text-"
 """Begins an identity that is of a policy's text in one folder, and not of a file."""
+
+SERVERS = Path("/postgresql:").absolute()
+"""A table on a server has a path below this one, which no file has."""
 
 
 @dataclass(frozen=True)
@@ -29,6 +36,22 @@ class Mark:
     """The sheet or table within the file, or "" for any."""
     source: str
     """The ledger's name for the file, folder or glob that this is, or is in."""
+    told: "Identified | None" = None
+    """For an address, what its server says that it leads to."""
+
+    def may_be_at(self, address: Path) -> bool:
+        """Whether another address could lead to this table, whatever its host."""
+        *above, table = address.relative_to(SERVERS).parts
+        if self.told is None or table != self.path.name:
+            return False
+        # What an address leaves to libpq is missing from its path.
+        return len(above) < 2 or above[1] in (self.path.parent.name, _quoted(self.told.database))
+
+    @property
+    def shown(self) -> str:
+        if not self.path.is_relative_to(SERVERS):
+            return str(self.path)
+        return f"the table {unquote(self.path.name)}"
 
 
 @dataclass(frozen=True)
@@ -42,13 +65,15 @@ class Data:
     """Lists the files of a folder or a glob."""
     likeness: str | None = None
     """Public text that a copy would share. Only copies in the same folder are told by it."""
+    server: "Callable[[], Identified | None]" = lambda: None
+    """Asks which table an address leads to."""
 
     def name(self, ledger: Path) -> str:
         """It stays the same when a folder with both the data and the ledger moves."""
         return relative(self.path, ledger.parent) + (f"#{self.part}" if self.part else "")
 
     def marks(self, source: str) -> Iterator[Mark]:
-        """Its own comes first, before any file is listed."""
+        """Its own comes first, before any file is listed or any server is asked."""
         yield Mark(self.path, _identity(self.path), self.part, source)
         for path in dict.fromkeys(file.resolve() for file in self.files()):
             if path != self.path:
@@ -56,6 +81,12 @@ class Data:
         if self.likeness is not None:
             text = LIKENESS + _digest(self.path.parent, self.likeness)
             yield Mark(self.path, text, self.part, source)
+        if told := self.server():
+            yield Mark(self.path, None, self.part, source, told)
+            # As for a file, the path outlasts a fresh export and the identity a rename.
+            for oid, schema, name in told.parts if told.system is not None else ():
+                path = on_server(f"#{told.system}", told.database, f"{schema}.{name}")
+                yield Mark(path, _digest(told.system, told.database_oid, oid), "", source)
 
 
 @dataclass(frozen=True)
@@ -69,6 +100,14 @@ def covering(*files: Path) -> Coverage:
     return Coverage([Data(file.resolve()) for file in files])
 
 
+def on_server(server: str, database: str, table: str) -> Path:
+    return SERVERS.joinpath(*map(_quoted, (server, database, table)))
+
+
+def _quoted(name: str) -> str:
+    return quote(name, safe=":")
+
+
 def relative(path: Path, folder: Path) -> str:
     try:
         return Path(os.path.relpath(path, folder)).as_posix()
@@ -78,6 +117,8 @@ def relative(path: Path, folder: Path) -> str:
 
 def has_left(path: Path, identities: Collection[str], old: Path | None, new: Path) -> bool:
     """Whether data has given up its path, now that its ledger has gone from `old` to `new`."""
+    if path.is_relative_to(SERVERS):
+        return False
     if (old and os.path.lexists(old)) or _identity(path) in identities:
         return False  # only the ledger moved, or it was copied
     place = path if any(identities) else path.parent  # a glob is no file

@@ -3,6 +3,7 @@
 Locks are taken in one order: the ledger, the record beside it, and the user's record.
 """
 
+import os
 import secrets
 import sqlite3
 from collections.abc import Sequence
@@ -48,6 +49,11 @@ class Guard:
         self._sources = [(data, data.name(path)) for data in coverage.data]
         self._tried_to_catch_up = False
         self._sources_passed = False
+
+    def ask_servers(self) -> None:
+        """Call it before taking a lock, so that nobody else waits for a connection."""
+        for data in self._coverage.data:
+            data.server()
 
     def check_start(self) -> None:
         """Refuse to start the ledger if that would forget spending."""
@@ -122,7 +128,9 @@ class Guard:
         new = marks
         for record in records:
             new = record.lacking(identity.id, new)
-        checked = marks if before.predates_records else new
+        # Another ledger may have taken over a source since, while this one was away.
+        contested = [mark for record in records for mark in record.contested(identity.id, marks)]
+        checked = marks if before.predates_records else new + contested
         with opened(self._other_records() if checked else []) as others:
             sharing = _sharing(records + others, identity.id, checked)
             if before.predates_records:
@@ -134,16 +142,21 @@ class Guard:
                 identity = _continuing(replace(identity, apart=identity.apart | apart), claims)
             if ahead := [known for known in claims if is_behind(db, known)]:
                 raise refusals.behind(self._path, self._coverage, ahead, len(missing(db, ahead)))
+            fresh = set(new)
             rivals = {
-                (shared.known.record, shared.known.id): shared
+                (shared.known.record, shared.known.id, shared.certain, shared.mark in fresh): shared
                 for shared in sharing
                 if not shared.is_allowed(identity)
             }
-            for shared in rivals.values():
-                if is_behind(db, shared.known):
+            for (*_, is_new), shared in rivals.items():
+                # To hold all that it has spent so far is not enough, if it can spend more.
+                if (is_new and self._goes_on(shared.known)) or is_behind(db, shared.known):
                     raise refusals.second(self._path, self._coverage, shared)
         self._sources_passed = before.charged
         return identity, marks
+
+    def _goes_on(self, other: Known) -> bool:
+        return other.path is not None and other.path != self._path and os.path.lexists(other.path)
 
     def _declared(
         self, identity: Identity, claims: Sequence[Known], records: list[Record]
@@ -163,7 +176,9 @@ class Guard:
         marks: list[Mark] = []
         for data, name in self._sources:
             own = next(data.marks(name))
-            first = next(filter(None, (record.name_of(id, own) for record in records)), None)
+            first = _first_name(records, id, [own])
+            if not first and data.server():  # another address may have led to the same table
+                first = _first_name(records, id, list(data.marks(name)))
             marks += (
                 data.marks(first or name) if listed or not first else [replace(own, source=first)]
             )
@@ -180,10 +195,15 @@ class Guard:
         return any(path and path.exists() for path in places) and not unrecorded(db, record, id)
 
 
+def _first_name(records: Sequence[Record], id: str | None, marks: Sequence[Mark]) -> str | None:
+    names = (record.name_of(id, mark) for mark in marks for record in records)
+    return next(filter(None, names), None)
+
+
 def _sharing(records: Sequence[Record], id: str | None, marks: Sequence[Mark]) -> list[Shared]:
     """Other ledgers of the same data, those that are still in use first."""
     found = [shared for record in records for shared in record.covering(marks, id)]
-    return sorted(found, key=lambda shared: shared.known.path is None)
+    return sorted(found, key=lambda shared: (shared.known.path is None, not shared.certain))
 
 
 def _gained(records: Sequence[Record], id: str | None, new: Sequence[Mark]) -> set[Mark]:

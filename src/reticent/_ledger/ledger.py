@@ -236,8 +236,14 @@ class Ledger:
                 rows.write_terms(db, "amendment", self.terms, after)
         return changes
 
+    def ask_servers(self) -> None:
+        """Learn which tables its addresses lead to. Only a read of them makes it ask again."""
+        if self._guard is not None:
+            self._guard.ask_servers()
+
     @contextmanager
     def _writing(self) -> Iterator[sqlite3.Connection]:
+        self.ask_servers()
         with self._store.transaction(write=True) as db:
             if self._guard is None:
                 yield db

@@ -11,13 +11,13 @@ import os
 import sqlite3
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
 from typing import Any
 
 from reticent._files import own_folder
-from reticent._ledger.coverage import LIKENESS, Mark, has_left
+from reticent._ledger.coverage import LIKENESS, SERVERS, Mark, has_left
 from reticent._ledger.forks import no_fork
 from reticent._ledger.identity import Apart, Identity, Progress
 from reticent._ledger.rows import UNREADABLE, Charge
@@ -63,6 +63,8 @@ class Shared:
     mark: Mark
     theirs: str
     """That ledger's name for its source."""
+    certain: bool = True
+    """False where two tables have the same names, and nothing tells their servers apart."""
 
     @property
     def apart(self) -> Apart:
@@ -139,10 +141,10 @@ class Record:
     def with_id(self, id: str | None) -> list[Known]:
         return self._ledgers("id = ?", id)
 
-    def covering(self, marks: Iterable[Mark], other_than: str | None) -> list[Shared]:
+    def covering(self, marks: Sequence[Mark], other_than: str | None) -> list[Shared]:
         """The ledgers of any of this data, once for each mark that they share."""
         found = [
-            (mark, id, os.fsdecode(source))
+            (mark, id, source, True)
             for mark in marks
             for id, source in self._rows(
                 "SELECT DISTINCT ledger, source FROM sources WHERE (path = ? OR identity = ?) "
@@ -150,8 +152,49 @@ class Record:
                 *(self._stored(mark.path), mark.identity, mark.part, mark.part, other_than),
             )
         ]
-        ledgers = {id: self.with_id(id) for id in {id for _, id, _ in found}}
-        return [Shared(known, mark, source) for mark, id, source in found for known in ledgers[id]]
+        found += [
+            (mark, id, source, False)
+            for mark in marks
+            for id, source in self._namesakes(mark, other_than)
+        ]
+        ledgers = {id: self.with_id(id) for id in {id for _, id, *_ in found}}
+        return [
+            Shared(known, mark, os.fsdecode(source), certain)
+            for mark, id, source, certain in found
+            for known in ledgers[id]
+        ]
+
+    def _namesakes(self, mark: Mark, other_than: str | None) -> list[tuple[str, bytes]]:
+        """Sources that could be this table, as their server or ours has given no identity."""
+        if mark.told is None:
+            return []
+        below = self._stored(SERVERS)
+        found = self._rows(
+            "SELECT ledger, source, path FROM sources AS theirs WHERE path > ? AND path < ? "
+            "AND identity = '' AND (part IN ('', ?) OR ? = '') AND ledger IS NOT ? "
+            "AND (? IS NULL OR NOT EXISTS (SELECT 1 FROM sources WHERE ledger = theirs.ledger "
+            "AND source = theirs.source AND identity != ''))",
+            *(below + b"/", below + b"0", mark.part, mark.part, other_than, mark.told.system),
+        )
+        return [(id, source) for id, source, path in found if mark.may_be_at(self._path_of(path))]
+
+    def contested(self, id: str | None, marks: Sequence[Mark]) -> list[Mark]:
+        """The marks of this ledger's that another has too, under the names that they were given."""
+        if not marks:
+            return []
+        found = self._rows(
+            "SELECT path, identity, part, source FROM sources AS ours WHERE ledger = ? AND ("
+            "path != x'' AND EXISTS (SELECT 1 FROM sources WHERE path = ours.path "
+            "AND ledger != ours.ledger) OR identity != '' AND EXISTS (SELECT 1 FROM sources "
+            "WHERE identity = ours.identity AND ledger != ours.ledger))",
+            id,
+        )
+        names = {tuple(key): os.fsdecode(source) for *key, source in found}
+        return [
+            replace(mark, source=names[key], told=None)
+            for mark in (marks if names else ())
+            if (key := self._key(mark)) in names
+        ]
 
     def lacking(self, id: str | None, marks: Sequence[Mark]) -> list[Mark]:
         """The marks that are not yet noted for this ledger."""

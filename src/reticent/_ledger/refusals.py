@@ -41,7 +41,7 @@ def behind_text(path: Path, claims: list[Known], charges: int) -> str:
 
 
 def second(path: Path, coverage: Coverage, shared: Shared) -> PolicyError:
-    other, data = shared.known, shared.mark.path
+    other, data = shared.known, shared.mark.shown
     theirs = f"the ledger {other.path}"
     if other.path is None:
         theirs = "another ledger, since replaced"
@@ -52,6 +52,12 @@ def second(path: Path, coverage: Coverage, shared: Shared) -> PolicyError:
         remedy = (
             f"That file is missing. {_pointing_at(other.path, coverage.policy)}, and put it back "
             f"or rebuild its spending with {_command(other.path, '--recover')}."
+        )
+    if not shared.certain:
+        remedy += (
+            " It may be another table of that name, as one of the two is known by its address "
+            "alone. That ledger's next charge settles it, if both roles may call "
+            "pg_control_system()."
         )
     return PolicyError(
         f"The people of {data} have spent budget in {theirs}, and {path} would give them a second "

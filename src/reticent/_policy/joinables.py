@@ -22,7 +22,7 @@ def read_joinables(top: Top, own: ReadOptions, folder: Path) -> dict[str, Joinab
     names = [name.lower() for name in (top.name or "", *top.tables)]
     if len(set(names)) < len(names):
         raise PolicyError("Two tables have one name, apart from letter case. Rename one.")
-    tables = {name: _joinable(name, raw, top, own) for name, raw in top.tables.items()}
+    tables = {name: _joinable(name, raw, top, own, folder) for name, raw in top.tables.items()}
     tables = {name: _linked(name, tables, top) for name in tables}
     tables = {
         name: replace(table, reading=with_keys(table.reading, name, tables))
@@ -63,10 +63,10 @@ def _shared(folder: Path, lookup: str, private: str) -> list[Path]:
     return shared
 
 
-def _joinable(name: str, raw: object, top: Top, own: ReadOptions) -> Joinable:
+def _joinable(name: str, raw: object, top: Top, own: ReadOptions, folder: Path) -> Joinable:
     where = f"[tables.{name}]"
     table = section(raw, TableSection, where)
-    check_address(table.source or "")
+    check_address(table.source or "", folder)
     if (table.person is not None) + (table.through is not None) + table.public != 1:
         raise PolicyError(
             f'{where} must say what it holds, in exactly one way: person = "COLUMN" for rows '

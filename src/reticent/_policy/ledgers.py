@@ -6,17 +6,17 @@ from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from typing import Any
-from urllib.parse import quote
 
 from reticent._errors import DataError, PolicyError
 from reticent._ledger import Ledger, placing, recovery
-from reticent._ledger.coverage import Coverage, Data
+from reticent._ledger.coverage import Coverage, Data, on_server
 from reticent._ledger.store import is_database
 from reticent._policy.model import Policy, location, policy_terms
 from reticent._policy.reading import read_policy
 from reticent._sources import FileSource, ReadOptions
 from reticent._sources.formats import part_chosen
 from reticent._sources.headers import name_key
+from reticent._sources.postgres import Identifier, check_path
 
 Named = str | os.PathLike[str] | Mapping[str, Any]
 
@@ -58,6 +58,7 @@ def new_budget(policy: Named) -> None:
 
 def is_ledger(file: Path) -> bool:
     """Whether a path that could be either names a ledger, and not a policy."""
+    check_path(file, "The policy's path")
     if file.suffix == ".ledger" or is_database(file):
         return True
     return file.suffix != ".toml" and not os.path.lexists(file)
@@ -84,10 +85,10 @@ def _coverage(policy: Policy) -> Coverage:
 
 
 def _data(folder: Path, source: str, reading: ReadOptions) -> Data:
-    if at := location(source, reading):  # a path that no file has, whatever the role or the folder
+    if at := location(source, reading):  # whatever the role or the folder
         schema, _, table = at.table.rpartition(".")
-        names = (quote(name, safe=":") for name in (at.server, at.database, table))
-        return Data(Path("/postgresql:", *names).absolute(), schema)
+        server = Identifier(source, str(reading.table))
+        return Data(on_server(at.server, at.database, table), schema, server=server)
     path = Path(os.path.realpath(folder / source))
     part = name_key(part_chosen(path, reading) or "")
     return Data(path, part, partial(_files, FileSource(folder, source)))

@@ -13,6 +13,7 @@ from reticent._server.limits import Limits
 from reticent._server.simulated import simulate
 from reticent._server.slots import rounded_up
 from reticent._server.snapshot import OverLimit, Snapshot, SnapshotRunner, fill, version
+from reticent._sources.postgres import one_snapshot
 
 _log = logging.getLogger("reticent")
 _RETRY_SECONDS = 60
@@ -42,7 +43,9 @@ class Served:
                 policy = read_policy(policy.file)
             self.runner = SnapshotRunner(policy)
             self.runner.ledger.accounts()
-            fill(self.runner.snapshot, policy, self.limits)
+            with one_snapshot():
+                fill(self.runner.snapshot, policy, self.limits)
+                self.runner.ledger.ask_servers()  # now, so that no charge waits on one
             if self.runner.balances:
                 self.runner.balances.read()
         except ReticentError as error:

@@ -1,8 +1,10 @@
 """What can be told from an address without connecting. libpq does the real parsing."""
 
+import glob
 import os
 import re
 from dataclasses import dataclass
+from pathlib import Path
 from urllib.parse import parse_qsl, unquote, urlencode
 
 from reticent._errors import PolicyError
@@ -15,6 +17,14 @@ _VALID = re.compile(
     r"(\?(?P<options>(\w+=[^&=]*(&|$))*))?"
 )
 _SECRET = r"(pass(word|wd|phrase)?|pwd|secret|token|scram_\w+_key)[\s'\"]*="
+_WITHOUT_SCHEME = re.compile(
+    r"^(?![a-z]:[\\/]|\.*/[^/])[^@]*:.*@"  # reader:word@host, but no path from a root
+    r"|^[^/@]+/.+@[\w.-]+:\d"  # reader/word@host:5432
+    r"|^[\w.*-]+:(\d+|\*):[^:]*:[^:]+:."  # a line of ~/.pgpass
+    rf"|[?&]\w*{_SECRET}|\bPGPASSWORD\s*=",
+    re.IGNORECASE | re.DOTALL,
+)
+_KEYWORDS = re.compile(r"\s*(host(addr)?|port|dbname|user|service)\s*=\s*\S+\s+\w+\s*=")
 _DEFAULTS = {
     "fallback_application_name": "reticent",
     # A server that vanishes without a word is given up after a minute, and not after two hours.
@@ -30,18 +40,39 @@ def is_address(source: str) -> bool:
     return bool(_MEANT.match(source))
 
 
-def check_address(source: str) -> None:
+def check_address(source: str, folder: Path = Path()) -> None:
     """Refuse any source with a password, and an address that is malformed. Neither is quoted."""
-    if _has_password(source):
+    if _has_password(source) or (_may_have_password(source) and not _is_there(source, folder)):
         raise PolicyError(
             "The source holds a password, and a policy is public. Take it out, and put it in "
             "~/.pgpass or PGPASSWORD. (Any other @ after a colon is written %40.)"
         )
-    if is_address(source) and not (source.isprintable() and _VALID.fullmatch(source)):
+    is_malformed = is_address(source) and not (source.isprintable() and _VALID.fullmatch(source))
+    if is_malformed or (_KEYWORDS.match(source) and not _is_there(source, folder)):
         raise PolicyError(
             "The source is not an address that PostgreSQL takes. Write it like "
             '"postgresql://reader@host:5432/clinic", with any options as in "?sslmode=require".'
         )
+
+
+def check_path(path: str | os.PathLike[str], what: str, folder: Path = Path()) -> None:
+    """Refuse an address with a password in place of a file, as messages quote a file's path."""
+    text = os.fspath(path)
+    if (_has_password(text) or _may_have_password(text)) and not _is_there(text, folder):
+        raise PolicyError(
+            f"{what} looks like an address that holds a password, and no file has that name. Give "
+            "a file. A database's address goes in the policy's `source`, without the password."
+        )
+
+
+def _may_have_password(source: str) -> bool:
+    """With no scheme, it could also be the name of a file."""
+    return not is_address(source) and bool(_WITHOUT_SCHEME.search(unquote(source)))
+
+
+def _is_there(source: str, folder: Path) -> bool:
+    found = glob.iglob(source, root_dir=folder, recursive=True)  # noqa: PTH207
+    return os.path.lexists(folder / source) or any(found)
 
 
 def _has_password(source: str) -> bool:

@@ -5,6 +5,7 @@ Only numbers, and names that the server has quoted, go into SQL: never the polic
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any, NamedTuple
 
 from reticent._errors import DataError, suggest
 from reticent._sources.headers import matches
@@ -31,6 +32,10 @@ WITH RECURSIVE parts(oid) AS (
 _KINDS = f"""{_WITH_PARTS}
 SELECT oid::regclass::text, relkind::text FROM parts JOIN pg_class USING (oid)
 ORDER BY oid <> {{oid}}
+"""
+_PARTS = f"""{_WITH_PARTS}
+SELECT parts.oid::int8, nspname::text, relname::text
+FROM parts JOIN pg_class USING (oid) JOIN pg_namespace AS n ON n.oid = relnamespace
 """
 _RELATIVES = f"""{_WITH_PARTS}, relatives(oid) AS (
     SELECT oid FROM parts
@@ -104,6 +109,12 @@ class Table:
     columns: Sequence[Column]
 
 
+class Part(NamedTuple):
+    oid: int
+    schema: str
+    name: str
+
+
 def find_table(session: Session, wanted: str | None) -> Table:
     """Refuses a table that would not give all its rows, as they are stored. Until the session
     ends, nobody can drop, empty or alter the table."""
@@ -132,6 +143,23 @@ def relatives(session: Session, table: Table) -> list[str]:
     return [name for (name,) in session.rows(_RELATIVES.format(oid=table.oid))]
 
 
+def parts_of(session: Session, wanted: str) -> tuple[Part, ...]:
+    """A table with its partitions and heirs, or nothing if the name is not one table's."""
+    listed = session.rows(_RELATIONS)
+    if len(found := _named(listed, wanted)) != 1:
+        return ()
+    return tuple(Part(*row) for row in session.rows(_PARTS.format(oid=listed[found[0]][0])))
+
+
+def _named(listed: Sequence[tuple[Any, ...]], wanted: str) -> list[int]:
+    plain = wanted.replace('"', "")
+    return (
+        [at for at, (*_, quoted) in enumerate(listed) if quoted == wanted]
+        or matches([f"{schema}.{name}".replace('"', "") for _, schema, name, _ in listed], plain)
+        or matches([name.replace('"', "") for _, _, name, _ in listed], plain)
+    )
+
+
 def _choose(session: Session, wanted: str | None) -> tuple[int, str, str]:
     """A name without a schema must be the only one, so that no role's search path has a say."""
     listed = session.rows(_RELATIONS)
@@ -141,13 +169,7 @@ def _choose(session: Session, wanted: str | None) -> tuple[int, str, str]:
             f"Name a table of {session.name} with `table` in the policy's [read], or with --table "
             f"for `reticent init`. {suggest('', names)}"
         )
-    plain, unquoted = wanted.replace('"', ""), [name.replace('"', "") for name in names]
-    found = (
-        [at for at, (*_, quoted) in enumerate(listed) if quoted == wanted]
-        or matches(unquoted, plain)
-        or matches([name.replace('"', "") for _, _, name, _ in listed], plain)
-    )
-    if not found:
+    if not (found := _named(listed, wanted)):
         raise DataError(f"{session.name} has no table {wanted!r}. {suggest(wanted, names)}")
     if found[1:]:
         options = suggest("", [listed[at][3] for at in found])

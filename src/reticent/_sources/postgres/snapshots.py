@@ -16,6 +16,9 @@ class _Sessions(ExitStack):
         self._begun: dict[str, Session] = {}
         self._private: Session | None = None
 
+    def begun_at(self, address: str) -> Session | None:
+        return self._begun.get(address)
+
     def at(self, address: str, private: bool) -> Session:
         if address not in self._begun:
             new = self.enter_context(Session(address))
@@ -48,6 +51,12 @@ def one_snapshot() -> Iterator[None]:
     with _Sessions() as sessions:
         sessions.callback(_shared.reset, _shared.set(sessions))
         yield
+
+
+def begun_at(address: str) -> Session | None:
+    """The session of the `one_snapshot` block, if that has needed one."""
+    shared = _shared.get()
+    return None if shared is None else shared.begun_at(address)
 
 
 @contextmanager
