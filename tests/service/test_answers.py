@@ -234,3 +234,17 @@ def test_a_deadline_follows_the_limits_and_not_the_rows(policy, monkeypatch):
         file.write(f"999,north,1,{'x' * 200},x\n" * 5000)
     assert service.seconds(token, SQL) == before < 2
     assert Direct(policy, Limits(most_rows=2_000_000)).seconds(token, SQL) > 2 * before
+
+
+@pytest.mark.parametrize("format", ["json", "view"])
+def test_a_plan_is_refused_where_the_work_after_the_noise_would_be(tmp_path, format):
+    policy = write(tmp_path)
+    token, service = add(policy, "ann"), Direct(policy, Limits(most_rows=2000, longest_wait=5))
+    windows = (
+        f"SUM(COUNT(*)) OVER (ORDER BY FLOOR(amount * 100) ROWS {n} PRECEDING)"
+        for n in range(1, 30)
+    )
+    sql = f"SELECT FLOOR(amount * 100) AS k, {', '.join(windows)} FROM visits GROUP BY k"
+    for job in Answers.prepare, Answers.plan:
+        with pytest.raises(rt.QueryError, match="Use fewer windows or groups"):
+            service.reply(token, job, {"sql": sql, "epsilon": 1}, format)

@@ -30,6 +30,7 @@ from reticent._tables.engines.inputs import wanted_columns
 from reticent._tables.measure.steps import Outcome, take_all_steps
 from reticent._tables.plan.frozen import Plan
 from reticent._tables.plan.request import Options, read_request
+from reticent._tables.relation.query import Statement
 from reticent._tables.release.published import Release
 from reticent._tables.release.queries import Queries
 from reticent._tables.release.questions import read_questions
@@ -110,7 +111,9 @@ class Answers:
 
     def releases(self, analyst: Analyst) -> Reply:
         table, entries = Table(self.served.runner), self.served.runner.ledger.asked_by(analyst.name)
-        return as_json([table._entry_json(e) | {"id": _own_id(analyst, e.id)} for e in entries])
+        return as_json(
+            [table._entry_json(e) | {"id": _own_id(analyst.name, e.id)} for e in entries]
+        )
 
     def release(self, analyst: Analyst, id: str, part: str | None, format: Format) -> Reply:
         if (entry := self._entry(analyst, id)) is None:
@@ -126,9 +129,14 @@ class Answers:
         if format == "view" and margin is None:
             stored = self._earlier(analyst, self._asked(analyst, runner, sql, body))
             if stored is not None:
-                return as_json({"stored": _own_id(analyst, stored.id)})
+                return as_json({"stored": _own_id(analyst.name, stored.id)})
         planned, plans = Table(runner)._planned(sql, margin, cast(Options, body), analyst.name)
-        after, seconds = analyst.after(plans[0].paid), slot_seconds(self._seconds(runner, plans))
+        weighted = body.get("weighted") is not False
+        statements = read_questions(sql).parsed(
+            plans[0].policy, runner.published, weighted=weighted
+        )
+        seconds = slot_seconds(self._seconds(runner, statements, plans))
+        after = analyst.after(plans[0].paid)
         if format != "view":
             return replace(as_json(planned), headers={"Reticent-Deadline": f"{seconds:g}"})
         cost = analyst.allowance.describe(analyst.cost_of(plans[0].paid))
@@ -147,8 +155,7 @@ class Answers:
         if not is_mock and (stored := self._earlier(analyst, release)):
             return release.shown(self._stored(analyst, stored), format)
         release.plans = runner.plan(release.queries.planner)
-        check_after_noise(release.queries.statements, self.served.limits)
-        seconds = self._seconds(runner, release.plans)
+        seconds = self._seconds(runner, release.queries.statements, release.plans)
         if is_mock:
             return _mocked(release, format)
         analyst.after(release.plans[0].paid)  # a refusal by `charge` only means planning again
@@ -173,12 +180,14 @@ class Answers:
         assert release is not None
         found = release.queries.results(release.outcomes, release.accounts)
         stored = release.runner.store("query", release.asked, release.id, *found)
-        return release.shown(
-            _renamed(stored, release.id.removeprefix(_mark(release.asked))), format
-        )
+        return release.shown(_renamed(stored, _own_id(release.asked[ASKER], release.id)), format)
 
-    def _seconds(self, runner: SnapshotRunner, plans: Sequence[Plan]) -> float:
+    def _seconds(
+        self, runner: SnapshotRunner, statements: Sequence[Statement], plans: Sequence[Plan]
+    ) -> float:
+        """Refuses what could take too long, before the noise or after it."""
         lookups, limits = runner.snapshot.lookups, self.served.limits
+        check_after_noise(statements, limits)
         return seconds_allowed(plans, lookups, limits, runner.dry_run(plans))
 
     def _asked(
@@ -188,12 +197,12 @@ class Answers:
         if id is not None and len(id) > _LONGEST_ID:
             raise QueryError(f"An id has at most {_LONGEST_ID} characters here. Shorten it.")
         asked = questions.to_json() | request.to_json() | {ASKER: analyst.name}
-        id = secrets.token_hex(6) if id is None else _mark(asked) + id
+        id = secrets.token_hex(6) if id is None else _ledger_id(analyst.name, id)
         return _Release(runner, Queries(questions, request, runner.published), asked, id)
 
     def _earlier(self, analyst: Analyst, release: _Release) -> Entry | None:
         """The charge that this repeats: the one with its id or, if none was given, any like it."""
-        if (id := _own_id(analyst, release.id)) == release.id:
+        if (id := _own_id(analyst.name, release.id)) == release.id:
             return self.served.runner.ledger.latest("query", release.asked)
         entry = self._entry(analyst, id)
         if entry is not None and entry.request != release.asked:
@@ -201,12 +210,12 @@ class Answers:
         return entry
 
     def _entry(self, analyst: Analyst, id: str) -> Entry | None:
-        ids = [f"{analyst.name}/{id}", *([] if "/" in id else [id])]  # theirs, or else ours
+        ids = [_ledger_id(analyst.name, id), *([] if "/" in id else [id])]  # theirs, or else ours
         found = map(self.served.runner.ledger.entry, ids)
         return next((e for e in found if e and e.request.get(ASKER) == analyst.name), None)
 
     def _stored(self, analyst: Analyst, entry: Entry) -> Release:
-        return _renamed(self.served.runner.show(str(entry.id)), _own_id(analyst, entry.id))
+        return _renamed(self.served.runner.show(str(entry.id)), _own_id(analyst.name, entry.id))
 
 
 def _mocked(release: _Release, format: Format) -> Reply:
@@ -220,13 +229,13 @@ def _mocked(release: _Release, format: Format) -> Reply:
     return release.shown(Release("mock", tables, receipt, Asked("query", release.asked)), format)
 
 
-def _mark(asked: Mapping[str, Any]) -> str:
-    """What the ledger puts before the ids that an analyst chooses, so that each has their own."""
-    return f"{asked[ASKER]}/"
+def _ledger_id(analyst: str, id: str) -> str:
+    """An id that an analyst chooses has their name before it, so that each has their own."""
+    return f"{analyst}/{id}"
 
 
-def _own_id(analyst: Analyst, id: str | None) -> str:
-    return str(id).removeprefix(f"{analyst.name}/")
+def _own_id(analyst: str, id: str | None) -> str:
+    return str(id).removeprefix(_ledger_id(analyst, ""))
 
 
 def _renamed(release: Release, id: str) -> Release:
