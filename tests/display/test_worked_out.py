@@ -5,9 +5,13 @@ import math
 import pyarrow as pa
 import pytest
 from display_kit import cells, chart_of, page_of, parsed, printed, release_of, text
+from display_kit import table as simulated
 
-from reticent._tables.render.metadata import DERIVED, SUBTOTALS, with_facts
-from reticent._tables.render.wording import MARK_LEGEND, NULL_LEGEND
+from reticent._cli.release_text import plan_text
+from reticent._tables.render.metadata import DERIVED, OUTER_RANGE, SUBTOTALS, with_facts
+from reticent._tables.render.ranges import derived_range
+from reticent._tables.render.wording import MARK_LEGEND, NULL_LEGEND, derived_legend
+from reticent._tables.sql.parse import parse
 
 
 def counts(values, subtotals, **keys):
@@ -83,6 +87,45 @@ def test_text_that_is_no_key_names_no_group():
     field = pa.field("size", pa.string(), metadata=DERIVED)
     release = release_of(table.append_column(field, pa.array(["small", None])))
     rows, legend = printed(release)
-    assert ([row[-1] for row in rows], legend) == (["size", "small", "NULL"], [])
+    assert ([row[-1] for row in rows], [" ".join(legend)]) == (
+        ["size", "small", "NULL"],
+        [derived_legend(["size"])],
+    )
+    assert legend[0] in text(page_of(release))
     assert [mark.label for mark in chart_of(release).marks] == ["a", "b"]
     assert text(page_of(release).find(".//h1")) == "n and size by g"
+
+
+@pytest.mark.parametrize(
+    ("sql", "expected"),
+    [
+        ("SELECT ROUND(AVG(x) + 18, 1) FROM t", (18, 118)),
+        ("SELECT MEDIAN(x) / 4 FROM t", (0, 25)),
+        ("SELECT CORR(x, x + 1) FROM t", (-1, 1)),
+        ("SELECT RANK() OVER (ORDER BY COUNT(*)) FROM t GROUP BY g", (1, 6)),
+        ("SELECT AVG(x) - LAG(AVG(x)) OVER (ORDER BY g) FROM t GROUP BY g", (-100, 100)),
+        ("SELECT MAX(m) FROM (SELECT g, STDDEV(x) AS m FROM t GROUP BY g)", (0, 50)),
+        ("SELECT AVG(x) FROM t UNION ALL SELECT AVG(2 * x) FROM t", (0, 200)),
+        ("SELECT SUM(m) FROM (SELECT g, AVG(x) AS m FROM t GROUP BY g)", None),
+        ("SELECT SUM(x) / COUNT(*) FROM t", None),
+    ],
+)
+def test_the_range_of_what_is_worked_out(sql, expected):
+    statement = parse(sql, simulated()._runner.policy)
+    (expr,) = statement.outputs.values()
+    assert derived_range(statement, expr, rows=6) == expected
+
+
+def test_that_range_adds_marks_and_lets_nothing_off():
+    made = ratios((90, 18, 90), (50, 48, 52), (2, -1, 5)).to_arrow()
+    rows, _ = printed(release_of(with_facts(made, "r", {OUTER_RANGE: (-1, 90)})))
+    assert [row[1].endswith("?") for row in rows[1:]] == [True, False, True]
+
+
+def test_rounded_numbers_are_given_no_decimals():
+    assert printed(ratios((23, 20, 26), (None, None, None)))[0][1][1:] == ["23", "20 to 26"]
+
+
+def test_a_plan_with_no_margins_says_why():
+    shown = plan_text(simulated().plan("SELECT SUM(x) / COUNT(*) FROM t", epsilon=1))
+    assert shown.startswith("No margin can be given")

@@ -5,7 +5,14 @@ from typing import TYPE_CHECKING
 
 from reticent._cli.terminal import prose, table_text
 from reticent._tables.plan.receipt import Receipt
-from reticent._tables.render.wording import MARK, cost_caption, cost_grid, errors_grid, own_notes
+from reticent._tables.render.wording import (
+    MARK,
+    NO_MARGINS,
+    cost_caption,
+    cost_grid,
+    errors_grid,
+    own_notes,
+)
 
 if TYPE_CHECKING:
     from reticent import Release
@@ -69,5 +76,7 @@ def plan_text(plan: Receipt) -> str:
 
 
 def _errors_text(plan: Receipt) -> str:
+    if not plan["errors"]:
+        return prose(NO_MARGINS)
     grid = errors_grid(plan)
     return table_text(grid.header, grid.rows, grid.align)

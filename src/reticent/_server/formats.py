@@ -41,6 +41,8 @@ def plan_view(plan: Receipt) -> Any:
     for own in plan.get("parts", {None: plan}).values():
         if own["errors"]:
             parts.append(_table(wording.errors_grid(own)))
+        else:
+            parts.append(tag("p", wording.NO_MARGINS))
     parts += [tag("p", wording.cost_caption(plan), class_="label")]
     parts += [_table(wording.cost_grid(plan, planned=True)), *note_list(plan["notes"])]
     warnings = (tag("p", n, class_="warning") for n in plan["notes"] if wording.is_warning(n))

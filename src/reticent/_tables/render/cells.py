@@ -11,6 +11,7 @@ from reticent._tables.render import wording
 from reticent._tables.render.answer import Answer
 from reticent._tables.render.columns import (
     Estimate,
+    derived_names,
     estimates,
     has_null_key,
     headings,
@@ -46,6 +47,8 @@ def rows_grid(answer: Answer, most: int | None = None) -> Grid:
     legend = []
     if any(each.uncertain[:most].any() for each in by_name.values()):
         legend.append(wording.MARK_LEGEND)
+    if derived := [heading[name] for name in derived_names(table)]:
+        legend.append(wording.derived_legend(derived))
     if nulls and has_null_key(shown):
         legend.append(wording.NULL_LEGEND)
     subtotals = set(np.flatnonzero(subtotal_depths(shown)).tolist())
@@ -100,7 +103,9 @@ def _percent_margin(estimate: Estimate) -> float:
 
 def _margin(estimate: Estimate) -> float:
     """What sets the decimals of a whole column: the narrowest interval that is not marked."""
-    if estimate.whole:
+    numbers = np.concatenate(estimate.floats)
+    is_rounded = not estimate.percent and (np.isnan(numbers) | (numbers == np.floor(numbers))).all()
+    if estimate.whole or is_rounded:  # after ROUND, 23.0 would claim a digit
         return _NO_DECIMALS
     good = ~estimate.uncertain
     value, low, high = (each[good] if good.any() else each for each in estimate.floats)

@@ -10,7 +10,9 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from reticent._tables.render.metadata import (
+    DERIVED,
     LABEL,
+    OUTER_RANGE,
     PERCENT,
     RANGE,
     ROLE,
@@ -75,9 +77,10 @@ def _estimate(table: pa.Table, name: str) -> Estimate:
     possible, percent = fact(table.field(name), RANGE), bool(fact(table.field(name), PERCENT))
     floats = (np.asarray(each, np.float64) for each in (value, low, high))
     total = whole or bool(fact(table.field(name), TOTAL))
-    uncertain = too_uncertain(*floats, possible=possible, total=total)
+    outer = fact(table.field(name), OUTER_RANGE)
+    uncertain = too_uncertain(*floats, possible=possible, total=total, outer=outer)
     columns = tuple(100.0 * each if percent else each for each in (value, low, high))
-    return Estimate(name, columns, possible is not None, uncertain, whole, percent)
+    return Estimate(name, columns, bool(possible or outer), uncertain, whole, percent)
 
 
 def plain_names(table: pa.Table) -> list[str]:
@@ -89,6 +92,13 @@ def plain_names(table: pa.Table) -> list[str]:
 def key_names(table: pa.Table) -> list[str]:
     """The columns that say which group a row is."""
     return [name for name in plain_names(table) if ROLE not in (table.field(name).metadata or {})]
+
+
+def derived_names(table: pa.Table) -> list[str]:
+    """The columns that turn on the noise, and have neither an interval nor a note of their own."""
+    return [
+        field.name for field in table.schema if DERIVED.items() <= (field.metadata or {}).items()
+    ]
 
 
 def measured_names(table: pa.Table) -> list[str]:

@@ -10,19 +10,23 @@ from typing import Any
 import pyarrow as pa
 
 from reticent._policy import Column
-from reticent._tables.relation.query import TOTALS, Aggregate
+from reticent._tables.relation.expressions import Expr
+from reticent._tables.relation.query import TOTALS, Aggregate, Statement
 from reticent._tables.render.presentation import Presentation
+from reticent._tables.render.ranges import aggregate_range, derived_range
 from reticent._tables.render.wording import key_text, one_line
 
 ROLE = b"reticent.role"
 """On a column with no interval that is no key either. Without it, it would pass for one."""
 MODE = {ROLE: b"mode"}
 DERIVED = {ROLE: b"derived"}
-"""For what is worked out from the noisy rows and has no interval, such as text or a rank."""
+"""For what is worked out from the noisy rows and has no interval, such as text or a condition."""
 
 # The values of these are JSON.
 RANGE = b"reticent.range"
 """The least and the most that a mean, variance or quantile can be."""
+OUTER_RANGE = b"reticent.outer_range"
+"""The same for what is worked out from them. It can be far too wide, so it only adds marks."""
 TOTAL = b"reticent.total"
 """True for a count or a sum. It tells them from ratios, which have no range either."""
 LABEL = b"reticent.label"
@@ -52,12 +56,9 @@ def column_metadata(
     """
     facts: dict[bytes, object] = {TOTAL: aggregate is not None and aggregate.kind in TOTALS}
     is_mode = aggregate is not None and aggregate.kind == "mode"
-    if aggregate and aggregate.bounds and aggregate.kind not in TOTALS:
-        low, high = aggregate.bounds
-        half = (high - low) / 2
-        spans = {"variance": (0, half**2), "stddev": (0, half)}
-        facts[RANGE] = spans.get(aggregate.kind, (low, high))
-        facts[PERCENT] = aggregate.kind == "avg" and aggregate.whole and (low, high) == (0, 1)
+    if aggregate and (possible := aggregate_range(aggregate)):
+        facts[RANGE] = possible
+        facts[PERCENT] = aggregate.kind == "avg" and aggregate.whole and possible == (0, 1)
     if labels := column and column.labels:
         # A name that was given a space, as by AS "Poverty rate", is a label already.
         if labels.label and " " not in name.replace(labels.name, ""):
@@ -65,6 +66,11 @@ def column_metadata(
         if aggregate is None or is_mode:
             facts[KEY_LABELS] = {key_text(key): one_line(text) for key, text in labels.keys.items()}
     return _encoded(facts) | (MODE if is_mode else {})
+
+
+def derived_metadata(statement: Statement, expr: Expr, rows: float) -> dict[bytes, bytes]:
+    """For a number with an interval that is worked out from the aggregates of so many rows."""
+    return _encoded({OUTER_RANGE: derived_range(statement, expr, rows)})
 
 
 def _label(label: str, aggregate: Aggregate | None, *, share: bool) -> str | None:

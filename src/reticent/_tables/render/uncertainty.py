@@ -15,11 +15,13 @@ def too_uncertain(
     *,
     possible: tuple[float, float] | None,
     total: bool,
+    outer: tuple[float, float] | None = None,
 ) -> NDArray[np.bool_]:
     """Whether each interval is wider than its number, or than half of the `possible` range.
 
     Near zero every interval is wider than its number, so a narrow one is let off. An open interval
-    is wider than anything. `total` says whether the numbers are counts or sums.
+    is wider than anything. `total` says whether the numbers are counts or sums. An `outer` range
+    may be wider than what is possible, so it lets nothing off.
     """
     width: Numbers = high - low
     size: Numbers = np.nan_to_num(np.abs(value))
@@ -27,6 +29,8 @@ def too_uncertain(
         # Ten is not narrow for a ratio, so it goes by how high its column surely goes.
         narrow = _NARROW_TOTAL if total else min(_NARROW_TOTAL, low.max(initial=0) / 10)
         # A column that surely goes far below zero is signed, and zero is just a point on its scale.
-        return width > np.maximum(size, max(narrow, -high.min(initial=0) / 10))
+        # Not >, as a rounded mean of nobody can be 100, in 0 to 100.
+        wide = (width >= size) & (width > max(narrow, -high.min(initial=0) / 10))
+        return wide if outer is None else wide | (width >= (outer[1] - outer[0]) / 2)
     span = possible[1] - possible[0]
     return width > np.clip(size, span / 10, span / 2)

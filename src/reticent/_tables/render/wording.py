@@ -19,6 +19,10 @@ MARK_LEGEND = f"{MARK} marks a number that is {MARK_MEANING}. Read its interval 
 HOLLOW_LEGEND = f"A hollow dot or dashed line ({MARK}) is a number {MARK_MEANING}."
 ARROW_LEGEND = "An arrow shows that an interval goes on past the chart's edge."
 NULL, ALL = "NULL", "All"
+NO_MARGINS = (
+    "No margin can be given for a mode, or for what is worked out from aggregates, as that turns "
+    "on their values. Plan the counts, sums or averages by themselves to see theirs."
+)
 NO_VALUE = "undefined"
 NULL_LEGEND = f"{NULL} stands for the rows whose group is missing, or is not among the listed keys."
 
@@ -78,6 +82,13 @@ def interval_text(low: str | None, high: str | None) -> str:
     if high is None:
         return "any value" if low is None else f"{low} or more"
     return f"{high} or less" if low is None else f"{low} to {high}"
+
+
+def derived_legend(headings: Sequence[str]) -> str:
+    return (
+        f"No interval goes with {', '.join(headings)}. What is worked out from noisy numbers may "
+        "be wrong, even by a lot, wherever those are uncertain."
+    )
 
 
 def key_text(key: object) -> str:
