@@ -322,3 +322,13 @@ def test_a_declaration_for_a_file_holds_when_the_ledger_reads_it_through_a_glob(
     ask("b.toml", 0.25)
     ask(policy, 0.25)
     assert total("b.toml") == total(policy) == 0.75
+
+
+def test_a_recovery_adds_what_the_ledger_that_was_there_has_spent_in_another_folder(policy):
+    ask(policy_for("b.toml", "y.csv"), 0.125)
+    elsewhere = policy_for("far/a.toml", "../x.csv")
+    shutil.copy("a.ledger", "far")
+    ask(elsewhere, 0.25)  # which the record in this folder does not see
+    Path("b.ledger").replace("a.ledger")
+    assert rt.recover(policy) == 2
+    assert total(policy) == 0.875

@@ -19,8 +19,8 @@ def claims_on(records: Sequence[Record], path: Path, identity: Identity) -> list
     # One record can be out of date about a ledger that the other knows to have been replaced.
     replaced = identity.replaced.union(*(known.identity.replaced for known in here))
     here = [known for known in here if not any(_ends(each, known, path) for each in replaced)]
-    # A ledger that is gone, or was last written before there were records, has no id in it.
-    ids = [identity.id] if identity.id else sorted({known.id for known in here})
+    # One that was seen here may have been charged elsewhere since, which only one record saw.
+    ids = dict.fromkeys(filter(None, [identity.id, *sorted(known.id for known in here)]))
     copies = [k for record in records for id in ids for k in record.with_id(id) if k.path != path]
     return here + copies
 
