@@ -145,6 +145,8 @@ class Scope:
                 f"{written(node)} names no table of this query, where an alias hides its table's "
                 f"name. Use {' or '.join(map(repr, self.tables))}."
             )
+        if isinstance(node.this, exp.Star):
+            return QueryError(f"{written(node)} is no single value. Write COUNT(*), or a column.")
         if is_name(node) and not self.has_column(node) and match(node.name, self._aliases):
             return QueryError(
                 f"{node.name!r} is an alias from SELECT, and cannot stand here. Write out the "

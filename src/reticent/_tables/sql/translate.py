@@ -91,8 +91,10 @@ def _condition(node: Node, operand: Operand) -> Expr | None:
             return operate("not", same)
         case exp.In() if node.expressions:
             only(node, {"this", "expressions", "negate"})
-            options = lists.constants(node.expressions[0]) or map(operand, node.expressions)
-            return operate("in", operand(node.this), *options)
+            options = lists.constants(node.expressions[0]) or [*map(operand, node.expressions)]
+            # DuckDB misreads a lone option that is itself an IN of a long list.
+            is_lone = [each.type for each in options] == ["boolean"]
+            return operate("=" if is_lone else "in", operand(node.this), *options)
         case exp.Between():
             only(node, {"this", "low", "high"})
             operands = [operand(node.args[key]) for key in ("this", "low", "high")]
