@@ -111,7 +111,8 @@ class Store:
     def damaged(self, cause: str) -> PolicyError:
         return PolicyError(
             f"{self.path} is not a whole Reticent ledger: {cause}. Check the path, or restore the "
-            "latest copy. It was left as it is, since a new ledger would forget what was spent."
+            "latest copy. With no copy, move the file away and run `reticent budget POLICY "
+            "--recover`. It was left as it is, since a new ledger would forget what was spent."
         )
 
     @contextmanager
