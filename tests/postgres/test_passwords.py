@@ -65,15 +65,12 @@ def test_a_password_in_the_source_is_refused_and_not_shown(server, cli, spelling
 
 
 @pytest.mark.parametrize("start", ["", "postgresql://"])
-def test_a_password_in_place_of_another_path_is_not_shown(server, cli, start):
+def test_a_password_in_place_of_the_policy_is_not_shown(server, cli, start):
     address = f"{start}guarded:{PASSWORD}@127.0.0.1:{server.port}/postgres"
     for command in ["check"], ["query", "--epsilon", "1"], ["budget", "--recover"], ["history"]:
         status, output, message = cli(*command, address, *[TOTALS] * ("query" in command))
         assert (status, "holds a password" in message) == (2, True)
         assert PASSWORD not in output + message
-    with pytest.raises(rt.PolicyError, match="holds a password") as caught:
-        opened("visits.csv", ledger=address)
-    assert PASSWORD not in str(caught.value)
 
 
 @pytest.mark.parametrize(

@@ -16,7 +16,7 @@ from reticent._policy.reading import read_policy
 from reticent._sources import FileSource, ReadOptions
 from reticent._sources.formats import part_chosen
 from reticent._sources.headers import name_key
-from reticent._sources.postgres import Identifier, check_path
+from reticent._sources.postgres import Identifier, check_policy_path
 
 Named = str | os.PathLike[str] | Mapping[str, Any]
 
@@ -58,7 +58,7 @@ def new_budget(policy: Named) -> None:
 
 def is_ledger(file: Path) -> bool:
     """Whether a path that could be either names a ledger, and not a policy."""
-    check_path(file, "The policy's path")
+    check_policy_path(file)
     if file.suffix == ".ledger" or is_database(file):
         return True
     return file.suffix != ".toml" and not os.path.lexists(file)

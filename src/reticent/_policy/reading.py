@@ -18,7 +18,7 @@ from reticent._policy.labels import with_keys, with_labels
 from reticent._policy.model import WHOLE, Column, Joinable, Limits, Policy, Spark
 from reticent._policy.sections import CensusSection, LimitsSection, SparkSection, Top, section
 from reticent._policy.synth import read_synth
-from reticent._sources.postgres import check_address, check_path
+from reticent._sources.postgres import check_address, check_policy_path
 
 FORMAT_VERSION = 1
 LARGEST_POLICY = 32 << 20  # bytes: room for a million keys
@@ -37,7 +37,7 @@ def read_policy(policy: str | os.PathLike[str] | Mapping[str, Any]) -> Policy:
         return _validated(raw, Path.cwd())
     if not isinstance(policy, str | os.PathLike):
         raise PolicyError("The policy must be a path or a mapping. Pass a frame as data=.")
-    check_path(policy, "The policy's path")
+    check_policy_path(policy)
     path = Path(policy).resolve()
     raw = {"name": path.stem, "ledger": f"{path.stem}.ledger"} | _load(path)
     return replace(_validated(raw, path.parent), file=path)
@@ -54,7 +54,7 @@ def _with_paths_as_text(settings: Mapping[str, Any]) -> dict[str, Any]:
 
 def read_draft(file: Path) -> Policy:
     """A policy whose budget may not have been chosen yet. Nothing may be released under it."""
-    check_path(file, "The policy's path")
+    check_policy_path(file)
     path = file.resolve()
     raw = {"name": path.stem} | _load(path) | {"ledger": ":memory:"}
     budget = raw.get("budget")
@@ -110,8 +110,6 @@ def _validated(raw: dict[str, Any], folder: Path) -> Policy:
     check_address(top.source or "", folder)
     if top.name is None or top.ledger is None:
         raise PolicyError("The policy needs a `name`: what SQL calls the table.")
-    if not top.ledger.endswith(".ledger"):  # which need not be there yet
-        check_path(top.ledger, "The ledger's path", folder)
     if (top.person is not None) == top.one_row_per_person:
         raise PolicyError(
             'The policy must say who is protected, in exactly one way: person = "COLUMN", or '

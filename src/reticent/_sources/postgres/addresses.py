@@ -55,13 +55,13 @@ def check_address(source: str, folder: Path = Path()) -> None:
         )
 
 
-def check_path(path: str | os.PathLike[str], what: str, folder: Path = Path()) -> None:
+def check_policy_path(path: str | os.PathLike[str]) -> None:
     """Refuse an address with a password in place of a file, as messages quote a file's path."""
     text = os.fspath(path)
-    if (_has_password(text) or _may_have_password(text)) and not _is_there(text, folder):
+    if (_has_password(text) or _may_have_password(text)) and not os.path.lexists(text):
         raise PolicyError(
-            f"{what} looks like an address that holds a password, and no file has that name. Give "
-            "a file. A database's address goes in the policy's `source`, without the password."
+            "The policy's path looks like an address that holds a password. Give a file: a "
+            "database's address goes in its `source`, without the password."
         )
 
 
