@@ -106,6 +106,8 @@ def test_text_that_is_no_key_names_no_group():
         ("SELECT AVG(x) - LAG(AVG(x)) OVER (ORDER BY g) FROM t GROUP BY g", (-100, 100)),
         ("SELECT MAX(m) FROM (SELECT g, STDDEV(x) AS m FROM t GROUP BY g)", (0, 50)),
         ("SELECT AVG(x) FROM t UNION ALL SELECT AVG(2 * x) FROM t", (0, 200)),
+        ("SELECT m - h FROM (SELECT m, m_high AS h FROM (SELECT AVG(x) m FROM t))", (-100, 100)),
+        ("SELECT m - m_low FROM (SELECT COUNT(*) AS m FROM t)", None),
         ("SELECT SUM(m) FROM (SELECT g, AVG(x) AS m FROM t GROUP BY g)", None),
         ("SELECT SUM(x) / COUNT(*) FROM t", None),
     ],

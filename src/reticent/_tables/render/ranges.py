@@ -1,11 +1,13 @@
 """The least and the most that a column of a result can be. It decides marks, and no number."""
 
 import math
+from dataclasses import replace
 
 from reticent._policy import Column
 from reticent._tables.relation.calls import Call
 from reticent._tables.relation.domains import bounds
 from reticent._tables.relation.expressions import Expr
+from reticent._tables.relation.facts import ENDS
 from reticent._tables.relation.nodes import Map, Measured, Reduce, Union, Window
 from reticent._tables.relation.query import TOTALS, Aggregate, Statement
 
@@ -40,8 +42,15 @@ def derived_range(statement: Statement, expr: Expr, rows: float) -> Range | None
             known |= {name: _any_of(values) for name, values in node.outputs.items()}
         elif isinstance(node, Reduce | Window):
             known |= {name: _of_call(call, rows) for name, call in node.calls.items()}
-    found = bounds(expr, known)
+    known = {name: _plain(each) if isinstance(each, Expr) else each for name, each in known.items()}
+    found = bounds(_plain(expr), known)
     return (found.low, found.high) if 0 < found.high - found.low < math.inf else None
+
+
+def _plain(expr: Expr) -> Expr:
+    """An interval's end is taken to have the range of its number."""
+    args = tuple(map(_plain, expr.args))
+    return args[0] if expr.op in ENDS else replace(expr, args=args)
 
 
 def _of_call(call: Call, rows: float) -> Column | Expr:
