@@ -124,6 +124,12 @@ def test_that_range_adds_marks_and_lets_nothing_off():
     assert [row[1].endswith("?") for row in rows[1:]] == [True, False, True]
 
 
+def test_a_shifted_mean_of_nobody_is_marked_and_a_good_one_is_not(seeded):
+    sql = "SELECT ROUND(AVG(x) + 500, 1) FROM t WHERE u "
+    assert printed(simulated().query(sql + "< 0", epsilon=0.01))[1] == [MARK_LEGEND]
+    assert printed(simulated().query(sql + ">= 0", epsilon=500))[1] == []
+
+
 def test_rounded_numbers_are_given_no_decimals():
     assert printed(ratios((23, 20, 26), (None, None, None)))[0][1][1:] == ["23", "20 to 26"]
 

@@ -20,7 +20,7 @@ from reticent._tables.release.results.frames import floats
 from reticent._tables.release.results.groups import Groups, whole_if_all
 from reticent._tables.release.results.relations import Results
 from reticent._tables.release.results.sizes import most_rows
-from reticent._tables.render.metadata import DERIVED, SUBTOTALS, column_metadata
+from reticent._tables.render.metadata import DERIVED, SUBTOTALS, column_metadata, derived_metadata
 
 
 def result_table(
@@ -33,7 +33,8 @@ def result_table(
     """There is an outcome for each measurement. `missing` says whether people may have been left
     out, as they could not pay."""
     sizes = [outcome.plan.group_count for outcome in outcomes]
-    simulation = Simulation(most_rows(statement.result, sizes))
+    rows = most_rows(statement.result, sizes)
+    simulation = Simulation(rows)
     groups = [Groups(outcome, simulation, missing=missing) for outcome in outcomes]
     measured = [*zip(statement.measurements, groups, strict=True)]
     with ExitStack() as stack:
@@ -43,7 +44,7 @@ def result_table(
         fields, columns = [], []
         for name, expr in statement.outputs.items():
             values, noisy = calculator.column(frame, expr)
-            roles = _metadata(statement, name, expr)
+            roles = _metadata(statement, name, expr, rows)
             if name in statement.subtotals:
                 flags = floats(calculator.column(frame, statement.subtotals[name])[0])
                 roles[SUBTOTALS] = json.dumps(np.flatnonzero(flags).tolist()).encode()
@@ -97,10 +98,11 @@ def _ends(values: pa.Array, noisy: Noisy) -> list[pa.Array]:
     return [pa.array(end, mask=null) for end in (low, high)]
 
 
-def _metadata(statement: Statement, name: str, expr: Expr) -> dict[bytes, bytes]:
+def _metadata(statement: Statement, name: str, expr: Expr, rows: float) -> dict[bytes, bytes]:
     at, part = statement.origin(expr) or (0, None)
     if part is not None:
         column = statement.measurements[at].declaration(part.expr)
         return column_metadata(column, part if isinstance(part, Aggregate) else None, name)
-    is_noisy = statement.result.facts.is_noisy(expr) or expr.op in ENDS
-    return dict(DERIVED) if is_noisy and not statement.has_interval(expr) else {}
+    if statement.has_interval(expr):
+        return derived_metadata(statement, expr, rows)
+    return dict(DERIVED) if statement.result.facts.is_noisy(expr) or expr.op in ENDS else {}
