@@ -30,7 +30,7 @@ def test_the_quick_audit_refutes_no_claim_and_comes_close_to_them(cli, seeded):
     # An audit whose neighbours were not the worst would pass anything.
     slack = {"tables/keys", "tables/every-step", "tables/every-step-gaussian"}
     slack |= {"tables/distinct", "tables/distinct-gaussian", "tables/weighted-limit"}
-    slack |= {"synth/release", "synth/release-limits"}
+    slack |= {"synth/release", "synth/release-limits", "synth/release-skewed"}
     slack |= {f"{name}-sql" for name in slack}
     slack |= {name for name in rows if "newton" in name.lower()}  # weights keep one bound slack
     slack |= {

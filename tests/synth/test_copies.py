@@ -92,6 +92,28 @@ def test_a_skewed_amount_keeps_its_zeros_quantiles_and_mean_under_loose_bounds()
     assert means[0] == pytest.approx(means[1], rel=0.15)
 
 
+@pytest.mark.parametrize("sign", [1, -1], ids=["upper", "lower"])
+def test_a_tail_that_is_too_thin_to_count_keeps_its_part_of_the_mean(sign):
+    """Past 400, which has 7% of the rows and half of the sum, only the heap is clear of noise."""
+    random = np.random.default_rng(0)
+    bill = sign * np.minimum(np.exp(random.normal(3.8, 1.5, 15_000)), 2000)
+    real = pd.DataFrame({"p": np.arange(15_000) // 5, "k": random.integers(3, size=15_000)})
+    columns = {"k": {"keys": [0, 1, 2]}, "bill": {"bounds": sorted([0, sign * 2000])}}
+    table = opened(real.assign(bill=bill), columns, person="p", limits={"max_rows": 5})
+    copies = [table.synthesize(epsilon=0.7, delta=1e-6).to_pandas().bill for _ in range(4)]
+    assert np.mean([each.mean() for each in copies]) == pytest.approx(bill.mean(), rel=0.1)
+
+
+def test_no_long_tail_is_made_up_under_loose_bounds():
+    random = np.random.default_rng(0)
+    real = {"even": random.uniform(0, 100, 8000), "height": random.normal(170, 10, 8000)}
+    real["capped"] = np.minimum(random.exponential(40, 8000), 100)
+    copy = opened(real, {name: {"bounds": [0, 1e5]} for name in real}).synthesize(**USUAL)
+    for name, values in copy.to_pandas().items():
+        assert values.mean() == pytest.approx(real[name].mean(), rel=0.06), name
+        assert values.quantile(0.995) < 2 * real[name].max(), name
+
+
 def test_the_policys_bins_are_the_models():
     age = np.random.default_rng(0).integers(0, 90, 3000)
     columns = {"age": {"type": "integer", "bounds": [0, 100]}, "adult": {"type": "boolean"}}

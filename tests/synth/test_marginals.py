@@ -71,6 +71,24 @@ def test_the_noise_has_the_scale_that_the_charge_allows(seeded, delta):
     assert counts.std() == pytest.approx(expected, rel=0.05)
 
 
+def test_a_sum_equals_plain_python_with_its_weights_clamped():
+    rows = {"p": [0] * 8 + [1, 2, 3, 4], "k": [0] * 6 + [1] * 3 + [2, 2, None]}
+    table = opened(rows, {"k": {"keys": [0, 1, 2]}}, person="p")
+    with noisy_marginals(table, max_rows=2, **HUGE | {"epsilon": 1e9}) as noisy:
+        found = noisy.measure_sum(each_code(0, 4), np.array([0.3, -7, np.inf, np.nan]), noisy.left)
+    assert found == pytest.approx(0.3 * 6 / 4 - (2 / 4 + 1) + 2, abs=0.01)
+
+
+@pytest.mark.parametrize("delta", [None, 1e-6])
+def test_a_sum_has_the_noise_of_one_cell(seeded, delta):
+    """Six standard errors of the deviation are under 25%, so a false alarm is below 1e-6."""
+    table, tries = opened({"k": [0]}, {"k": {"keys": [0]}}), 1000
+    with noisy_marginals(table, epsilon=1, delta=delta) as noisy:
+        share, axis = noisy.left / tries, each_code(0, 2)
+        sums = [noisy.measure_sum(axis, np.ones(2), share) for _ in range(tries)]
+        assert np.std(sums) == pytest.approx(noisy.deviation(share), rel=0.25)
+
+
 def test_picks_follow_the_exponential_mechanism(seeded):
     """A false alarm has a chance of 1e-6. A rate that is 30% off gives a p below 1e-12."""
     table, tries = opened({"k": [0] * 10}, {"k": {"keys": [0, 1]}}), 4000
@@ -92,6 +110,10 @@ def test_nothing_is_answered_past_the_share():
             noisy.measure([axis, axis], [whole * 2, -whole])
         noisy.measure([axis], [whole / 2])
         pick([0], whole / 2)
-        for spend in lambda s: noisy.measure([axis], [s]), lambda s: pick([0], s):
+        for spend in (
+            lambda s: noisy.measure([axis], [s]),
+            lambda s: noisy.measure_sum(axis[0], np.ones(3), s),
+            lambda s: pick([0], s),
+        ):
             with pytest.raises(AssertionError, match="more than their share"):
                 spend(Fraction(1, 10**12))

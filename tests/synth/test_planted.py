@@ -1,4 +1,4 @@
-"""Faults planted in the choosing and the measuring, each of which the quick audit must catch.
+"""Faults planted in choosing, measuring and summing, each of which the quick audit must catch.
 
 A replay is exact. Where the statistics must catch a fault, it loses four times the claim.
 """
@@ -37,6 +37,16 @@ def choosing_and_measuring_each_paid_half(real, noisy, shares):
     return real(noisy, [share / 2 for share in shares])
 
 
+def sum_given_the_noise_of_a_count(real, noisy, share, weight=1):
+    return real(noisy, share)
+
+
+def exact_sum_kept(real, noisy, axis, weights, share):
+    """So it is caught only if the whole release that is replayed does measure a sum."""
+    real(noisy, axis, weights, share)
+    return float(noisy._sums([(axis,)])[0] @ weights) / noisy._unit
+
+
 def rows_counted_exactly(real, outcome):
     exact = outcome.marginals._joint._batches[0](0, 1)[0].columns[-1].to_numpy().sum()
     return *real(outcome)[:2], float(exact) / 2**20
@@ -50,6 +60,8 @@ def rows_counted_exactly(real, outcome):
         (marginals, "step_for", scores_taken_to_move_one_way, "choosing", REPLAY),
         (marginals, "choose", worst_marginal_always_chosen, "choosing", DRAWS),
         (NoisyMarginals, "_spend", choosing_and_measuring_each_paid_half, "release-limits", REPLAY),
+        (NoisyMarginals, "_scale", sum_given_the_noise_of_a_count, "summing", REPLAY),
+        (NoisyMarginals, "measure_sum", exact_sum_kept, "release-skewed", "the result differs"),
         (publish, "_counted", rows_counted_exactly, "release-limits", "the result differs"),
     ],
 )

@@ -23,30 +23,37 @@ def is_ordered(domain: Domain) -> bool:
     return not domain.keys or (domain.type != "text" and len(domain.keys) > _FEW_KEYS)
 
 
+def rough_rows(pieces: Pieces, total: float, clear: float) -> Floats:
+    """In each piece, without what may be noise.
+
+    NULL is kept only if it is `clear` of the noise, or noise would put a few in every column.
+    """
+    values, deviations = pieces.values[:-1], np.sqrt(pieces.variances)
+    nulls = pieces.values[-1] if pieces.values[-1] > clear * deviations[-1] else 0.0
+    if pieces.domain.keys:
+        rows = _adding_up(values, max(total - nulls, deviations[0]))
+    else:
+        rows = _without_strays(values, deviations[:-1], clear)
+    return np.append(rows if rows.any() else np.full(rows.size, deviations[0] / rows.size), nulls)
+
+
 def binned(
     at: int,
     pieces: Pieces,
+    estimates: Floats,
     edges: Sequence[int],
     total: float,
     deviation: float,
-    clear: float,
     *,
     declared: bool,
     columns: int,
 ) -> tuple[Column, Marginal]:
     """A bin starts at each of `edges`, and if they are `declared`, nowhere else.
 
-    `deviation` is that of the marginals to come. NULL is kept only if it is `clear` of the noise,
-    or noise would put a few in every column.
+    `estimates` has the rows of each piece. `deviation` is that of the marginals to come.
     """
-    domain, deviations = pieces.domain, np.sqrt(pieces.variances)
-    nulls = pieces.values[-1] if pieces.values[-1] > clear * deviations[-1] else 0.0
-    values, forced = pieces.values[:-1], np.isin(pieces.starts[:-1], edges)
-    if domain.keys:
-        rows = _adding_up(values, max(total - nulls, deviations[0]))
-    else:
-        rows = _without_strays(values, deviations[:-1], clear)
-    rows = rows if rows.any() else np.full(rows.size, deviations[0] / rows.size)
+    domain, rows, nulls = pieces.domain, estimates[:-1], estimates[-1]
+    forced = np.isin(pieces.starts[:-1], edges)
     if declared:
         bins: Bins = np.cumsum(forced, dtype=np.intp)
     elif not is_ordered(domain):
@@ -58,13 +65,12 @@ def binned(
         few = domain.keys or domain.last - domain.first < _FEW_KEYS
         least = max(_RARE * deviation, rows.sum() / (MOST_BINS / 2 if few else ranges))
         zero = (pieces.starts[:-1] == 0) & (np.diff(pieces.starts) == 1) & (rows > least / 4)
-        if domain.type in {"number", "integer"} and not domain.keys:  # none is unlike a little
+        if domain.is_amount:  # none is unlike a little
             forced = forced | zero | np.append(False, zero[:-1])
         bins = _runs(rows, least, forced)
     bins = np.append(bins, bins.max() + 1 if nulls else np.bincount(bins, rows).argmax())
     hidden = (0.0, 0.0) if nulls else (float(pieces.values[-1]), float(pieces.variances[-1]))
-    estimates = [*rows.tolist(), float(nulls)]
-    column = Column(domain, pieces.starts.tolist(), estimates, bins.tolist(), hidden)
+    column = Column(domain, pieces.starts.tolist(), estimates.tolist(), bins.tolist(), hidden)
     sums = (np.bincount(bins, each).tolist() for each in (pieces.values, pieces.variances))
     return column, Marginal((at,), (tuple(range(column.size)),), *sums)
 

@@ -39,6 +39,10 @@ class Domain(Struct, frozen=True, omit_defaults=True):
     label: str | None = None
     labels: dict[str, str] = {}
 
+    @property
+    def is_amount(self) -> bool:
+        return self.type in {"number", "integer"} and not self.keys
+
     def place(self, value: Value) -> float:
         """Where a value lies among the codes of a column without keys."""
         if isinstance(value, date):

@@ -18,6 +18,7 @@ from reticent._policy import Policy
 from reticent._progress import working
 from reticent._sources.connection import one_database
 from reticent._sources.postgres import one_snapshot
+from reticent._synth.amounts import with_tails
 from reticent._synth.journal import Journal
 from reticent._synth.planning import Synthesis, plan_synthesis
 from reticent._synth.question import Question, read_question
@@ -156,16 +157,18 @@ class Job:
         receipt, seed = paid_receipt(synthesis, outcome, after), int.from_bytes(random_bytes(7))
         total, restored, sample_size = _counted(outcome)
         with _ctrl_c_put_off() as going, closing(outcome.marginals) as noisy:
-            columns, marginals = count_columns(synthesis, noisy, total)
+            columns, marginals, amounts = count_columns(synthesis, noisy, total)
             conditions, rows = synthesis.rules.conditions, self._question.rows
             found = Measurements(
                 VERSION, columns, conditions, marginals, sample_size, restored, rows, seed
             )
-            journal.begin(found, receipt)
+            so_far = with_tails(columns, amounts, marginals)
+            journal.begin(structs.replace(found, columns=so_far), receipt)
             rounds = Rounds(synthesis, noisy, columns, marginals, np.random.default_rng(seed))
             for more in rounds(going):
                 journal.add(more)
                 found = structs.replace(found, marginals=found.marginals + more)
+            found = structs.replace(found, columns=with_tails(columns, amounts, found.marginals))
             receipt["notes"] += focus_notes(synthesis, found)
             runner.store(KIND, self._asked, self._id, [to_table(found)], receipt)
         asked = Asked(KIND, self._asked)

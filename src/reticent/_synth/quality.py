@@ -92,8 +92,7 @@ def cut_tails(measurements: Measurements) -> Iterator[str]:
         empty = max(
             column.starts[held[0]] - domain.first, domain.last + 1 - column.starts[held[-1] + 1]
         )
-        amounts = domain.type in {"number", "integer"} and not domain.keys
-        if amounts and empty > _LONG * (domain.last + 1 - domain.first):
+        if domain.is_amount and empty > _LONG * (domain.last + 1 - domain.first):
             yield domain.name
 
 

@@ -12,10 +12,12 @@ from fractions import Fraction
 import numpy as np
 
 from reticent._progress import report
-from reticent._synth.binning import binned
+from reticent._synth.amounts import Amount
+from reticent._synth.binning import binned, rough_rows
 from reticent._synth.candidates import Shape, Shapes, cells_of, shares_in
 from reticent._synth.drawing import fitter_for
 from reticent._synth.fitting import averaged, total_of
+from reticent._synth.means import measure_sums
 from reticent._synth.memory import MODEL_CELLS, SIMULATED_ROWS
 from reticent._synth.model import Bins
 from reticent._synth.pieces import LEVELS, Counter, has_digits
@@ -56,8 +58,8 @@ def pick_count(columns: int, signal: float) -> int:
 
 def count_columns(
     synthesis: Synthesis, noisy: NoisyMarginals, total: float
-) -> tuple[list[Column], list[Marginal]]:
-    """`total` is the noisy number of rows."""
+) -> tuple[list[Column], list[Marginal], dict[int, Amount]]:
+    """`total` is the noisy number of rows. The amounts are those columns that have a tail."""
     domains, clear = synthesis.domains, synthesis.plan.noise.tail(_RARELY)
     weights = [min(len(d.keys), 100) ** 0.5 if d.keys else 3 * LEVELS for d in domains]
     alone = min(_ALONE * sum(weights) / 2.5 / len(domains), _MOST_ALONE)
@@ -65,7 +67,7 @@ def count_columns(
     whole, picks = noisy.left, pick_count(len(domains), total / noisy.deviation(noisy.left))
     shares = divided(whole, [*(alone * each / sum(weights) for each in weights), 1 - alone])
     shares = shares[:-1] if picks else [whole]
-    deviation, found = noisy.deviation(whole / (picks + 1)), []
+    deviation, found, amounts = noisy.deviation(whole / (picks + 1)), [], {}
     for at, (domain, share) in enumerate(zip(domains, shares, strict=True)):
         report(f"Measuring column {at + 1} of {len(domains)}")
         counter = Counter(noisy, at, domain, total, clear)
@@ -75,13 +77,17 @@ def count_columns(
             if has_digits(domain):
                 domain, share = counter.digits(share / 8), share * 7 / 8
             pieces = counter.ranges(domain, synthesis.edges(domain), share)
+        rows = rough_rows(pieces, total, clear)
+        if domain.is_amount and (amount := Amount(pieces, rows, clear)).tails:
+            amounts[at], rows = amount, np.bincount(amount.piece, amount.rows())
         edges, declared = synthesis.edges(domain), domain.name in synthesis.plan.policy.synth.bins
         found.append(
             binned(
-                at, pieces, edges, total, deviation, clear, declared=declared, columns=len(domains)
+                at, pieces, rows, edges, total, deviation, declared=declared, columns=len(domains)
             )
         )
-    return [column for column, _ in found], [marginal for _, marginal in found]
+    measure_sums(noisy, amounts, domains)
+    return [column for column, _ in found], [marginal for _, marginal in found], amounts
 
 
 class Rounds:

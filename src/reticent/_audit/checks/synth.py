@@ -1,4 +1,4 @@
-"""Synthetic tables: whole releases are replayed, and measuring and choosing are each tried alone.
+"""Synthetic tables: whole releases are replayed, and each kind of step is tried alone.
 
 Alone, a step is given all that a real release leaves for its marginals, so it is held to that
 release's charge with next to no slack.
@@ -58,6 +58,21 @@ def _measure(noisy: NoisyMarginals, axes: Sequence[Axis]) -> pa.Table:
     return pa.table({"g": pa.array(keys, mask=keys == keys[-1]), "v": counts})
 
 
+def _sum(noisy: NoisyMarginals, axes: Sequence[Axis]) -> pa.Table:
+    """With weights that must be clamped."""
+    return pa.table({"v": [noisy.measure_sum(axes[0], np.array([-3, 3, np.nan]), noisy.left)]})
+
+
+def _skewed(name: str, _: int) -> Iterator[Finding]:
+    """The usual crowd has no long tail, so its release measures no sum."""
+    at, case = np.arange(1, 2001), Case(_stored, {"epsilon": 8, "delta": 0.1, "columns": "k,x"})
+    crowd = people.rows(at, 0, 100 / at**0.7, at % 2, "public")
+    added = people.intruders(EVERYONE, single=False)
+    replay = Replay(case.published, crowd, TAPS)
+    neighbours = {who: pa.concat_tables([rows, crowd]) for who, rows in added.items()}
+    yield replay.finding(name, replay.published[0][EVERYONE], neighbours)
+
+
 def _choose(noisy: NoisyMarginals, axes: Sequence[Axis]) -> pa.Table:
     """Among no rows, both estimates are as far off. One more person mends the first alone."""
     wrong = np.eye(axes[0].size)
@@ -84,13 +99,15 @@ def _choosing(options: Mapping[str, Any], name: str, trials: int) -> Iterator[Fi
     yield sampled(name, claim, *outputs)
 
 
-_MEASURE = partial(_step, _measure, ["g"])
+_MEASURE, _SUM = partial(_step, _measure, ["g"]), partial(_step, _sum, ["k"])
 # The budgets are large enough for sixty people to have bins, and marginals to choose among.
 _CASES = {
     "measuring": Case(_MEASURE, _PURE, others=0, excess=3),
     "measuring-gaussian": Case(_MEASURE, _GAUSSIAN, others=0, single=True),
     "measuring-tiers": Case(_MEASURE, {"share": 0.25}, tiered=True),
     "measuring-weighted": Case(_MEASURE, _PURE | {"max_rows": 1}, weighted=True),
+    "summing": Case(_SUM, _PURE),
+    "summing-gaussian": Case(_SUM, _GAUSSIAN, single=True),
     "release": Case(_stored, {"epsilon": 8, "delta": 0.1, "focus": ["k", "g,x"]}),
     "release-limits": Case(
         _stored, {"epsilon": 8, "max_rows": "auto", "columns": "g,k"}, weighted=True
@@ -99,6 +116,7 @@ _CASES = {
 
 CHECKS = [
     *(Check(f"synth/{name}", case.run) for name, case in _CASES.items()),
+    Check("synth/release-skewed", _skewed),
     Check("synth/choosing", partial(_choosing, _PURE)),
     Check("synth/choosing-gaussian", partial(_choosing, _GAUSSIAN)),
 ]

@@ -15,11 +15,12 @@ import numpy as np
 from reticent._noise import add
 from reticent._noise.choices import choose, step_for
 from reticent._tables.engines.histogram import MASS_BITS
-from reticent._tables.engines.joint import Int64s, JointHistogram, Marginal, most_mass
+from reticent._tables.engines.joint import Axis, Int64s, JointHistogram, Marginal, most_mass
 from reticent._tables.plan.frozen import Plan
 from reticent.personal._planner import Floats
 
 _MOST_MASS = 2**60  # in all the cells of an estimate, so that a score fits 64 bits
+_ONE = 2**20  # a sum's largest weight, as an integer
 
 Chooser = Callable[[Sequence[int], Fraction], int]
 """From the places of some candidates, and a share to spend, to one of those places."""
@@ -64,6 +65,20 @@ class NoisyMarginals:
             noisy.append(add(exact, noise).astype(np.float64) / self._unit)
         return noisy
 
+    def measure_sum(self, axis: Axis, weights: Floats, share: Fraction) -> float:
+        """The rows in each bin times its weight, added up. Its noise is that of one cell.
+
+        Assumes that the axis and the weights come from published values. Weights become integers
+        of at most `_ONE` in size before they meet the exact masses, so a person moves the sum by
+        at most `_ONE` times their mass, which is the bound that the noise is scaled to.
+        """
+        self._spend([share])
+        whole = np.rint(np.clip(np.nan_to_num(weights), -1, 1) * _ONE).astype(np.int64)
+        (masses,) = self._sums([(axis,)])
+        exact = np.array([masses.astype(object) @ whole.astype(object)], object)
+        (noisy,) = add(exact, self._plan.noise.draw(self._scale(share, _ONE), 1))
+        return int(noisy) / _ONE / self._unit
+
     def chooser(self, candidates: Sequence[Candidate]) -> Chooser:
         """It picks a candidate whose estimate is far off, by the exponential mechanism.
 
@@ -103,9 +118,9 @@ class NoisyMarginals:
         masses = np.nan_to_num(rows.astype(np.float64) * self._unit)
         return np.asarray(np.rint(np.clip(masses, 0, float(most))), np.int64)
 
-    def _scale(self, share: Fraction) -> Fraction:
+    def _scale(self, share: Fraction, weight: int = 1) -> Fraction:
         noise = self._plan.noise
-        return noise.scale(self._most**noise.power, self._plan.level, share)
+        return noise.scale((weight * self._most) ** noise.power, self._plan.level, share)
 
     def _spend(self, shares: Sequence[Fraction]) -> None:
         if min(shares, default=math.inf) <= 0 or sum(shares) > self._left:
