@@ -94,24 +94,30 @@ def test_a_skewed_amount_keeps_its_zeros_quantiles_and_mean_under_loose_bounds()
 
 @pytest.mark.parametrize("sign", [1, -1], ids=["upper", "lower"])
 def test_a_tail_that_is_too_thin_to_count_keeps_its_part_of_the_mean(sign):
-    """Past 400, which has 7% of the rows and half of the sum, only the heap is clear of noise."""
+    """Past 400 lie 7% of the rows and half of the sum. Counts alone give a mean 23% too small.
+
+    Copies are off by -2% with a deviation of 4%, so a false alarm needs five standard errors: 3e-7.
+    """
     random = np.random.default_rng(0)
     bill = sign * np.minimum(np.exp(random.normal(3.8, 1.5, 15_000)), 2000)
     real = pd.DataFrame({"p": np.arange(15_000) // 5, "k": random.integers(3, size=15_000)})
     columns = {"k": {"keys": [0, 1, 2]}, "bill": {"bounds": sorted([0, sign * 2000])}}
     table = opened(real.assign(bill=bill), columns, person="p", limits={"max_rows": 5})
-    copies = [table.synthesize(epsilon=0.7, delta=1e-6).to_pandas().bill for _ in range(4)]
-    assert np.mean([each.mean() for each in copies]) == pytest.approx(bill.mean(), rel=0.1)
+    copies = [table.synthesize(epsilon=0.7, delta=1e-6).to_pandas().bill for _ in range(5)]
+    assert np.mean([each.mean() for each in copies]) == pytest.approx(bill.mean(), rel=0.12)
 
 
 def test_no_long_tail_is_made_up_under_loose_bounds():
+    """About 1 copy in 20,000 takes noise for a far heap, so the middle of three is judged: 1e-8."""
     random = np.random.default_rng(0)
     real = {"even": random.uniform(0, 100, 8000), "height": random.normal(170, 10, 8000)}
     real["capped"] = np.minimum(random.exponential(40, 8000), 100)
-    copy = opened(real, {name: {"bounds": [0, 1e5]} for name in real}).synthesize(**USUAL)
-    for name, values in copy.to_pandas().items():
-        assert values.mean() == pytest.approx(real[name].mean(), rel=0.06), name
-        assert values.quantile(0.995) < 2 * real[name].max(), name
+    table = opened(real, {name: {"bounds": [0, 1e5]} for name in real})
+    copies = [table.synthesize(**USUAL).to_pandas() for _ in range(3)]
+    for name, values in real.items():
+        mean, top = np.median([(c[name].mean(), c[name].quantile(0.995)) for c in copies], axis=0)
+        assert mean == pytest.approx(values.mean(), rel=0.06), name
+        assert top < 2 * values.max(), name
 
 
 def test_the_policys_bins_are_the_models():

@@ -40,7 +40,7 @@ class Amount:
     def __init__(self, pieces: Pieces, rough: Floats, clear: float) -> None:
         """`rough` has the rows of each piece without those that may be noise, and NULL's last."""
         self.pieces, self._clear, self._deviations = pieces, clear, np.sqrt(pieces.variances)
-        self._heavy = pieces.values > clear * self._deviations
+        self._heavy = np.append(pieces.heavy(clear), False)
         self.tails = [*tails_of(pieces, rough[:-1], self._heavy[:-1])]
         cuts = (tail.cuts() for tail in self.tails)
         self.starts: Int64s = np.unique(np.concatenate([pieces.starts, *cuts]))
@@ -81,10 +81,13 @@ class Amount:
         rows = np.maximum(rows + misfits @ ((lines @ misfits).T @ (wanted - lines @ rows)), 0)
         return rows if rows[:-1].any() else self._rough
 
+    def by_piece(self) -> Floats:
+        return self._own @ self.rows()
+
     def _misfits(self, rows: Floats) -> Floats:
         """A column for each piece: how its cells are off from `rows`, at one deviation."""
         own, deviations = self._own @ rows, self._deviations
-        off = np.abs(self.pieces.values - own)
+        off = np.where(self._heavy, np.abs(self.pieces.values - own), own - self.pieces.values)
         sizes = np.maximum(_MISFIT * own, np.where(off > self._clear * deviations, off, 0))
         shape = self._within(rows + 1e-3 * deviations[self.piece] * self._even)
         return np.asarray(shape[:, None] * self._own.T * np.minimum(sizes, _FREE * deviations))

@@ -33,7 +33,7 @@ def rough_rows(pieces: Pieces, total: float, clear: float) -> Floats:
     if pieces.domain.keys:
         rows = _adding_up(values, max(total - nulls, deviations[0]))
     else:
-        rows = _without_strays(values, deviations[:-1], clear)
+        rows = _without_strays(values, deviations[:-1], pieces.heavy(clear))
     return np.append(rows if rows.any() else np.full(rows.size, deviations[0] / rows.size), nulls)
 
 
@@ -96,15 +96,14 @@ def _adding_up(values: Floats, total: float) -> Floats:
     return np.maximum(values - max(off, 0), 0)
 
 
-def _without_strays(values: Floats, deviations: Floats, clear: float) -> Floats:
+def _without_strays(values: Floats, deviations: Floats, heavy: Flags) -> Floats:
     """The further a light piece is from a heavy one, the more of its count is taken for noise.
 
     A few rows near a loose bound would otherwise move a mean a long way.
     """
-    heavy = np.flatnonzero(values > clear * deviations)
-    if not heavy.size:
+    if not heavy.any():
         return np.maximum(values - _TAIL * deviations, 0)
-    distance = np.abs(np.arange(values.size)[:, None] - heavy).min(axis=1)
+    distance = np.abs(np.arange(values.size)[:, None] - np.flatnonzero(heavy)).min(axis=1)
     doubt = np.where(distance, _TAIL * 2.0 ** np.minimum(distance - 1, 8), 0)
     return np.maximum(values - doubt * deviations, 0)
 

@@ -29,7 +29,7 @@ def measure_sums(
     """Adds to the `sums` of each amount that is skewed."""
     found = {at: _Sum(amount, noisy) for at, amount in amounts.items()}
     shares = {at: each.share() for at, each in found.items() if each.skewed and noisy.left}
-    part = min(noisy.left * _MOST / (sum(shares.values()) or 1), 1)
+    part = min(noisy.left * _MOST / (sum(shares.values()) or 1), Fraction(1))
     for at, share in shares.items():
         amounts[at].sums.append(found[at].measure(at, coded[at], share * part))
 

@@ -12,6 +12,7 @@ from fractions import Fraction
 import numpy as np
 
 from reticent._synth.domains import Domain
+from reticent._synth.rules import Flags
 from reticent._tables.engines.joint import Axis, Int64s
 from reticent._tables.measure.marginals import NoisyMarginals
 from reticent.personal._planner import Floats
@@ -21,6 +22,7 @@ _FIRST_PIECES, _MOST_PIECES, _MOST_CUTS = 32, 128, 12
 _ROWS_A_PIECE = 6  # in deviations of the noise
 _DIGITS = 0, 1, 2
 _SMALLEST = 1e-6  # of the range: the first cut above zero
+_LONE = 1.3  # times as clear of the noise as other pieces must be
 
 
 @dataclass(frozen=True)
@@ -32,6 +34,17 @@ class Pieces:
     values: Floats
     """Unbiased, and so sometimes negative."""
     variances: Floats
+
+    def heavy(self, clear: float) -> Flags:
+        """Which pieces are `clear` deviations above the noise. NULL is left out.
+
+        One by itself must be clearer, unless it is the fullest: a loose bound leaves many empty
+        pieces, and noise in any of them would be rows far from all the others.
+        """
+        sizes = (self.values / np.sqrt(self.variances))[:-1] / clear
+        padded = np.pad(sizes > 1, 1)
+        sure = padded[:-2] | padded[2:] | (sizes > _LONE) | (sizes == sizes.max())
+        return np.asarray((sizes > 1) & sure)
 
 
 @dataclass(frozen=True)

@@ -79,7 +79,7 @@ def count_columns(
             pieces = counter.ranges(domain, synthesis.edges(domain), share)
         rows = rough_rows(pieces, total, clear)
         if domain.is_amount and (amount := Amount(pieces, rows, clear)).tails:
-            amounts[at], rows = amount, np.bincount(amount.piece, amount.rows())
+            amounts[at], rows = amount, amount.by_piece()
         edges, declared = synthesis.edges(domain), domain.name in synthesis.plan.policy.synth.bins
         found.append(
             binned(
