@@ -38,6 +38,7 @@ bench: .venv/installed-dev postgres
 	$(BIN)/python benchmarks/query.py
 	$(BIN)/python benchmarks/spark.py
 	$(BIN)/python benchmarks/synth.py scale
+	$(BIN)/python benchmarks/synth_amounts.py held-out
 	$(BIN)/python benchmarks/samplers.py
 	$(BIN)/python benchmarks/personal.py
 	$(BIN)/python benchmarks/files.py
