@@ -79,7 +79,7 @@ def restored(plan: Plan, at: int, noisy: dict[Total, Floats], model: ErrorModel)
     if plan.choices and not measure.candidates:
         choice = plan.choices[at]
         if not signed:  # amounts that cancel do not tell how many people a group has
-            hidden = unseen.by_people(hidden, choice, person, found, read)
+            hidden = unseen.by_people(hidden, choice, noise.power, person, found, read)
         hidden *= choice.caution
     # Factors are rounded down to 30 bits, and a multiple magnifies that.
     errors = unit * np.stack([np.sqrt(variance), hidden + heavier * 2.0**-27], axis=1)

@@ -24,7 +24,7 @@ _EVEN = 1.3  # of the mean amount so far, what each group is expected to have be
 _LARGE = 1.2  # of the same, from where a group counts as large
 _UNEVEN = 0.7  # how far a group may be from its expected amount, relative to that
 _LUMPY = 0.5  # the variance that each expected person adds, as people come whole
-_CAUTION = {1: 1.3, 2: 2.5}  # by the noise's norm: on the variance of a group's own figure
+_CAUTION = {1: 1.3, 2: 3.2}  # by the noise's norm: on the variance of a group's own figure
 
 _MANY_DRAWS = 8  # from here on, a sum of draws has about the tail of this many
 

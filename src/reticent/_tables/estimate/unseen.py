@@ -12,11 +12,11 @@ from reticent._tables.plan.frozen import LimitChoice
 from reticent.personal._planner import Floats
 
 # By the noise's norm. Noise that happens to be negative hides the most, so each has this floor.
-_IF_NONE_FOUND, _IF_SOME_FOUND = {1: 0.85, 2: 1.4}, {1: 0.36, 2: 0.5}
-_OF_GAP, _OF_LARGE = 2.1, 6.3
+_IF_NONE_FOUND, _IF_SOME_FOUND = {1: 0.85, 2: 1.2}, {1: 0.36, 2: 0.53}
+_OF_GAP, _OF_LARGE = {1: 2.1, 2: 2.6}, 6.3
 
 _MUCH, _RULED_OUT, _UNNOTICED = 0.1, 2, 3  # see `over_declared_limit`
-_HEAVIEST, _HEAVY, _NOISE_OFF = 6.5, 4.2, 0.35  # see `by_people`
+_HEAVIEST, _HEAVY, _NOISE_OFF = 6.5, {1: 4.2, 2: 5.5}, 0.35  # see `by_people`
 
 
 def in_layer(
@@ -27,7 +27,7 @@ def in_layer(
     `found` says whether people were found in this layer or a lower one.
     """
     gaps, trust = (seen - layer.amounts, layer.trust) if layer else (seen, 0)
-    more = _OF_GAP * (np.abs(gaps) if signed else gaps) + _OF_LARGE * shape.large
+    more = _OF_GAP[power] * (np.abs(gaps) if signed else gaps) + _OF_LARGE * shape.large
     least = (_IF_SOME_FOUND if found else _IF_NONE_FOUND)[power]
     return np.asarray((1 - trust) * np.maximum(more, least))
 
@@ -46,7 +46,12 @@ def over_declared_limit(first: Floats, second: Floats, shape: Shape, *, signed: 
 
 
 def by_people(
-    hidden: Floats, choice: LimitChoice, person: float, found: Floats, read: list[Floats]
+    hidden: Floats,
+    choice: LimitChoice,
+    power: int,
+    person: float,
+    found: Floats,
+    read: list[Floats],
 ) -> Floats:
     """Held to what a group's people could have, where the limit was lowered for the noise.
 
@@ -61,5 +66,5 @@ def by_people(
     own = (np.sum(read, axis=(0, 1)) - _NOISE_OFF * math.sqrt(len(read) * len(found))) / person
     people = np.maximum(np.maximum(expected, own), 1)
     usual, noisy = person * choice.lowered, 1 - 1 / choice.lowered
-    least, most = _HEAVIEST * usual * noisy**2, _HEAVY * usual * people / noisy
+    least, most = _HEAVIEST * usual * noisy**2, _HEAVY[power] * usual * people / noisy
     return np.asarray(np.minimum(np.maximum(hidden, least), most))

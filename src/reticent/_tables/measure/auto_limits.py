@@ -7,9 +7,9 @@ loses a part for each rung that it stands higher than they need, and at most 1. 
 both ways, so one more person, of weight w, raises every loss by something from 0 to w.
 
 A noisy count of the people comes first, and a closer one if they may be too few. The fewer they
-are, the more the choice takes from the aggregates' share. If they are too few, it is not made: the
-bound is one row, which leaves it to the layers to find them. Whatever each count says, the shares
-of the steps after it are constants with the same sum, so they compose.
+are, the more the choice takes from the aggregates' share, until no share would make it sharp. It
+then takes next to nothing and lands on a few rows, which leaves it to the layers to find them.
+Whatever a count says, the steps after it have constant shares with the same sum, so they compose.
 """
 
 import math
@@ -37,7 +37,7 @@ _BALANCE = 0.55  # of the noise over all groups, counted in people: how many to 
 _MOST_ABOVE = 0.15  # of the people
 _SHARPNESS = 50  # the log odds against scaling everyone, which sets the choice's share
 _LEAST_CHOOSING, _LEAST_FOR_PICKS = 0.04, 0.07
-_MOST_FOR_EACH, _MOST_CHOOSING = 0.07, 0.21
+_MOST_FOR_EACH, _MOST_CHOOSING, _CHOOSING_IF_TOO_FEW = {1: 0.07, 2: 0.1}, 0.21, 0.01
 _FEWEST_PARTS, _STEEPEST = 18, 1.5  # the second is the most log odds against one rung too many
 _LEAST_LEAN, _ODDS_A_HALVING = 1 / 8, 100  # see `_lean`
 _NOISY = 0.125  # of the people: with more noise than this over all groups, the bound is lowered
@@ -73,14 +73,11 @@ def choose_limits(
     above = [people_above(at, [0, *ladder]) for at, ladder in enumerate(ladders)]
     count = _count_people(plan, max(each[0] for each in above), shared=bool(noisier))
     people, power = count.people, plan.noise.power
-    share = Fraction(0) if count.too_few else _share_to_choose(plan, people)
+    share = _share_to_choose(plan, count)
     plan = replace(plan, shares=plan.shares_with_limits(count.share + share * len(ladders)))
-    if count.too_few:
-        return replace(plan, bounds=tuple(ladder[0] for ladder in ladders), too_few=True)
-
     rate = plan.noise.rate(FULL_WEIGHT**power, plan.level, share)
     odds, bounds, choices = float(rate * FULL_WEIGHT) * people, [], []
-    parts, lean = max(math.ceil(odds / _STEEPEST), _FEWEST_PARTS), _lean(odds, len(ladders))
+    parts, lean = max(math.ceil(odds / _STEEPEST), _FEWEST_PARTS), _lean(count, odds, len(ladders))
     for ladder, each, times in zip(ladders, above, noisier or [1] * len(above), strict=True):
         noise = times * _noise_in_people(plan)
         losses = _losses(each, min(_BALANCE * noise, _MOST_ABOVE * people), parts)
@@ -89,7 +86,7 @@ def choose_limits(
         bounds.append(_lowered(ladder, rung, min(_NOISY * people / noise, 1) ** (power / 2)))
         lowered = (ladder[rung] / bounds[-1]) ** (1 / power)
         choices.append(LimitChoice(people, lowered, _caution(count, noise)))
-    return replace(plan, bounds=tuple(bounds), choices=tuple(choices))
+    return replace(plan, bounds=tuple(bounds), choices=tuple(choices), too_few=count.too_few)
 
 
 def _count_people(plan: Plan, weight: int, *, shared: bool) -> _Count:
@@ -105,7 +102,8 @@ def _count_people(plan: Plan, weight: int, *, shared: bool) -> _Count:
     if people < enough + _CLEARLY * math.sqrt(variances[0]):
         both = people, _count(plan, weight, second)
         people, share = float(np.average(both, weights=variances[::-1])), first + second
-    return _Count(max(people, enough), enough, share, too_few=max(people, 0.5) < enough)
+    people = max(people, 0.5)  # at a huge budget, nobody at all is a count that can be trusted
+    return _Count(max(people, deviation), enough, share, too_few=people < enough)
 
 
 def _count(plan: Plan, weight: int, share: Fraction) -> float:
@@ -114,16 +112,17 @@ def _count(plan: Plan, weight: int, share: Fraction) -> float:
     return float(int(noisy) / FULL_WEIGHT)
 
 
-def _share_to_choose(plan: Plan, people: float) -> Fraction:
+def _share_to_choose(plan: Plan, count: _Count) -> Fraction:
     """For each measure."""
     whole, measures = plan.taken(), len(plan.measures)
-    sharpest = float(plan.noise.rate(1, plan.level, whole)) * people
+    sharpest = float(plan.noise.rate(1, plan.level, whole)) * count.people
     wanted = measures * (_SHARPNESS / sharpest) ** plan.noise.power
     # Choosing keys and checking leave less to divide.
     free = float((whole - plan.shares.keys - plan.shares.check) / whole)
     # A pick cannot put back what a low limit took off, so it needs a sharper choice.
     least = _LEAST_FOR_PICKS if plan.has_picks else _LEAST_CHOOSING
-    part = min(max(wanted, least), _MOST_FOR_EACH * measures, _MOST_CHOOSING * free)
+    most = _CHOOSING_IF_TOO_FEW if count.too_few else _MOST_CHOOSING
+    part = min(max(wanted, least), _MOST_FOR_EACH[plan.noise.power] * measures, most * free)
     return whole * Fraction(round(1000 * part), 1000) / measures
 
 
@@ -143,12 +142,14 @@ def _losses(above: Integers, allowed: float, parts: int) -> Integers:
     return np.asarray(parts * np.maximum(above - math.ceil(allowed * FULL_WEIGHT), 0) + spare)
 
 
-def _lean(odds: float, measures: int) -> float:
+def _lean(count: _Count, odds: float, measures: int) -> float:
     """How many times a rung's chance is halved beforehand, against the one below.
 
     The losses keep a bound from passing everyone only if its measure has people. One of several may
     have next to none, so they lean as far as the log `odds` against scaling everyone can outweigh.
     """
+    if count.too_few or count.people < 1:
+        return 1
     return min(max(odds / _ODDS_A_HALVING, _LEAST_LEAN), 1) if measures > 1 else _LEAST_LEAN
 
 

@@ -102,7 +102,7 @@ class Plan:
     too_few: bool = False
     """Whether the people turned out to be too few to learn a limit from."""
     choices: tuple[LimitChoice, ...] = ()
-    """For each measure, if its limit was learnt."""
+    """For each measure, if its limit was chosen."""
     limits_from: tuple[str | None, ...] = ()
     """In a forecast, for each measure, the release whose limit stands in for the one to come."""
     attributes: tuple[Attribute, ...] = ()
@@ -186,7 +186,7 @@ class Plan:
         picked = self.measures[at].candidates
         if not self.layered or (picked and picked.keys):  # a mode has no interval to widen
             return (1,)
-        return layers.multiples(self.group_count, self.overshoot(at))
+        return layers.multiples(self.group_count, self.overshoot(at), too_few=self.too_few)
 
     @cached_property
     def scales(self) -> tuple[Fraction, ...]:
