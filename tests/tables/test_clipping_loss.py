@@ -72,6 +72,18 @@ def test_too_few_people_are_found_whether_they_have_few_rows_or_many(rows_each):
     assert rate_between(close.sum(), trials, 0.8, 1)
 
 
+def test_a_declared_limit_that_cuts_off_a_third_among_few_people_widens_the_interval():
+    """The second layer is too faint to be found in about half of these releases."""
+    plan, trials, rng = declared(4), 1000, np.random.default_rng(0)
+    spread, aggregate = plan.error_model(0), plan.query.aggregates[0]
+    layers = rng.laplace(0, 0.5**0.5, (trials, len(plan.multiples(0)), 4))
+    layers[:, :2, :3] += 1.6
+    found = [restored(plan, 0, {"present": each * spread.deviation}, spread) for each in layers]
+    highs = [estimate(aggregate, plan.measures[0], e.whole, e.error_model)[2][0] for e in found]
+    assert rate_between(sum(each.clipped for each in found), trials, 0.2, 0.7)
+    assert rate_between(sum(np.array(highs) >= 4.8 * spread.deviation), trials, 0.95, 1)
+
+
 @functools.cache
 def declared(groups):
     source = table({"p": [1], "k": [0]}, columns={"k": {"keys": range(groups - 1)}})

@@ -14,6 +14,7 @@ from reticent._tables.measure.auto_limits import choose_limits
 from reticent._tables.measure.limit_check import measure_clipping_losses
 
 COUNT = "SELECT COUNT(*) AS n FROM t"
+GAUSSIAN = {"delta": 1e-6, "noise": "gaussian"}
 
 
 def skewed(people=20_000):
@@ -53,34 +54,78 @@ def test_the_receipt_gives_the_choice_and_the_plan_says_that_one_is_coming():
 def test_a_limit_is_chosen_at_the_rate_that_was_paid_for():
     plan, trials, people = plan_of(table(limits={}), COUNT, epsilon=1), 12_000, 2**30
 
-    def above(at, bounds):  # 100 more people are above the first bound than the 0.93 that may be
-        return np.array([10**6 * people, int(100.93 * people)] + [0] * (len(bounds) - 2))
+    def above(at, bounds):  # 100 more people are above the first bound than the 0.83 that may be
+        return np.array([10**6 * people, int(100.83 * people)] + [0] * (len(bounds) - 2))
 
     chosen = [choose_limits(plan, above) for _ in range(trials)]
-    assert {each.shares.limits for each in chosen} == {Fraction(70 + 20, 1000)}
+    assert {each.shares.limits for each in chosen} == {Fraction(20 + 40, 1000)}
     first = sum(each.bounds == (2**30,) for each in chosen)
-    others = sum(2.0 ** -int(1.25 * rung) for rung in range(1, 30))  # beforehand, beside the first
-    odds = 0.02 * (100 * 7 / 8 - 0.93 / 8)
-    chances = [1 / (1 + others * math.exp(odds * off)) for off in (1, 1.3, 1 / 1.3)]
-    assert [rate_between(first, trials, chance) for chance in chances] == [True, False, False]
+
+    def chance(off):  # each rung that nobody needs has log odds of 1.5 against it
+        others = sum(math.exp(-1.5 * off * rung) / 2 ** (rung // 8) for rung in range(1, 30))
+        return 1 / (1 + others * math.exp(0.04 * off * 100))
+
+    fitting = [rate_between(first, trials, chance(off)) for off in (1, 1.3, 1 / 1.3)]
+    assert fitting == [True, False, False]
+
+
+@pytest.mark.parametrize("parts", [3, 18, 10**30])
+@pytest.mark.parametrize("allowed", [0, 7.5])
+def test_a_limits_loss_is_that_of_plain_python_and_a_person_adds_at_most_one(parts, allowed):
+    rng, rungs = np.random.default_rng(0), range(30)
+    needed = rng.integers(0, 32, 60).tolist()  # the lowest rung that holds each person
+
+    def losses(people):
+        above = [len(people)] + [sum(each > rung for each in people) for rung in rungs]
+        found = auto_limits._losses(np.array(above) * 2**30, allowed, parts)
+        return np.array([Fraction(each, parts * 2**30) for each in found])
+
+    assert list(losses(needed)) == [
+        max(sum(each > rung for each in needed) - Fraction(allowed), 0)
+        + sum(min(Fraction(max(rung - each, 0), parts), 1) for each in needed)
+        for rung in rungs
+    ]
+    for count in range(len(needed)):
+        moved = losses(needed[: count + 1]) - losses(needed[:count])
+        assert 0 <= min(moved) <= max(moved) <= 1
 
 
 @pytest.mark.parametrize(
-    ("options", "cdf", "scale"),
+    ("options", "cdf", "people", "scales", "share"),
     [
-        ({}, laplace_cdf, 1 / 0.07),
-        ({"delta": 1e-6, "noise": "gaussian"}, normal_cdf, 4.22468 / 0.04**0.5),
+        ({}, laplace_cdf, 10**6, [1 / 0.02], Fraction(2, 100)),
+        ({}, laplace_cdf, -(10**6), [1 / 0.02, 1 / 0.06], Fraction(8, 100)),
+        (GAUSSIAN, normal_cdf, 10**6, [4.22468 / 0.01**0.5], Fraction(1, 100)),
+        (GAUSSIAN, normal_cdf, 0, [4.22468 / s**0.5 for s in (0.01, 0.035)], Fraction(45, 1000)),
     ],
 )
-def test_the_people_are_counted_with_the_noise_that_was_paid_for(monkeypatch, options, cdf, scale):
-    plan, counts = plan_of(table(limits={}), COUNT, epsilon=1, **options), []
-    real = auto_limits._share_to_choose
-    monkeypatch.setattr(
-        auto_limits, "_share_to_choose", lambda *each: counts.append(each[1]) or real(*each)
+def test_the_people_are_counted_with_the_noise_that_was_paid_for(
+    monkeypatch, options, cdf, people, scales, share
+):
+    """They are counted again only if they may be too few."""
+    plan, counts, real = (
+        plan_of(table(limits={}), COUNT, epsilon=1, **options),
+        [],
+        auto_limits._count,
     )
-    for _ in range(6000):
-        choose_limits(plan, lambda _, bounds: np.array([2**50] + [0] * (len(bounds) - 1)))
-    assert_scale(np.array(counts) - 2**20, cdf, scale)
+    monkeypatch.setattr(auto_limits, "_count", lambda *e: counts.append(real(*e)) or counts[-1])
+    found = {
+        auto_limits._count_people(plan, people * 2**30, shared=False).share for _ in range(6000)
+    }
+    assert found == {share}
+    for noisy, scale in zip(np.reshape(counts, (6000, -1)).T, scales, strict=True):
+        assert_scale(noisy - people, cdf, scale)
+
+
+def test_a_measure_that_next_to_nobody_is_in_gets_a_low_limit():
+    sql, trials = "SELECT COUNT(*), COUNT(*) FILTER (x > 99) AS rare FROM t", 300
+    plan = plan_of(table(limits={}), sql, epsilon=1)
+
+    def above(at, bounds):
+        return np.array([5000 * 2**30 * (at == 0)] + [0] * (len(bounds) - 1))
+
+    high = sum(choose_limits(plan, above).rows_each(1) > 8 for _ in range(trials))
+    assert rate_between(high, trials, 0, 0.01)
 
 
 @pytest.mark.parametrize(

@@ -111,7 +111,7 @@ def test_shared_totals_have_the_noise_of_their_added_shares_and_say_so():
         found = parts[name].to_pandas()
         assert_scale(found.s, normal_cdf, deviation)
         assert planned[name]["errors"]["s"]["margin"] == pytest.approx(1.96 * deviation, rel=1e-3)
-        assert np.allclose(found.s_high - found.s, 1.96 * deviation, rtol=1e-3)
+        assert np.allclose(found.s_high, np.maximum(found.s + 1.96 * deviation, 0), atol=0.01)
 
 
 AGGREGATES = [

@@ -113,6 +113,7 @@ class Watched:
         ).planner
         (self.plan,) = planner(opened._policy, opened._ledger.accounts())
         self.asked, self.scales, self.choices, self.quantiles = defaultdict(list), [], [], []
+        self.counts = []
         with run_of(opened, self.plan, SECRET) as run, ExitStack() as stack:
             for name in "key_totals", "people_above", "totals", "histogram", "clipping_loss":
                 setattr(run, name, self.noting(name, getattr(run, name)))
@@ -142,7 +143,7 @@ class Watched:
 
     def count(self, exact, noise):
         """Few people or many, which sets the shares of the later steps."""
-        (self.people,) = exact
+        self.counts += list(exact)
         return [reference.FULL * 30 ** (self.rung % 4)]
 
     def choose(self, losses, step, handicaps=0):
@@ -207,8 +208,7 @@ def losses(before, after):
         [now.get(key, 0) - was.get(key, 0) for key in was | now]
         for was, now in zip(before.key_weights(), after.key_weights(), strict=True)
     ]
-    if before.plan.limits is None:
-        shifts.append([after.people - before.people])
+    shifts += [[now - was] for was, now in zip(before.counts, after.counts, strict=True)]
     totals = before.asked["totals"][0][1], after.asked["totals"][0][1], after.settled.scales
     for was, now, scale in zip(*totals, strict=True):
         shifts += [list((now[name].astype(object) - was[name]).ravel()) for name in was if scale]

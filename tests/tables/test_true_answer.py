@@ -60,7 +60,7 @@ def test_long_tails_among_few_people(people, typical, groups, epsilon):
 
 
 def test_too_few_people_leave_the_end_open_and_the_receipt_says_why():
-    """The count of 700 people passes for enough with chance 1e-5 a release."""
+    """The count of 700 people passes for enough with chance 3e-4, and the noise is seeded."""
     source = opened(visits(700, 85, 12))
     release = source.query("SELECT COUNT(*) AS n, SUM(-x) AS s FROM t", epsilon=0.05)
     (row,) = release.rows
@@ -133,6 +133,28 @@ def test_a_declared_limit_that_cuts_off_nothing_adds_no_error():
     assert margin == pytest.approx(100 * math.log(20), rel=0.01)
     widened = sum((each.n_high - each.n_low).max() > 2 * margin + 2 for each in found)
     assert rate_between(widened, len(found), 0, 0.02)
+
+
+@pytest.mark.parametrize("options", [{}, GAUSSIAN])
+def test_among_many_people_a_declared_limit_that_cuts_off_nothing_adds_no_width(options):
+    frame = pd.DataFrame({"p": np.arange(3000) // 3, "k": np.arange(3000) % 4, "x": 1})
+    source, trials = opened(frame, limits={"max_rows": 3}), 40
+    margin = source.plan(COUNT, epsilon=1, **options)["errors"]["n"]["margin"]
+    found = [source.query(COUNT, epsilon=1, **options).rows[0] for _ in range(trials)]
+    widened = sum(row["n_high"] - row["n_low"] > 2 * margin + 2 for row in found)
+    assert rate_between(widened, trials, 0, 0.02)
+
+
+def test_the_ends_of_a_total_keep_to_the_sign_of_its_rows():
+    frame = pd.DataFrame({"p": [1], "k": [0], "x": [1]})
+    source = opened(frame, {"keys": range(200)}, limits={"max_rows": 1})
+    sql = "SELECT COUNT(*) AS n, SUM(x) AS up, SUM(-x) AS down, SUM(x - 50) AS s FROM t GROUP BY k"
+    found = source.query(sql, epsilon=0.1).to_pandas()
+    for name in "n", "up":
+        assert (found[f"{name}_low"] >= np.minimum(found[name], 0)).all()
+        assert found[f"{name}_high"].min() >= 0 > found[name].min()
+    assert (found.down_high <= np.maximum(found.down, 0)).all()
+    assert (found.s_low < np.minimum(found.s, 0)).mean() > 0.5
 
 
 def test_a_median_allows_for_the_rows_that_a_limit_takes_off():

@@ -245,7 +245,7 @@ def _limits(name: str, trials: int) -> Iterator[Finding]:
         fewer, more = (people.rows(each, 0, 0, 0, "public") for each in ids)
         return Replay(case.published, fewer, TAPS), fewer, more
 
-    # A loss can move both ways only if the choice means to leave over one person above the limit.
+    # So few people are counted twice.
     replay, fewer, more = neighbours(1, 260)
     heavy = pa.concat_tables([fewer, people.rows(np.full(10_000, 99), 0, 0, 0, "public")])
     added = {"a heavy person": more, "a far heavier person": heavy}
@@ -255,11 +255,12 @@ def _limits(name: str, trials: int) -> Iterator[Finding]:
     replay, _, more = neighbours(8, 32)  # where the choice is sharp enough to measure
     claim = replay.published[0][EVERYONE]
     outputs = []
-    for choice in replay.tape.steps[1], replay.against(more).steps[1]:  # after counting people
+    for tape in replay.tape, replay.against(more):
+        choice = tape.steps[-2]  # after the counts of people, and before the totals
         _, step, handicaps = choice.public
         losses = np.tile(choice.exact.astype(np.int64), (trials, 1))
         outputs.append(vars(auto_limits)["choose"](losses, step, np.array(handicaps)))
-    yield sampled(f"{name}, the choice", Cost(claim.epsilon * Fraction(22, 100)), *outputs)
+    yield sampled(f"{name}, the choice", Cost(claim.epsilon * Fraction(7, 100)), *outputs)
 
 
 def _distinct(options: Mapping[str, Any], name: str, trials: int) -> Iterator[Finding]:

@@ -11,7 +11,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from reticent._tables.estimate import unseen
-from reticent._tables.estimate.layer_fit import Shape, estimated, smoothed
+from reticent._tables.estimate.layer_fit import Shape, estimated, pooled, smoothed
 from reticent._tables.plan.error_model import ErrorModel
 from reticent._tables.plan.frozen import Plan
 from reticent._tables.plan.measures import Total
@@ -42,12 +42,13 @@ class Restored:
 def restored(plan: Plan, at: int, noisy: dict[Total, Floats], model: ErrorModel) -> Restored:
     """`noisy` has a row for each layer of each total, and `model` is the error of any one."""
     multiples, measure = plan.multiples(at), plan.measures[at]
-    first = {name: layers[0] for name, layers in noisy.items()}
+    first = {name: each[0] for name, each in noisy.items()}
     if len(multiples) == 1:
         return Restored(first, first, model)
     unit, noise, signed = model.deviation, plan.noise, measure.signed
-    read, person = [np.array(list(first.values())) / unit], plan.rows_each(at) / unit
-    scaled, whole, found = read[0].copy(), read[0].copy(), smoothed(read[0])
+    layers = np.stack(list(noisy.values()), axis=1) / unit
+    read, person = [layers[0]], plan.rows_each(at) / unit
+    scaled, whole, found = layers[0].copy(), layers[0].copy(), smoothed(layers[0])
     variance, hidden, heavier = np.ones_like(scaled), np.zeros_like(scaled), np.zeros_like(scaled)
     # A chosen limit leaves people above it on purpose. A quantile's interval has room for a few.
     near, clipped = plan.limits is None and not measure.candidates, False
@@ -55,7 +56,9 @@ def restored(plan: Plan, at: int, noisy: dict[Total, Floats], model: ErrorModel)
     searching = near and not signed and scaled.sum() < _SOMEONE * math.sqrt(scaled.size)
     shape = Shape.like(found, signed)
     for index, multiple in enumerate(multiples[1:], 1):
-        seen = np.array([layers[index] for layers in noisy.values()]) / unit
+        seen = layers[index]
+        if plan.too_few and not signed:  # the limit is low, so the layers below may all be empty
+            shape = Shape.like(pooled(layers, index), signed)
         chance = _SEARCH if searching and not clipped else _SURPRISE / multiple
         chance = (_OUTLIERS if near else chance) / multiple
         layer = estimated(seen, shape, noise, person, chance, near, signed)
@@ -65,9 +68,7 @@ def restored(plan: Plan, at: int, noisy: dict[Total, Floats], model: ErrorModel)
             lacking = unseen.in_layer(seen, layer, shape, noise.power, found=clipped, signed=signed)
             hidden += (multiple * lacking) ** 2
         elif index == 1 and not measure.candidates:
-            hidden += (
-                multiple * unseen.over_declared_limit(whole, seen, shape, signed=signed)
-            ) ** 2
+            hidden += unseen.over_declared_limit(whole, seen, shape, multiple, signed=signed) ** 2
         if near := layer is not None:
             scaled += layer.amounts
             whole += multiple * layer.amounts

@@ -19,6 +19,7 @@ from reticent.personal._planner import Floats
 
 # Where people are expected, what a layer must show over all groups.
 _EVIDENT, _EVIDENT_IF_SIGNED = 1.3, 2.1
+_FAINT = 0.5  # what one must show to tell anything of the others
 _SHRINK, _LEAST_KEPT = 1.7, 0.25  # a layer that shows z keeps 1 - _SHRINK / z^2 of that
 _EVEN = 1.3  # of the mean amount so far, what each group is expected to have besides its own
 _LARGE = 1.2  # of the same, from where a group counts as large
@@ -71,6 +72,13 @@ def smoothed(amounts: Floats) -> Floats:
     """Drawn toward their mean, as far as noise explains their differences (James and Stein)."""
     mean, variance = amounts.mean(axis=1, keepdims=True), amounts.var(axis=1, keepdims=True)
     return np.asarray(mean + (amounts - mean) * (1 - 1 / np.maximum(variance, 1)))
+
+
+def pooled(layers: Floats, left_out: int) -> Floats:
+    """The layers, each as far as it shows people. The one to be fitted would match its own noise."""
+    weights = np.maximum(layers.sum(axis=(1, 2)) / math.sqrt(layers[0].size) - _FAINT, 0)
+    weights[left_out] = 0
+    return smoothed(np.tensordot(weights / (np.linalg.norm(weights) or 1), layers, 1))
 
 
 def estimated(

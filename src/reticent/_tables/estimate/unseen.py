@@ -32,8 +32,10 @@ def in_layer(
     return np.asarray((1 - trust) * np.maximum(more, least))
 
 
-def over_declared_limit(first: Floats, second: Floats, shape: Shape, *, signed: bool) -> Floats:
-    """In a second layer where nobody was found: nothing, unless it may be much beside the first.
+def over_declared_limit(
+    first: Floats, second: Floats, shape: Shape, multiple: int, *, signed: bool
+) -> Floats:
+    """Rows in a second layer where nobody was found: none, unless it may be much beside the first.
 
     So only totals that are small beside their noise pay for the doubt.
     """
@@ -41,8 +43,9 @@ def over_declared_limit(first: Floats, second: Floats, shape: Shape, *, signed: 
     kept, over = np.abs(sizes) if signed else sizes
     if over.sum() + _RULED_OUT * math.sqrt(over.size) <= _MUCH * kept.sum():
         return np.zeros_like(first)
-    most = np.minimum(np.maximum(over, 0) + _UNNOTICED, np.maximum(kept, 0))
-    return np.asarray(most[:, None] * np.abs(shape.shares))
+    most = np.maximum(over, 0) + np.clip(kept, 0, _UNNOTICED)
+    # The interval for the noise has room for one deviation.
+    return np.asarray(np.sqrt(np.maximum((multiple * most[:, None] * shape.shares) ** 2 - 1, 0)))
 
 
 def by_people(

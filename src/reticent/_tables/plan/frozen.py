@@ -186,7 +186,7 @@ class Plan:
         picked = self.measures[at].candidates
         if not self.layered or (picked and picked.keys):  # a mode has no interval to widen
             return (1,)
-        return layers.multiples(self.group_count, self.overshoot(at), too_few=self.too_few)
+        return layers.multiples(self.group_count, self.overshoot(at))
 
     @cached_property
     def scales(self) -> tuple[Fraction, ...]:

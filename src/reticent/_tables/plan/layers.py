@@ -15,17 +15,14 @@ import math
 # By the most groups that they serve. A low second multiple magnifies the noise least, but with
 # many groups each layer must gather more people to show, and each takes a draw for every group.
 _LADDERS = {
-    100: (1, 2, 6, 20, 60, 250, 1000),
+    100: (1, 2, 6, 20, 60, 300, 1000),
     100_000: (1, 3, 10, 30, 100, 300, 1000),
     math.inf: (1, 4, 25, 400),
 }
-# People who are too few to learn a limit from must be gathered sooner.
-_IF_TOO_FEW = {11: _LADDERS[100], 100_000: (1, 4, 16, 64, 250, 1000), math.inf: _LADDERS[math.inf]}
 
 
-def multiples(groups: int, most: float, *, too_few: bool) -> tuple[int, ...]:
+def multiples(groups: int, most: float) -> tuple[int, ...]:
     """Of the limit, for each layer. Nobody can have over `most` times the limit."""
-    ladders = _IF_TOO_FEW if too_few else _LADDERS
-    ladder = next(each for served, each in ladders.items() if groups <= served)
+    ladder = next(each for served, each in _LADDERS.items() if groups <= served)
     below = tuple(each for each in ladder if each < most)
     return below if below == ladder else (*below, math.ceil(most))
