@@ -17,12 +17,11 @@ import numpy as np
 from reticent._tables.plan.noises import Noise
 from reticent.personal._planner import Floats
 
-# Where people are expected, what a layer must show over all groups.
-_EVIDENT, _EVIDENT_IF_SIGNED = 1.3, 2.1
+_EVIDENT = 1.3  # where people are expected, what a layer must show over all groups
 _FAINT = 0.5  # what one must show to tell anything of the others
 _SHRINK, _LEAST_KEPT = 1.7, 0.25  # a layer that shows z keeps 1 - _SHRINK / z^2 of that
 _EVEN = 1.3  # of the mean amount so far, what each group is expected to have besides its own
-_LARGE = 1.2  # of the same, from where a group counts as large
+_LARGE, _LARGE_IF_ALONE = 1.2, 0.65  # of the same, from where a group counts as large
 _UNEVEN = 0.7  # how far a group may be from its expected amount, relative to that
 _LUMPY = 0.5  # the variance that each expected person adds, as people come whole
 _CAUTION = {1: 1.3, 2: 3.2}  # by the noise's norm: on the variance of a group's own figure
@@ -47,7 +46,7 @@ class Shape:
     shares: Floats
     """A row of length 1 for each total."""
     large: Floats
-    """From 0 to 1: by how much a group is larger than most, as a part of its row's length."""
+    """From 0 to 1: by how much a group is larger than most, as a part of the length of all."""
     draws: int
     """In effect, how many groups' noise a fit adds up, but at most _MANY_DRAWS."""
 
@@ -57,15 +56,12 @@ class Shape:
             found = np.maximum(found, 0)
             found = 0.8 * found + 0.2 * found.mean(axis=0)
         mean = np.abs(found).mean(axis=1, keepdims=True)
-        large = np.maximum(np.abs(found) - _LARGE * mean, 0) / _lengths(found)
+        usual = _LARGE if found.shape[1] > 1 else _LARGE_IF_ALONE
+        large = np.maximum(np.abs(found) - usual * mean, 0) / (np.linalg.norm(found) or 1)
         expected = found + _EVEN * mean * (not signed) + 1e-3 * (1 + mean.mean())
         squares = expected**2
         draws = min(int(squares.sum() ** 2 / np.vdot(squares, squares) + 1e-9), _MANY_DRAWS)
-        return cls(expected / _lengths(expected), large, draws)
-
-
-def _lengths(rows: Floats) -> Floats:
-    return np.asarray(np.sqrt(np.vecdot(rows, rows))[:, None] + 1e-12)
+        return cls(expected / np.sqrt(squares.sum(axis=1, keepdims=True)), large, draws)
 
 
 def smoothed(amounts: Floats) -> Floats:
@@ -75,7 +71,7 @@ def smoothed(amounts: Floats) -> Floats:
 
 
 def pooled(layers: Floats, left_out: int) -> Floats:
-    """The layers, each as far as it shows people. The one to be fitted would match its own noise."""
+    """All layers, each as far as it shows people. The one to fit would match its own noise."""
     weights = np.maximum(layers.sum(axis=(1, 2)) / math.sqrt(layers[0].size) - _FAINT, 0)
     weights[left_out] = 0
     return smoothed(np.tensordot(weights / (np.linalg.norm(weights) or 1), layers, 1))
@@ -94,9 +90,7 @@ def estimated(
     chance /= 4 if signed else 1  # there are more ways to stand out
     outlying = noise.tail(chance / seen.size)
     # A fit to many groups is a sum of many draws, whose tail is lighter than that of one.
-    least = noise.tail(chance, shape.draws) / math.sqrt(shape.draws)
-    if near:
-        least = _EVIDENT_IF_SIGNED if signed else _EVIDENT
+    least = _EVIDENT if near else noise.tail(chance, shape.draws) / math.sqrt(shape.draws)
     faint = noise.peaked and shape.draws == _MANY_DRAWS and not (near or signed)
     if faint and _shows_faintly(seen, shape, chance):
         least = 0

@@ -13,9 +13,10 @@ from reticent.personal._planner import Floats
 
 # By the noise's norm. Noise that happens to be negative hides the most, so each has this floor.
 _IF_NONE_FOUND, _IF_SOME_FOUND = {1: 0.85, 2: 1.2}, {1: 0.36, 2: 0.53}
+_IF_SIGNED = 1.2  # amounts of both signs can cancel in a layer
 _OF_GAP, _OF_LARGE = {1: 2.1, 2: 2.6}, 6.3
 
-_MUCH, _RULED_OUT, _UNNOTICED = 0.1, 2, 3  # see `over_declared_limit`
+_MUCH, _RULED_OUT, _OF_KEPT, _UNNOTICED = 0.1, 2, 1.5, 4.5  # see `over_declared_limit`
 _HEAVIEST, _HEAVY, _NOISE_OFF = 6.5, {1: 4.2, 2: 5.5}, 0.35  # see `by_people`
 
 
@@ -28,7 +29,7 @@ def in_layer(
     """
     gaps, trust = (seen - layer.amounts, layer.trust) if layer else (seen, 0)
     more = _OF_GAP[power] * (np.abs(gaps) if signed else gaps) + _OF_LARGE * shape.large
-    least = (_IF_SOME_FOUND if found else _IF_NONE_FOUND)[power]
+    least = _IF_SIGNED if signed else (_IF_SOME_FOUND if found else _IF_NONE_FOUND)[power]
     return np.asarray((1 - trust) * np.maximum(more, least))
 
 
@@ -43,7 +44,7 @@ def over_declared_limit(
     kept, over = np.abs(sizes) if signed else sizes
     if over.sum() + _RULED_OUT * math.sqrt(over.size) <= _MUCH * kept.sum():
         return np.zeros_like(first)
-    most = np.maximum(over, 0) + np.clip(kept, 0, _UNNOTICED)
+    most = np.maximum(over, 0) + np.clip(_OF_KEPT * kept, 0, _UNNOTICED)
     # The interval for the noise has room for one deviation.
     return np.asarray(np.sqrt(np.maximum((multiple * most[:, None] * shape.shares) ** 2 - 1, 0)))
 
