@@ -3,6 +3,7 @@
 import copy
 import random
 import warnings
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -12,6 +13,7 @@ from learn.support import (
     FULL,
     Custom,
     Read,
+    assert_same,
     clipped_sum,
     dot,
     output,
@@ -352,3 +354,36 @@ def test_the_trial_step_leaves_the_optimiser_and_its_hooks_alone():
     learn.start(model, schedule.optimizer, output, ONES, **FULL)
     assert (optimizer.count, calls, dict(optimizer.state)) == (0, [], {})
     assert not model.weight.any()
+
+
+USES_OF_AN_ID = {
+    "embedding": lambda s, i: functional.embedding(i, s.T),
+    "labels": functional.cross_entropy,
+    "subscript": lambda s, i: s[:, i],
+    "assignment": lambda s, i: s.T.index_put((i,), 2 * s[0, 0]),
+    "gather": lambda s, i: s.gather(1, i[None]),
+    "scatter": lambda s, i: s.scatter(1, i[None], 0.0),
+    "select": lambda s, i: s.index_select(1, i),
+    "add": lambda s, i: s.index_add(1, i, s[:, :1]),
+    "copy": lambda s, i: s.index_copy(1, i, 2 * s[:, :1]),
+    "fill": lambda s, i: s.index_fill(1, i, 0),
+    "fill by function": lambda s, i: torch.index_fill(s, 1, i, 0),
+    "fill in place": lambda s, i: s.clone().index_fill_(1, i, 0),
+    "take": lambda s, i: s.take(i),
+    "along": lambda s, i: s.take_along_dim(i[None], 1),
+    "one-hot": lambda s, i: s * functional.one_hot(i, 3),
+}
+
+
+@pytest.mark.parametrize("use", USES_OF_AN_ID.values(), ids=USES_OF_AN_ID)
+def test_any_id_gives_the_same_sum_on_both_paths(use):
+    """vmap lays some operands end to end, where an id could reach another example's part."""
+    model = Custom(lambda m, x, i: use(m.out(x), i).square().sum(), out=nn.Linear(2, 3))
+    ids = torch.tensor([1, 1, 1])
+    run = start(model, None, (torch.randn(3, 2), ids))
+    found = run._trainer._found
+    for ids[1] in -4, -1, 3:  # after the check
+        run._trainer._found = found
+        together = clipped_sum(run)
+        run._trainer._found = replace(found, fast=False)
+        assert_same(together, clipped_sum(run))

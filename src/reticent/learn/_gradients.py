@@ -26,6 +26,7 @@ from reticent.learn._objective import Trained
 from reticent.learn._recurrent import RECURRENT
 
 _SHORT_FLOATS = torch.float16, torch.bfloat16
+_FILLS = frozenset({torch.index_fill, Tensor.index_fill})
 _REQUIRES_GRAD, _GRAD_FN = (getattr(Tensor, name).__get__ for name in ("requires_grad", "grad_fn"))
 
 
@@ -138,6 +139,8 @@ class _Interceptor(TorchFunctionMode):
     def _run(self, func: Any, args: Any, kwargs: Mapping[str, Any]) -> Any:
         if kwargs.get("generator") is not None:  # some such draws are shared by the whole group
             raise Unbatchable("it draws from a generator object")
+        if func in _FILLS:  # vmap shifts the ids, so -1 would fill another example's last place
+            raise Unbatchable("it calls index_fill. To avoid that, use index_fill_ on a clone")
         # vmap hides the graph, so a model that asks would skip its hooks and weight penalties.
         if func == _REQUIRES_GRAD:
             return debug_unwrap(args[0]).requires_grad
