@@ -124,7 +124,7 @@ def test_intervals_cover_the_whole_tables_mean_under_unequal_weights(options, me
 def test_an_average_of_nobody_gets_its_full_bounds_and_totals_are_not_clamped():
     frame = ask(repeated([math.nan], 10_000, (-5, -1)), "AVG(x) AS a, COUNT(x) AS n")
     assert frame.a.between(-5, -1).all()
-    may_be_zero = frame[frame.n_low < 0]
+    may_be_zero = frame[frame.n < 16]  # the margin is 17
     assert rate_between(len(may_be_zero), len(frame), 0.95, 1)
     assert (may_be_zero.a_low == -5).all()
     assert (may_be_zero.a_high == -1).all()

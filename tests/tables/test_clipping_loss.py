@@ -26,11 +26,11 @@ def long_tail(people):
     return np.random.default_rng(0).lognormal(math.log(70), 1.15, people).astype(int) + 1
 
 
-def counts(rows, homes, trials, **options):
+def counts(rows, homes, trials, empty=0, **options):
     """Estimates, low ends and high ends, by release and group. Each person is in one group."""
     groups = homes.max() + 1
     data = {"p": np.repeat(np.arange(rows.size), rows), "k": np.repeat(homes, rows)}
-    source = table(data, columns={"k": {"keys": range(groups)}}, limits={})
+    source = table(data, columns={"k": {"keys": range(groups + empty)}}, limits={})
     plan, totals, found = plan_of(source, COUNT, **options), {}, []
     with run_of(source, plan) as run:
         above = run.people_above(0, [0, *candidates(plan, 0)])
@@ -61,6 +61,12 @@ def test_the_heaviest_people_are_covered_where_each_is_a_group():
     tried = np.arange(trials), 630 + np.arange(trials) % 70
     hits = (low[tried] <= rows[tried[1]]) & (rows[tried[1]] <= high[tried])
     assert rate_between(hits.sum(), trials, 0.95, 1)
+
+
+def test_a_few_occupied_groups_among_many_empty_ones_are_covered():
+    rows, trials = np.full(600, 100), 300
+    _, low, high = counts(rows, np.arange(600) % 60, trials, empty=940, epsilon=1, **GAUSSIAN)
+    assert rate_between(((low <= 1000) & (high >= 1000))[:, 0].sum(), trials, 0.93, 1)
 
 
 @pytest.mark.parametrize("rows_each", [4, 200])

@@ -118,7 +118,7 @@ def test_the_people_are_counted_with_the_noise_that_was_paid_for(
 
 
 def test_a_measure_that_next_to_nobody_is_in_gets_a_low_limit():
-    sql, trials = "SELECT COUNT(*), COUNT(*) FILTER (x > 99) AS rare FROM t", 300
+    sql, trials = "SELECT COUNT(DISTINCT p), SUM(x) FILTER (x > 99) FROM t GROUP BY g", 300
     plan = plan_of(table(limits={}), sql, epsilon=1)
 
     def above(at, bounds):

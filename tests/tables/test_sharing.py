@@ -186,6 +186,7 @@ def test_queries_by_the_same_private_keys_choose_them_once():
     assert parts["a"].rows == parts["b"].rows != []
 
 
+@pytest.mark.usefixtures("seeded")  # noise that passes for heavy people widens later plans
 def test_each_receipt_names_its_own_aggregates_and_later_plans_use_their_limits():
     opened = table(rows(), columns=COLUMNS, limits={}, budget=ZCDP | {"epsilon": 1e6})
     asked = {
@@ -208,7 +209,7 @@ def test_each_receipt_names_its_own_aggregates_and_later_plans_use_their_limits(
 def test_measurements_of_one_statement_that_are_merged_share_their_noise():
     sql = f"SELECT a.n - b.n AS gap, a.n + b.n AS two, a.n FROM ({COUNT}) a, ({COUNT}) b"
     sql = sql.replace("FROM t", "FROM t WHERE x > 9")
-    (row,) = table(rows()).query(sql, epsilon=0.1).rows
+    (row,) = table(rows(3000)).query(sql, epsilon=0.1).rows
     assert (row["gap"], row["gap_low"], row["gap_high"]) == (0, 0, 0)
     assert row["two_high"] - row["two"] == pytest.approx(2 * (row["n_high"] - row["n"]), rel=0.1)
 

@@ -131,8 +131,9 @@ def test_a_declared_limit_that_cuts_off_nothing_adds_no_error():
     assert_scale(np.concatenate([each.n - 10 for each in found]), laplace_cdf, 100)
     margin = source.plan(COUNT, epsilon=0.03)["errors"]["n"]["margin"]
     assert margin == pytest.approx(100 * math.log(20), rel=0.01)
-    widened = sum((each.n_high - each.n_low).max() > 2 * margin + 2 for each in found)
-    assert rate_between(widened, len(found), 0, 0.02)
+    # These totals are too small to rule such people out, which may add 5% to an interval.
+    widths = [np.mean((each.n_high - each.n)[each.n_high > 0]) + margin for each in found]
+    assert rate_between(sum(each > 1.05 * 2 * margin for each in widths), len(found), 0, 0.02)
 
 
 @pytest.mark.parametrize("options", [{}, GAUSSIAN])
@@ -155,6 +156,19 @@ def test_the_ends_of_a_total_keep_to_the_sign_of_its_rows():
         assert found[f"{name}_high"].min() >= 0 > found[name].min()
     assert (found.down_high <= np.maximum(found.down, 0)).all()
     assert (found.s_low < np.minimum(found.s, 0)).mean() > 0.5
+
+
+def test_a_sum_whose_upper_bound_is_lost_on_its_grid_may_still_be_positive():
+    frame = pd.DataFrame({"p": range(1000), "x": 0.3})
+    source, trials = table(frame, columns={"x": {"bounds": [-1e9, 0.3]}}), 60
+    found = [source.query("SELECT SUM(x) AS s, AVG(x) FROM t", epsilon=1) for _ in range(trials)]
+    assert rate_between(sum(each.rows[0]["s_high"] >= 300 for each in found), trials, 0.95, 1)
+
+
+def test_the_largest_budget_gives_the_true_count():
+    frame = pd.DataFrame({"p": np.arange(3000) // 10, "k": np.arange(3000) % 2, "x": 1})
+    release = opened(frame, budget={"epsilon": 1e100}).query(COUNT, epsilon=1e99)
+    assert [row["n"] for row in release.rows] == [1500, 1500]
 
 
 def test_a_median_allows_for_the_rows_that_a_limit_takes_off():

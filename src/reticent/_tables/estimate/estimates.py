@@ -59,12 +59,12 @@ def rounded_counts(value: Floats, low: Floats, high: Floats) -> Interval:
     return whole[0], ends[1], ends[2]
 
 
-def within_sign(aggregate: Aggregate, measure: Measure, low: Any, high: Any) -> tuple[Any, Any]:
+def within_sign(aggregate: Aggregate, low: Any, high: Any) -> tuple[Any, Any]:
     """The ends of a count or a sum, kept to the side of zero that its rows are all on."""
-    down, up = _pulls(aggregate, measure, _coefficients(aggregate, measure))
-    if not down:
+    least, most = aggregate.bounds if aggregate.kind == "sum" and aggregate.bounds else (0, 1)
+    if least >= 0:
         low, high = np.maximum(low, 0), np.maximum(high, 0)
-    if not up:
+    if most <= 0:
         low, high = np.minimum(low, 0), np.minimum(high, 0)
     return low, high
 

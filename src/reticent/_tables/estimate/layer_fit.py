@@ -59,6 +59,7 @@ class Shape:
         usual = _LARGE if found.shape[1] > 1 else _LARGE_IF_ALONE
         large = np.maximum(np.abs(found) - usual * mean, 0) / (np.linalg.norm(found) or 1)
         expected = found + _EVEN * mean * (not signed) + 1e-3 * (1 + mean.mean())
+        expected /= np.abs(expected).max() or 1  # at a huge budget its fourth power would overflow
         squares = expected**2
         draws = min(int(squares.sum() ** 2 / np.vdot(squares, squares) + 1e-9), _MANY_DRAWS)
         return cls(expected / np.sqrt(squares.sum(axis=1, keepdims=True)), large, draws)

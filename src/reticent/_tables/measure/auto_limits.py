@@ -40,7 +40,9 @@ _LEAST_CHOOSING, _LEAST_FOR_PICKS = 0.04, 0.07
 _MOST_FOR_EACH, _MOST_CHOOSING, _CHOOSING_IF_TOO_FEW = {1: 0.07, 2: 0.1}, 0.21, 0.01
 _FEWEST_PARTS, _STEEPEST = 18, 1.5  # the second is the most log odds against one rung too many
 _LEAST_LEAN, _ODDS_A_HALVING = 1 / 8, 100  # see `_lean`
-_NOISY = 0.125  # of the people: with more noise than this over all groups, the bound is lowered
+# Of the people: with more noise than this over all groups, the bound is lowered. Under Gaussian
+# noise a lower bound would lose the people of groups that are few among many empty ones.
+_NOISY = {1: 0.125, 2: 1.5}
 _NEARLY_TOO_FEW, _CAUTION = 1.65, 3  # see `_caution`
 
 
@@ -83,7 +85,7 @@ def choose_limits(
         losses = _losses(each, min(_BALANCE * noise, _MOST_ABOVE * people), parts)
         handicaps = (lean * np.arange(len(ladder))).astype(np.int64)
         (rung,) = choose(losses[None], step_for(rate / parts), handicaps)
-        bounds.append(_lowered(ladder, rung, min(_NOISY * people / noise, 1) ** (power / 2)))
+        bounds.append(_lowered(ladder, rung, min(_NOISY[power] * people / noise, 1) ** (power / 2)))
         lowered = (ladder[rung] / bounds[-1]) ** (1 / power)
         choices.append(LimitChoice(people, lowered, _caution(count, noise)))
     return replace(plan, bounds=tuple(bounds), choices=tuple(choices), too_few=count.too_few)

@@ -122,7 +122,7 @@ class _Estimates:
             value = np.zeros(len(value), parts.dtype)
             np.add.at(value, self._parents[self._shown], parts[self._shown])
         if aggregate.kind in TOTALS:
-            low, high = within_sign(aggregate, self._measure, low, high)
+            low, high = within_sign(aggregate, low, high)
         return value, np.minimum(low, value), np.maximum(high, value)
 
     def ends(self) -> Ends:
