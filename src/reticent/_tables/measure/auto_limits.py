@@ -6,7 +6,7 @@ bound loses 1 for each person more than that whom it would scale down. For a per
 loses a part for each rung that it stands higher than they need, and at most 1. Nobody counts in
 both ways, so one more person, of weight w, raises every loss by something from 0 to w.
 
-A noisy count of the people comes first, and a closer one if they may be too few. The fewer they
+A noisy count of the people comes first, and more while they may be too few. The fewer they
 are, the more the choice takes from the aggregates' share, until no share would make it sharp. It
 then takes next to nothing and lands on a few rows, which leaves it to the layers to find them.
 Whatever a count says, the steps after it have constant shares with the same sum, so they compose.
@@ -26,23 +26,22 @@ from reticent._tables.plan.frozen import FULL_WEIGHT, LimitChoice, Plan
 _RUNGS = 81  # four to an octave, from one row to a million
 
 # A dict is by the noise's norm. Shares are of the query's budget.
-_COUNTS = {1: (Fraction(2, 100), Fraction(6, 100)), 2: (Fraction(1, 100), Fraction(35, 1000))}
-# In deviations of both counts together: about 180 / epsilon people. Up to an epsilon of 1, noise
-# takes 300 / epsilon people below it less than once in 4,000 times.
+_COUNTS = {1: (20, 60, 60), 2: (10, 35)}  # in thousandths. Laplace noise has a long tail
+# In deviations of the first two counts together: about 180 / epsilon people. Up to an epsilon of 1,
+# noise takes 300 / epsilon people below it less than once in 50,000 times.
 _ENOUGH = {1: 8, 2: 9.6}
-_CLEARLY = 3.4  # deviations of the first count, by which it must pass that to be the only one
+_CLEARLY_ENOUGH, _CLEARLY_FEW = 3.4, 2.2  # in deviations
 
 # Tuned by simulation: see docs/reference/intervals.md.
 _BALANCE = 0.55  # of the noise over all groups, counted in people: how many to leave above
-_MOST_ABOVE = 0.15  # of the people
 _SHARPNESS = 50  # the log odds against scaling everyone, which sets the choice's share
 _LEAST_CHOOSING, _LEAST_FOR_PICKS = 0.04, 0.07
 _MOST_FOR_EACH, _MOST_CHOOSING, _CHOOSING_IF_TOO_FEW = {1: 0.07, 2: 0.1}, 0.21, 0.01
 _FEWEST_PARTS, _STEEPEST = 18, 1.5  # the second is the most log odds against one rung too many
 _LEAST_LEAN, _ODDS_A_HALVING = 1 / 8, 100  # see `_lean`
 # Of the people: with more noise than this over all groups, the bound is lowered. Under Gaussian
-# noise a lower bound would lose the people of groups that are few among many empty ones.
-_NOISY = {1: 0.125, 2: 1.5}
+# noise that would lose the people of a few groups among many empty ones, so more may be above it.
+_NOISY, _MOST_ABOVE = {1: 0.125, 2: math.inf}, {1: 0.15, 2: 0.55}
 _NEARLY_TOO_FEW, _CAUTION = 1.65, 3  # see `_caution`
 
 
@@ -82,7 +81,7 @@ def choose_limits(
     parts, lean = max(math.ceil(odds / _STEEPEST), _FEWEST_PARTS), _lean(count, odds, len(ladders))
     for ladder, each, times in zip(ladders, above, noisier or [1] * len(above), strict=True):
         noise = times * _noise_in_people(plan)
-        losses = _losses(each, min(_BALANCE * noise, _MOST_ABOVE * people), parts)
+        losses = _losses(each, min(_BALANCE * noise, _MOST_ABOVE[power] * people), parts)
         handicaps = (lean * np.arange(len(ladder))).astype(np.int64)
         (rung,) = choose(losses[None], step_for(rate / parts), handicaps)
         bounds.append(_lowered(ladder, rung, min(_NOISY[power] * people / noise, 1) ** (power / 2)))
@@ -96,16 +95,25 @@ def _count_people(plan: Plan, weight: int, *, shared: bool) -> _Count:
     power = plan.noise.power
     more = max(Fraction(len(plan.measures), 2), Fraction(1))  # choices, which need more people
     rougher = more if shared else 1  # a count that several plans share need only show that many
-    first, second = (each * plan.taken() / rougher for each in _COUNTS[power])
-    variances = [plan.noise.variance(1, each) / float(plan.level) ** 2 for each in (first, second)]
-    deviation = math.sqrt(math.prod(variances) / sum(variances))
+    shares = [Fraction(each, 1000) * plan.taken() / rougher for each in _COUNTS[power]]
+    precisions = [float(plan.level) ** 2 / plan.noise.variance(1, each) for each in shares]
+    deviation = sum(precisions[:2]) ** -0.5
     enough = _ENOUGH[power] * deviation * float(more / rougher) ** (1 / power)
-    people, share = _count(plan, weight, first), first
-    if people < enough + _CLEARLY * math.sqrt(variances[0]):
-        both = people, _count(plan, weight, second)
-        people, share = float(np.average(both, weights=variances[::-1])), first + second
+    # After the first and the second count, the results that leave the answer in doubt.
+    doubtful = [
+        (-math.inf, enough + _CLEARLY_ENOUGH * precisions[0] ** -0.5),
+        (enough - _CLEARLY_FEW * deviation, enough),
+    ]
+    counts = [_count(plan, weight, shares[0])]
+    people = counts[0]
+    for share, (low, high) in zip(shares[1:], doubtful, strict=False):
+        if not low < people < high:
+            break
+        counts.append(_count(plan, weight, share))
+        people = float(np.average(counts, weights=precisions[: len(counts)]))
     people = max(people, 0.5)  # at a huge budget, nobody at all is a count that can be trusted
-    return _Count(max(people, deviation), enough, share, too_few=people < enough)
+    spent = sum(shares[: len(counts)], Fraction(0))
+    return _Count(max(people, deviation), enough, spent, too_few=people < enough)
 
 
 def _count(plan: Plan, weight: int, share: Fraction) -> float:
