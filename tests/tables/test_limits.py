@@ -117,6 +117,28 @@ def test_the_people_are_counted_with_the_noise_that_was_paid_for(
         assert_scale(noisy - people, cdf, scale)
 
 
+@pytest.mark.parametrize(
+    ("counts", "share", "too_few"),
+    [
+        ([430], 2, False),
+        ([300, 200], 8, False),
+        ([300, 100], 8, True),
+        ([300, 150, 300], 14, False),
+        ([300, 150, 150], 14, True),
+    ],
+)
+def test_the_people_are_counted_again_while_in_doubt_and_each_count_is_paid_for(
+    monkeypatch, counts, share, too_few
+):
+    plan, asked = plan_of(table(limits={}), COUNT, epsilon=1), []
+    monkeypatch.setattr(
+        auto_limits, "_count", lambda *e: asked.append(e[2]) or counts[len(asked) - 1]
+    )
+    found = auto_limits._count_people(plan, 0, shared=False)
+    assert (len(asked), found.too_few) == (len(counts), too_few)
+    assert found.share == sum(asked) == Fraction(share, 100)
+
+
 def test_a_measure_that_next_to_nobody_is_in_gets_a_low_limit():
     sql, trials = "SELECT COUNT(DISTINCT p), SUM(x) FILTER (x > 99) FROM t GROUP BY g", 300
     plan = plan_of(table(limits={}), sql, epsilon=1)

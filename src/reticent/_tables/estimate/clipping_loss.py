@@ -18,7 +18,7 @@ from reticent._tables.plan.measures import Total
 from reticent.personal._planner import Floats
 
 # Chances that noise passes for people in a layer, times its multiple.
-_OUTLIERS = 0.055  # where people are expected, that one of its groups stands out
+_OUTLIERS = 0.07  # where people are expected, that one of its groups stands out
 _SEARCH = 0.15  # until anyone is found
 _SURPRISE = 0.05  # where nobody is expected, and times the multiple once more
 
@@ -52,13 +52,14 @@ def restored(plan: Plan, at: int, noisy: dict[Total, Floats], model: ErrorModel)
     variance, hidden, heavier = np.ones_like(scaled), np.zeros_like(scaled), np.zeros_like(scaled)
     # A chosen limit leaves people above it on purpose. A quantile's interval has room for a few.
     near, clipped = plan.limits is None and not measure.candidates, False
+    evenly = noise.power == 1  # Gaussian noise did better without
     # If its first layer shows nobody, they may all be far above it.
     searching = near and not signed and scaled.sum() < _SOMEONE * math.sqrt(scaled.size)
-    shape = Shape.like(found, signed)
+    shape = Shape.like(found, signed, evenly=evenly)
     for index, multiple in enumerate(multiples[1:], 1):
         seen = layers[index]
         if plan.too_few and not signed:  # the limit is low, so the layers below may all be empty
-            shape = Shape.like(pooled(layers, index), signed)
+            shape = Shape.like(pooled(layers, index), signed, evenly=evenly)
         chance = _SEARCH if searching and not clipped else _SURPRISE / multiple
         chance = (_OUTLIERS if near else chance) / multiple
         layer = estimated(seen, shape, noise, person, chance, near, signed)
@@ -75,12 +76,12 @@ def restored(plan: Plan, at: int, noisy: dict[Total, Floats], model: ErrorModel)
             found += multiple * layer.amounts
             variance += multiple**2 * layer.variance
             heavier += (multiple**2 - multiple) * np.abs(layer.amounts)
-            shape = Shape.like(found, signed)
+            shape = Shape.like(layer.amounts, signed, evenly=evenly and not layer.uneven)
     hidden = np.sqrt(hidden)
     if plan.choices and not measure.candidates:
         choice = plan.choices[at]
         if not signed:  # amounts that cancel do not tell how many people a group has
-            hidden = unseen.by_people(hidden, choice, noise.power, person, found, read)
+            hidden = unseen.by_people(hidden, choice, person, found, read)
         hidden *= choice.caution
     # Factors are rounded down to 30 bits, and a multiple magnifies that.
     errors = unit * np.stack([np.sqrt(variance), hidden + heavier * 2.0**-27], axis=1)

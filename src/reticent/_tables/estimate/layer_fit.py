@@ -1,7 +1,7 @@
 """One noisy layer's amounts, estimated with the help of those below it. All is post-processing.
 
 A layer is used only if people are found in it. It is taken to be spread over the groups like the
-rows found so far, and a group's own figure counts as far as it stands out of the noise.
+layer below, and a group's own figure counts as far as it stands out of the noise.
 
 Amounts are in standard deviations of the noise, with a row for each total and a column for each
 group. The constants were tuned by simulation: see docs/reference/intervals.md.
@@ -20,7 +20,8 @@ from reticent.personal._planner import Floats
 _EVIDENT = 1.3  # where people are expected, what a layer must show over all groups
 _FAINT = 0.5  # what one must show to tell anything of the others
 _SHRINK, _LEAST_KEPT = 1.7, 0.25  # a layer that shows z keeps 1 - _SHRINK / z^2 of that
-_EVEN = 1.3  # of the mean amount so far, what each group is expected to have besides its own
+# Of the mean amount below, what each group is expected to have besides its own.
+_EVEN, _LESS_EVEN = 1.3, 0.5
 _LARGE, _LARGE_IF_ALONE = 1.2, 0.65  # of the same, from where a group counts as large
 _UNEVEN = 0.7  # how far a group may be from its expected amount, relative to that
 _LUMPY = 0.5  # the variance that each expected person adds, as people come whole
@@ -37,6 +38,8 @@ class Layer:
     """From 0 to 1: how far the group's own figure counts, and not the expected one."""
     occupied: Any
     """For each group, whether there is any sign of people."""
+    uneven: bool
+    """Whether a group stands out from what was expected."""
 
 
 @dataclass(frozen=True)
@@ -51,14 +54,15 @@ class Shape:
     """In effect, how many groups' noise a fit adds up, but at most _MANY_DRAWS."""
 
     @classmethod
-    def like(cls, found: Floats, signed: bool) -> "Shape":
+    def like(cls, found: Floats, signed: bool, *, evenly: bool) -> "Shape":
         if not signed:  # heavy people may have other values, and be in other groups
             found = np.maximum(found, 0)
             found = 0.8 * found + 0.2 * found.mean(axis=0)
         mean = np.abs(found).mean(axis=1, keepdims=True)
         usual = _LARGE if found.shape[1] > 1 else _LARGE_IF_ALONE
         large = np.maximum(np.abs(found) - usual * mean, 0) / (np.linalg.norm(found) or 1)
-        expected = found + _EVEN * mean * (not signed) + 1e-3 * (1 + mean.mean())
+        even = 0 if signed else _EVEN if evenly else _LESS_EVEN
+        expected = found + even * mean + 1e-3 * (1 + mean.mean())
         expected /= np.abs(expected).max() or 1  # at a huge budget its fourth power would overflow
         squares = expected**2
         draws = min(int(squares.sum() ** 2 / np.vdot(squares, squares) + 1e-9), _MANY_DRAWS)
@@ -113,7 +117,7 @@ def estimated(
     trust = np.where(outliers, 1, prior / (1 + prior))
     variance = _CAUTION[noise.power] * trust**2 + (1 - trust) ** 2 * (prior + error**2)
     amounts = expected + trust * (seen - expected)
-    return Layer(amounts, variance, trust, everywhere | outliers.any(axis=0))
+    return Layer(amounts, variance, trust, everywhere | outliers.any(axis=0), bool(outliers.any()))
 
 
 def _shows_faintly(seen: Floats, shape: Shape, chance: float) -> bool:

@@ -17,7 +17,7 @@ _IF_SIGNED = 1.2  # amounts of both signs can cancel in a layer
 _OF_GAP, _OF_LARGE = {1: 2.1, 2: 2.6}, 6.3
 
 _MUCH, _RULED_OUT, _OF_KEPT, _UNNOTICED = 0.1, 2, 1.5, 4.5  # see `over_declared_limit`
-_HEAVIEST, _HEAVY, _NOISE_OFF = 6.5, {1: 4.2, 2: 5.5}, 0.35  # see `by_people`
+_HEAVIEST, _HEAVY, _NOISE_OFF = 6.5, 4.2, 0.35  # see `by_people`
 
 
 def in_layer(
@@ -50,12 +50,7 @@ def over_declared_limit(
 
 
 def by_people(
-    hidden: Floats,
-    choice: LimitChoice,
-    power: int,
-    person: float,
-    found: Floats,
-    read: list[Floats],
+    hidden: Floats, choice: LimitChoice, person: float, found: Floats, read: list[Floats]
 ) -> Floats:
     """Held to what a group's people could have, where the limit was lowered for the noise.
 
@@ -70,5 +65,5 @@ def by_people(
     own = (np.sum(read, axis=(0, 1)) - _NOISE_OFF * math.sqrt(len(read) * len(found))) / person
     people = np.maximum(np.maximum(expected, own), 1)
     usual, noisy = person * choice.lowered, 1 - 1 / choice.lowered
-    least, most = _HEAVIEST * usual * noisy**2, _HEAVY[power] * usual * people / noisy
+    least, most = _HEAVIEST * usual * noisy**2, _HEAVY * usual * people / noisy
     return np.asarray(np.minimum(np.maximum(hidden, least), most))
