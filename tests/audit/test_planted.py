@@ -19,6 +19,7 @@ from reticent._tables.engines.sql_tree import call
 from reticent._tables.measure import (
     auto_limits,
     extremes,
+    people_count,
     picks,
     private_keys,
     quantiles,
@@ -196,7 +197,7 @@ def limits_chosen_too_sharply(real, rate):
     return real(rate * 2)
 
 
-@fault(auto_limits, "_count", "tables/limits", REPLAY)
+@fault(people_count, "_count", "tables/limits", REPLAY)
 def people_counted_with_twice_their_share(real, plan, weight, share):
     return real(plan, weight, 2 * share)
 

@@ -9,7 +9,7 @@ from checks import assert_scale, laplace_cdf, normal_cdf, rate_between
 from tables_kit import HUGE, TIERS, plan_of, spent, table, values
 
 import reticent as rt
-from reticent._tables.measure import auto_limits
+from reticent._tables.measure import auto_limits, people_count
 from reticent._tables.measure.auto_limits import choose_limits
 from reticent._tables.measure.limit_check import measure_clipping_losses
 
@@ -96,7 +96,13 @@ def test_a_limits_loss_is_that_of_plain_python_and_a_person_adds_at_most_one(par
         ({}, laplace_cdf, 10**6, [1 / 0.02], Fraction(2, 100)),
         ({}, laplace_cdf, -(10**6), [1 / 0.02, 1 / 0.06], Fraction(8, 100)),
         (GAUSSIAN, normal_cdf, 10**6, [4.22468 / 0.01**0.5], Fraction(1, 100)),
-        (GAUSSIAN, normal_cdf, 0, [4.22468 / s**0.5 for s in (0.01, 0.035)], Fraction(45, 1000)),
+        (
+            GAUSSIAN,
+            normal_cdf,
+            -(10**6),
+            [4.22468 / s**0.5 for s in (0.01, 0.035)],
+            Fraction(45, 1000),
+        ),
     ],
 )
 def test_the_people_are_counted_with_the_noise_that_was_paid_for(
@@ -106,11 +112,11 @@ def test_the_people_are_counted_with_the_noise_that_was_paid_for(
     plan, counts, real = (
         plan_of(table(limits={}), COUNT, epsilon=1, **options),
         [],
-        auto_limits._count,
+        people_count._count,
     )
-    monkeypatch.setattr(auto_limits, "_count", lambda *e: counts.append(real(*e)) or counts[-1])
+    monkeypatch.setattr(people_count, "_count", lambda *e: counts.append(real(*e)) or counts[-1])
     found = {
-        auto_limits._count_people(plan, people * 2**30, shared=False).share for _ in range(6000)
+        people_count.count_people(plan, people * 2**30, shared=False).share for _ in range(6000)
     }
     assert found == {share}
     for noisy, scale in zip(np.reshape(counts, (6000, -1)).T, scales, strict=True):
@@ -121,10 +127,13 @@ def test_the_people_are_counted_with_the_noise_that_was_paid_for(
     ("counts", "share", "too_few"),
     [
         ([430], 2, False),
-        ([300, 200], 8, False),
-        ([300, 100], 8, True),
-        ([300, 150, 300], 14, False),
-        ([300, 150, 150], 14, True),
+        ([300, 250], 5, False),
+        ([300, 150, 200], 11, False),
+        ([300, 150, 100], 11, True),
+        ([100, 200], 8, False),
+        ([100, 100], 8, True),
+        ([100, 160, 250], 14, False),
+        ([100, 160, 160], 14, True),
     ],
 )
 def test_the_people_are_counted_again_while_in_doubt_and_each_count_is_paid_for(
@@ -132,9 +141,9 @@ def test_the_people_are_counted_again_while_in_doubt_and_each_count_is_paid_for(
 ):
     plan, asked = plan_of(table(limits={}), COUNT, epsilon=1), []
     monkeypatch.setattr(
-        auto_limits, "_count", lambda *e: asked.append(e[2]) or counts[len(asked) - 1]
+        people_count, "_count", lambda *e: asked.append(e[2]) or counts[len(asked) - 1]
     )
-    found = auto_limits._count_people(plan, 0, shared=False)
+    found = people_count.count_people(plan, 0, shared=False)
     assert (len(asked), found.too_few) == (len(counts), too_few)
     assert found.share == sum(asked) == Fraction(share, 100)
 

@@ -11,7 +11,7 @@ import pytest
 from checks import assert_scale, normal_cdf
 from tables_kit import HUGE, TIERS, plan_of, run_of, spent, table
 
-from reticent._tables.measure import auto_limits, steps
+from reticent._tables.measure import auto_limits, people_count, steps
 from reticent._tables.plan.steps import Action, steps_of
 
 COLUMNS = {
@@ -224,7 +224,7 @@ def test_measurements_of_one_statement_that_are_merged_share_their_noise():
 def test_the_people_are_counted_once_and_the_shares_still_add_up(asked):
     opened, plans, real = table(rows(), columns=COLUMNS, limits={}), [], steps.add_noise
     with (
-        patch.object(auto_limits, "_count", wraps=auto_limits._count) as count,
+        patch.object(people_count, "_count", wraps=people_count._count) as count,
         patch.object(auto_limits, "choose", wraps=auto_limits.choose) as choose,
         patch.object(steps, "add_noise", lambda *run: plans.append(run[0]) or real(*run)),
     ):
@@ -245,6 +245,6 @@ def test_people_who_are_too_few_for_each_query_are_enough_for_the_file():
     def too_few(receipt):
         return any("too few" in note for note in receipt["notes"])
 
-    with patch.object(auto_limits, "add", lambda exact, noise: exact):
+    with patch.object(people_count, "add", lambda exact, noise: exact):
         assert too_few(opened.query(asked["c0"], epsilon=Fraction(1, 30)).receipt)
         assert not any(too_few(e.receipt) for e in opened.query(asked, epsilon=1).parts.values())

@@ -19,7 +19,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from tables_kit import TIERS, run_of, table
 
-from reticent._tables.measure import auto_limits, picks, private_keys, steps
+from reticent._tables.measure import auto_limits, people_count, picks, private_keys, steps
 from reticent._tables.plan import noises
 from reticent._tables.plan.request import read_request
 from reticent._tables.release.queries import Queries
@@ -120,7 +120,7 @@ class Watched:
             for module, name, stand_in in [
                 (noises, "discrete_laplace", self.draw),
                 (noises, "discrete_gaussian", self.draw),
-                (auto_limits, "add", self.count),
+                (people_count, "add", self.count),
                 (auto_limits, "choose", self.choose),
                 (picks, "choose", self.choose),
                 (picks, "pick_quantiles", self.pick_quantiles),

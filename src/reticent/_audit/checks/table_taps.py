@@ -13,7 +13,15 @@ from reticent._census import measuring
 from reticent._noise import Integers
 from reticent._noise.choices import PER_STEP
 from reticent._tables.engines.histogram import Histogram
-from reticent._tables.measure import auto_limits, limit_check, marginals, picks, private_keys, steps
+from reticent._tables.measure import (
+    auto_limits,
+    limit_check,
+    marginals,
+    people_count,
+    picks,
+    private_keys,
+    steps,
+)
 from reticent._tables.plan import noises
 from reticent._tables.plan.frozen import Plan
 
@@ -62,7 +70,7 @@ def _shifts(before: dict[Any, int], after: dict[Any, int]) -> dict[Any, int]:
 
 TAPS: list[Tap] = [
     *samplers(noises, "laplace", "gaussian"),
-    *((module, "add", adding) for module in (steps, auto_limits, limit_check, measuring)),
+    *((module, "add", adding) for module in (steps, people_count, limit_check, measuring)),
     (marginals, "add", adding),
     *((module, "choose", _choosing) for module in (auto_limits, picks, marginals)),
     *((picks, name, _picking_ticks) for name in ("pick_quantiles", "pick_extremes")),

@@ -6,52 +6,38 @@ bound loses 1 for each person more than that whom it would scale down. For a per
 loses a part for each rung that it stands higher than they need, and at most 1. Nobody counts in
 both ways, so one more person, of weight w, raises every loss by something from 0 to w.
 
-A noisy count of the people comes first, and more while they may be too few. The fewer they
-are, the more the choice takes from the aggregates' share, until no share would make it sharp. It
-then takes next to nothing and lands on a few rows, which leaves it to the layers to find them.
-Whatever a count says, the steps after it have constant shares with the same sum, so they compose.
+A noisy count of the people comes first. The fewer they are, the more the choice takes from the
+aggregates' share, until they are so few that no share would make it sharp. It then takes next to
+nothing and lands on a few rows, which leaves it to the layers to find the people. Given the count
+the shares are constants with a fixed sum, so they compose.
 """
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from fractions import Fraction
 
 import numpy as np
 
-from reticent._noise import Integers, add
+from reticent._noise import Integers
 from reticent._noise.choices import choose, step_for
+from reticent._tables.measure.people_count import PeopleCount, count_people
 from reticent._tables.plan.frozen import FULL_WEIGHT, LimitChoice, Plan
 
 _RUNGS = 81  # four to an octave, from one row to a million
 
-# A dict is by the noise's norm. Shares are of the query's budget.
-_COUNTS = {1: (20, 60, 60), 2: (10, 35)}  # in thousandths. Laplace noise has a long tail
-# In deviations of the first two counts together: about 180 / epsilon people. Up to an epsilon of 1,
-# noise takes 300 / epsilon people below it less than once in 50,000 times.
-_ENOUGH = {1: 8, 2: 9.6}
-_CLEARLY_ENOUGH, _CLEARLY_FEW = 3.4, 2.2  # in deviations
-
-# Tuned by simulation: see docs/reference/intervals.md.
+# Tuned by simulation: see docs/reference/intervals.md. A dict is by the noise's norm, and shares
+# are of the query's budget.
 _BALANCE = 0.55  # of the noise over all groups, counted in people: how many to leave above
 _SHARPNESS = 50  # the log odds against scaling everyone, which sets the choice's share
 _LEAST_CHOOSING, _LEAST_FOR_PICKS = 0.04, 0.07
-_MOST_FOR_EACH, _MOST_CHOOSING, _CHOOSING_IF_TOO_FEW = {1: 0.07, 2: 0.1}, 0.21, 0.01
+_MOST_FOR_EACH, _MOST_CHOOSING, _CHOOSING_IF_TOO_FEW = {1: 0.07, 2: 0.1}, 0.21, 0.005
 _FEWEST_PARTS, _STEEPEST = 18, 1.5  # the second is the most log odds against one rung too many
 _LEAST_LEAN, _ODDS_A_HALVING = 1 / 8, 100  # see `_lean`
 # Of the people: with more noise than this over all groups, the bound is lowered. Under Gaussian
 # noise that would lose the people of a few groups among many empty ones, so more may be above it.
 _NOISY, _MOST_ABOVE = {1: 0.125, 2: math.inf}, {1: 0.15, 2: 0.55}
 _NEARLY_TOO_FEW, _CAUTION = 1.65, 3  # see `_caution`
-
-
-@dataclass(frozen=True)
-class _Count:
-    people: float
-    enough: float
-    """How many it takes to choose the limits."""
-    share: Fraction
-    too_few: bool
 
 
 def candidates(plan: Plan, at: int) -> list[int]:
@@ -72,7 +58,7 @@ def choose_limits(
     """
     ladders = [candidates(plan, at) for at in range(len(plan.measures))]
     above = [people_above(at, [0, *ladder]) for at, ladder in enumerate(ladders)]
-    count = _count_people(plan, max(each[0] for each in above), shared=bool(noisier))
+    count = count_people(plan, max(each[0] for each in above), shared=bool(noisier))
     people, power = count.people, plan.noise.power
     share = _share_to_choose(plan, count)
     plan = replace(plan, shares=plan.shares_with_limits(count.share + share * len(ladders)))
@@ -90,39 +76,7 @@ def choose_limits(
     return replace(plan, bounds=tuple(bounds), choices=tuple(choices), too_few=count.too_few)
 
 
-def _count_people(plan: Plan, weight: int, *, shared: bool) -> _Count:
-    """One person moves `weight` by their own."""
-    power = plan.noise.power
-    more = max(Fraction(len(plan.measures), 2), Fraction(1))  # choices, which need more people
-    rougher = more if shared else 1  # a count that several plans share need only show that many
-    shares = [Fraction(each, 1000) * plan.taken() / rougher for each in _COUNTS[power]]
-    precisions = [float(plan.level) ** 2 / plan.noise.variance(1, each) for each in shares]
-    deviation = sum(precisions[:2]) ** -0.5
-    enough = _ENOUGH[power] * deviation * float(more / rougher) ** (1 / power)
-    # After the first and the second count, the results that leave the answer in doubt.
-    doubtful = [
-        (-math.inf, enough + _CLEARLY_ENOUGH * precisions[0] ** -0.5),
-        (enough - _CLEARLY_FEW * deviation, enough),
-    ]
-    counts = [_count(plan, weight, shares[0])]
-    people = counts[0]
-    for share, (low, high) in zip(shares[1:], doubtful, strict=False):
-        if not low < people < high:
-            break
-        counts.append(_count(plan, weight, share))
-        people = float(np.average(counts, weights=precisions[: len(counts)]))
-    people = max(people, 0.5)  # at a huge budget, nobody at all is a count that can be trusted
-    spent = sum(shares[: len(counts)], Fraction(0))
-    return _Count(max(people, deviation), enough, spent, too_few=people < enough)
-
-
-def _count(plan: Plan, weight: int, share: Fraction) -> float:
-    scale = plan.noise.scale(FULL_WEIGHT**plan.noise.power, plan.level, share)
-    (noisy,) = add(np.array([weight], dtype=object), plan.noise.draw(scale, 1))
-    return float(int(noisy) / FULL_WEIGHT)
-
-
-def _share_to_choose(plan: Plan, count: _Count) -> Fraction:
+def _share_to_choose(plan: Plan, count: PeopleCount) -> Fraction:
     """For each measure."""
     whole, measures = plan.taken(), len(plan.measures)
     sharpest = float(plan.noise.rate(1, plan.level, whole)) * count.people
@@ -152,7 +106,7 @@ def _losses(above: Integers, allowed: float, parts: int) -> Integers:
     return np.asarray(parts * np.maximum(above - math.ceil(allowed * FULL_WEIGHT), 0) + spare)
 
 
-def _lean(count: _Count, odds: float, measures: int) -> float:
+def _lean(count: PeopleCount, odds: float, measures: int) -> float:
     """How many times a rung's chance is halved beforehand, against the one below.
 
     The losses keep a bound from passing everyone only if its measure has people. One of several may
@@ -172,7 +126,7 @@ def _lowered(ladder: Sequence[int], rung: int, factor: float) -> int:
     return min(ladder, key=lambda each: abs(math.log(each / ladder[rung] / factor)))
 
 
-def _caution(count: _Count, noise: float) -> float:
+def _caution(count: PeopleCount, noise: float) -> float:
     """With barely enough people for their groups, a long tail stays hidden, so allow for more."""
     short = max(_NEARLY_TOO_FEW * count.enough / count.people, 1)
     return float(short ** (_CAUTION * min(noise / count.people, 1)))
