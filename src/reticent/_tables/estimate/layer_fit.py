@@ -22,7 +22,7 @@ _FAINT = 0.5  # what one must show to tell anything of the others
 _SHRINK, _LEAST_KEPT = 1.7, 0.25  # a layer that shows z keeps 1 - _SHRINK / z^2 of that
 # Of the mean amount below, what each group is expected to have besides its own.
 _EVEN, _LESS_EVEN = 1.3, 0.5
-_LARGE, _LARGE_IF_ALONE = 1.2, 0.65  # of the same, from where a group counts as large
+_LARGE, _LARGE_IF_ALONE = 1.4, 0.65  # of the same, from where a group counts as large
 _UNEVEN = 0.7  # how far a group may be from its expected amount, relative to that
 _LUMPY = 0.5  # the variance that each expected person adds, as people come whole
 _CAUTION = {1: 1.3, 2: 3.2}  # by the noise's norm: on the variance of a group's own figure
