@@ -90,8 +90,47 @@ def test_a_declared_limit_that_cuts_off_a_third_among_few_people_widens_the_inte
     assert rate_between(sum(np.array(highs) >= 4.8 * spread.deviation), trials, 0.95, 1)
 
 
+@pytest.mark.parametrize(("in_last", "opened"), [(1.2, False), (8, True)])
+def test_an_interval_is_open_only_if_the_last_layer_clearly_has_people(in_last, opened):
+    """A faint layer counts if the one below did, and noise can make a run of those."""
+    plan = declared(4)
+    spread, layers = plan.error_model(0), np.full((len(plan.multiples(0)), 4), 1.2)
+    layers[:2], layers[-1] = 50, in_last
+    found = restored(plan, 0, {"present": layers * spread.deviation}, spread)
+    assert (found.whole["present"] > 500 * spread.deviation).all()
+    assert (np.isinf(found.error_model.unseen) == opened).all()
+
+
+def beside_large_totals(groups, over, trials):
+    """The first group's ends less its truth, in deviations. The second layer has `over` in all."""
+    plan, rng = declared(groups), np.random.default_rng(0)
+    spread, aggregate = plan.error_model(0), plan.query.aggregates[0]
+    layers = rng.laplace(0, 0.5**0.5, (trials, len(plan.multiples(0)), groups))
+    layers[:, :2] += np.array([[300], [over / math.sqrt(groups)]])
+    found = [restored(plan, 0, {"present": each * spread.deviation}, spread) for each in layers]
+    ends = [estimate(aggregate, plan.measures[0], e.whole, e.error_model)[1:] for e in found]
+    return np.array(ends)[:, :, 0].T / spread.deviation - 300 - 2 * over / math.sqrt(groups)
+
+
+@pytest.mark.parametrize("over", [1, 1.5, 2, 3])
+@pytest.mark.parametrize("groups", [1, 4])
+def test_a_declared_limit_that_cuts_off_about_as_much_as_the_noise_is_allowed_for(groups, over):
+    """Too little to be found. The interval of the noise alone would hold as few as a quarter."""
+    low, high = beside_large_totals(groups, over, 600)
+    assert rate_between(np.sum((low <= 0) & (high >= 0)), 600, 0.86, 1)
+
+
+@pytest.mark.parametrize(("groups", "most"), [(1, 0.25), (4, 0.3), (30, 0.05)])
+def test_that_allowance_leaves_most_intervals_of_a_limit_that_cuts_off_nothing(groups, most):
+    low, high = beside_large_totals(groups, 0, 1000)
+    widths = (high - low) / (2 * declared(groups).error_model(0).critical_value)
+    assert rate_between(np.sum(widths > 1.06), 1000, 0, most)
+
+
 @functools.cache
 def declared(groups):
+    if groups == 1:
+        return plan_of(table({"p": [1]}, columns={}), "SELECT COUNT(*) FROM t", epsilon=1)
     source = table({"p": [1], "k": [0]}, columns={"k": {"keys": range(groups - 1)}})
     return plan_of(source, COUNT, epsilon=1)
 

@@ -21,6 +21,7 @@ from reticent.personal._planner import Floats
 _OUTLIERS = 0.07  # where people are expected, that one of its groups stands out
 _SEARCH = 0.15  # until anyone is found
 _SURPRISE = 0.05  # where nobody is expected, and times the multiple once more
+_OPEN = 1e-6  # that noise in the last layer opens an interval, whatever the multiple
 
 _SOMEONE = 2.1  # deviations by which the first layer shows people
 
@@ -55,7 +56,7 @@ def restored(plan: Plan, at: int, noisy: dict[Total, Floats], model: ErrorModel)
     evenly = noise.power == 1  # Gaussian noise did better without
     # If its first layer shows nobody, they may all be far above it.
     searching = near and not signed and scaled.sum() < _SOMEONE * math.sqrt(scaled.size)
-    shape = Shape.like(found, signed, evenly=evenly)
+    shape, beyond = Shape.like(found, signed, evenly=evenly), None
     for index, multiple in enumerate(multiples[1:], 1):
         seen = layers[index]
         if plan.too_few and not signed:  # the limit is low, so the layers below may all be empty
@@ -64,6 +65,8 @@ def restored(plan: Plan, at: int, noisy: dict[Total, Floats], model: ErrorModel)
         chance = (_OUTLIERS if near else chance) / multiple
         layer = estimated(seen, shape, noise, person, chance, near, signed)
         clipped |= layer is not None
+        if layer and multiple == multiples[-1] < plan.overshoot(at):
+            beyond = estimated(seen, shape, noise, person, _OPEN, False, signed)
         if layer or near:
             read.append(seen)
             lacking = unseen.in_layer(seen, layer, shape, noise.power, found=clipped, signed=signed)
@@ -86,8 +89,8 @@ def restored(plan: Plan, at: int, noisy: dict[Total, Floats], model: ErrorModel)
     # Factors are rounded down to 30 bits, and a multiple magnifies that.
     errors = unit * np.stack([np.sqrt(variance), hidden + heavier * 2.0**-27], axis=1)
     deviation, most_hidden = errors.max(axis=0)
-    if layer and plan.overshoot(at) > multiples[-1]:
-        most_hidden = np.where(layer.occupied, np.inf, most_hidden)
+    if beyond:
+        most_hidden = np.where(beyond.occupied, np.inf, most_hidden)
     if plan.too_few:
         most_hidden = np.full_like(most_hidden, np.inf)
     # People who count several times over make a sample, or unequal weights, that much lumpier.

@@ -16,7 +16,9 @@ _IF_NONE_FOUND, _IF_SOME_FOUND = {1: 0.85, 2: 1.2}, {1: 0.36, 2: 0.53}
 _IF_SIGNED = 1.2  # amounts of both signs can cancel in a layer
 _OF_GAP, _OF_LARGE = {1: 2.1, 2: 2.6}, 6.3
 
-_MUCH, _RULED_OUT, _OF_KEPT, _UNNOTICED = 0.1, 2, 1.5, 4.5  # see `over_declared_limit`
+# See `over_declared_limit`. Noise alone passes either hint about a quarter of the time.
+_MUCH, _RULED_OUT, _OF_KEPT, _UNNOTICED = 0.1, 2, 1.5, 4.5
+_HINT, _HINT_IF_SIGNED, _PAST_HINT = 0.5, 1.1, 1.5
 _HEAVIEST, _HEAVY, _NOISE_OFF = 6.5, 4.2, 0.35  # see `by_people`
 
 
@@ -36,15 +38,20 @@ def in_layer(
 def over_declared_limit(
     first: Floats, second: Floats, shape: Shape, multiple: int, *, signed: bool
 ) -> Floats:
-    """Rows in a second layer where nobody was found: none, unless it may be much beside the first.
+    """Rows in a second layer where nobody was found.
 
-    So only totals that are small beside their noise pay for the doubt.
+    None, unless it may be much beside the first or its own figure hints at people. So most large
+    totals keep the interval of their noise, if the limit cuts off nothing.
     """
     sizes = np.vecdot([first, second], shape.shares)
     kept, over = np.abs(sizes) if signed else sizes
-    if over.sum() + _RULED_OUT * math.sqrt(over.size) <= _MUCH * kept.sum():
+    deviation = math.sqrt(over.size)
+    if over.sum() + _RULED_OUT * deviation > _MUCH * kept.sum():
+        most = np.maximum(over, 0) + np.clip(_OF_KEPT * kept, 0, _UNNOTICED)
+    elif over.sum() > (_HINT_IF_SIGNED if signed else _HINT) * deviation:
+        most = np.maximum(over, 0) + _PAST_HINT
+    else:
         return np.zeros_like(first)
-    most = np.maximum(over, 0) + np.clip(_OF_KEPT * kept, 0, _UNNOTICED)
     # The interval for the noise has room for one deviation.
     return np.asarray(np.sqrt(np.maximum((multiple * most[:, None] * shape.shares) ** 2 - 1, 0)))
 
