@@ -43,7 +43,7 @@ def test_the_receipt_gives_the_choice_and_the_plan_says_that_one_is_coming():
     opened = table({"p": [1] * 20 + [2], "g": ["a"] * 21})
     planned = opened.plan(COUNT, epsilon=HUGE, max_rows="auto")
     assert planned["limits"]["chosen"] is None
-    assert "About a tenth of the budget chooses" in " ".join(planned["notes"])
+    assert "often about a tenth, chooses" in " ".join(planned["notes"])
     release = opened.query(COUNT, epsilon=HUGE, max_rows="auto")
     chosen = release.receipt["limits"]["chosen"]["COUNT(*)"]
     assert (release.rows[0]["n"], chosen >= 20) == (21, True)

@@ -15,8 +15,8 @@ from reticent._tables.plan.frozen import FULL_WEIGHT, Plan
 
 # By the noise's norm: the shares of a rough count and of a close one, in thousandths.
 _SHARES = {1: (20, 60), 2: (10, 35)}
-# In deviations of those two together: about 180 / epsilon people. Up to an epsilon of 1, noise
-# takes 300 / epsilon people below it less than once in 50,000 times.
+# In deviations of those two together: about 180 / epsilon people, or 45 / mu. Up to an epsilon of
+# 1, Laplace noise takes 300 / epsilon people below it less than once in 50,000 times.
 _ENOUGH = {1: 8, 2: 9.6}
 _IN_DOUBT = 2.2  # of the same, on either side
 _CLEARLY = 3.4  # deviations by which the rough count must pass it to be the only one

@@ -1,8 +1,8 @@
 """Carrying out the steps that `plan.steps` lists, in earnest or as a dry run.
 
 Each step sees the rows through one exact answer of the engine, adds its own randomness at its own
-fixed share of the budget, and passes on only the result. Such steps compose even though each
-depends on the last.
+share of the budget, and passes on only the result. The shares have a fixed sum, so the steps
+compose even though each depends on the last.
 """
 
 from abc import ABC, abstractmethod

@@ -43,7 +43,7 @@ _USUAL_WEIGHT = 0.2  # of a row's limit: what a forecast assumes, as only the ro
 
 @dataclass(frozen=True)
 class BudgetSplit:
-    """How a query's steps divide the release's budget. They are fixed before any row is read."""
+    """How a query's steps divide the release's budget. Their sum is fixed with the charge."""
 
     part: Fraction
     """For each part of each measure."""

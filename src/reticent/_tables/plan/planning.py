@@ -190,7 +190,7 @@ def _gain(
 def freeze(policy: Policy, draft: Draft, chosen: Weighting) -> Plan:
     """Turn levels and limits into integers. `charged` then says what the plan costs."""
     noise, top = chosen.noise, max(chosen.levels.values())
-    refuse_absurd(top * draft.shares.part / 100)  # no step has a smaller share
+    refuse_absurd(top * draft.shares.part / 100)  # about the least share that a step has
     tiers = policy.budget.limits
     return Plan(
         policy,

@@ -79,7 +79,7 @@ def limit_notes(plan: Plan, taken: bool) -> Iterator[str]:
 
 def _forecast_notes(plan: Plan) -> Iterator[str]:
     what = "how much weight" if any(m.weight for m in plan.measures) else "how many rows"
-    yield f"About a tenth of the budget chooses {what} a person counts for in full."
+    yield f"Part of the budget, often about a tenth, chooses {what} a person counts for in full."
     if releases := ", ".join(dict.fromkeys(filter(None, plan.limits_from))):
         yield f"Margins are rough: they assume a limit like that chosen in release {releases}."
     unknown = [plan.sure_norm(at) for at, known in enumerate(plan.limits_from) if not known]
