@@ -117,8 +117,9 @@ def test_a_level_that_nobody_has_and_a_repeated_column_get_no_interval(caplog):
     open_ended = [
         term for term, high in zip(model.terms, model.high, strict=True) if high == np.inf
     ]
-    assert open_ended == ["age", "stage: 4", "twin"]
-    assert "The noise hides age; stage: 4; twin." in caplog.text
+    # The intercept is at an age of 0, and for one seed in six the noise hides it along with age.
+    assert open_ended in (["age", "stage: 4", "twin"], ["(intercept)", "age", "stage: 4", "twin"])
+    assert f"The noise hides {'; '.join(open_ended)}." in caplog.text
 
 
 def fits_with_a_level(outcome, share, runs, **given):
