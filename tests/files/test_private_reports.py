@@ -53,6 +53,7 @@ def lines(found, unit="line"):
     return {each["kind"]: [place[unit] for place in each["places"]] for each in found["problems"]}
 
 
+@pytest.mark.usefixtures("seeded")  # noise passes for people over the limit in 1% of releases
 def test_warnings_go_to_standard_error_and_nowhere_else(cli):
     status, output, message = cli("query", "t.toml", SQL, "--epsilon", 1, "--format", "json")
     warnings = [
