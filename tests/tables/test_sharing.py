@@ -206,6 +206,7 @@ def test_each_receipt_names_its_own_aggregates_and_later_plans_use_their_limits(
             assert half / 4 - 1 < planned["errors"]["n"]["margin"] < half * 4 + 1
 
 
+@pytest.mark.usefixtures("seeded")  # a hint of people over the limit would widen each by itself
 def test_measurements_of_one_statement_that_are_merged_share_their_noise():
     sql = f"SELECT a.n - b.n AS gap, a.n + b.n AS two, a.n FROM ({COUNT}) a, ({COUNT}) b"
     sql = sql.replace("FROM t", "FROM t WHERE x > 9")
