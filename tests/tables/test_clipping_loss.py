@@ -84,7 +84,7 @@ def test_a_declared_limit_that_cuts_off_a_third_among_few_people_widens_the_inte
     spread, aggregate = plan.error_model(0), plan.query.aggregates[0]
     layers = rng.laplace(0, 0.5**0.5, (trials, len(plan.multiples(0)), 4))
     layers[:, :2, :3] += 1.6
-    found = [restored(plan, 0, {"present": each * spread.deviation}, spread) for each in layers]
+    found = [restored_from(plan, each) for each in layers]
     highs = [estimate(aggregate, plan.measures[0], e.whole, e.error_model)[2][0] for e in found]
     assert rate_between(sum(each.clipped for each in found), trials, 0.2, 0.7)
     assert rate_between(sum(np.array(highs) >= 4.8 * spread.deviation), trials, 0.95, 1)
@@ -94,10 +94,10 @@ def test_a_declared_limit_that_cuts_off_a_third_among_few_people_widens_the_inte
 def test_an_interval_is_open_only_if_the_last_layer_clearly_has_people(in_last, opened):
     """A faint layer counts if the one below did, and noise can make a run of those."""
     plan = declared(4)
-    spread, layers = plan.error_model(0), np.full((len(plan.multiples(0)), 4), 1.2)
+    layers = np.full((len(plan.multiples(0)), 4), 1.2)
     layers[:2], layers[-1] = 50, in_last
-    found = restored(plan, 0, {"present": layers * spread.deviation}, spread)
-    assert (found.whole["present"] > 500 * spread.deviation).all()
+    found = restored_from(plan, layers)
+    assert (found.whole["present"] > 500 * plan.error_model(0).deviation).all()
     assert (np.isinf(found.error_model.unseen) == opened).all()
 
 
@@ -107,7 +107,7 @@ def beside_large_totals(groups, over, trials):
     spread, aggregate = plan.error_model(0), plan.query.aggregates[0]
     layers = rng.laplace(0, 0.5**0.5, (trials, len(plan.multiples(0)), groups))
     layers[:, :2] += np.array([[300], [over / math.sqrt(groups)]])
-    found = [restored(plan, 0, {"present": each * spread.deviation}, spread) for each in layers]
+    found = [restored_from(plan, each) for each in layers]
     ends = [estimate(aggregate, plan.measures[0], e.whole, e.error_model)[1:] for e in found]
     return np.array(ends)[:, :, 0].T / spread.deviation - 300 - 2 * over / math.sqrt(groups)
 
@@ -127,6 +127,12 @@ def test_that_allowance_leaves_most_intervals_of_a_limit_that_cuts_off_nothing(g
     assert rate_between(np.sum(widths > 1.06), 1000, 0, most)
 
 
+def restored_from(plan, layers):
+    """`layers` are a count's, in deviations of the noise."""
+    spread = plan.error_model(0)
+    return restored(plan, 0, {"present": layers * spread.deviation}, spread)
+
+
 @functools.cache
 def declared(groups):
     if groups == 1:
@@ -138,13 +144,10 @@ def declared(groups):
 def found_over_a_declared_limit(groups, size, trials):
     """How often people show, if the second layer has `size` deviations over all groups."""
     plan, rng = declared(groups), np.random.default_rng(0)
-    spread = plan.error_model(0)
     layers = rng.laplace(0, 0.5**0.5, (trials, len(plan.multiples(0)), groups))
     layers[:, 0] += 10
     layers[:, 1] += size / math.sqrt(groups)
-    return sum(
-        restored(plan, 0, {"present": each * spread.deviation}, spread).clipped for each in layers
-    )
+    return sum(restored_from(plan, each).clipped for each in layers)
 
 
 @pytest.mark.parametrize("groups", [3, 10, 300])
